@@ -1,0 +1,47 @@
+AC_PREREQ([2.69])
+AC_INIT([shardcoll], [0.1.0])
+AC_CONFIG_SRCDIR([include/shardcoll.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_AWK
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+AS_CASE([$host_os], [linux*], [],
+        [AC_MSG_ERROR([shardcoll needs Linux: it is built on memfd and futexes])])
+AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([HOST_AARCH64], [test "$host_cpu" = aarch64])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])],
+              [], [enable_werror=no])
+WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2"
+AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
+AC_SUBST([WARNING_CFLAGS])
+
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
+PKG_CHECK_MODULES([JSONC], [json-c >= 0.15])
+PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+SHC_CHECK_MPI
+
+AC_CONFIG_FILES([Makefile shardcoll.pc shardcoll-mpi.pc])
+AC_OUTPUT
+
+AC_MSG_NOTICE([
+
+  shardcoll $PACKAGE_VERSION
+    prefix              $prefix
+    compiler            $CC $CFLAGS
+    warnings as errors  $enable_werror
+    hwloc               $($PKG_CONFIG --modversion hwloc)
+    MPI                 $mpi_summary
+    tests (Check)       $have_check
+])

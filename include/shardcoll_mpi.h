@@ -1,0 +1,25 @@
+/* Starts shardcoll from an MPI communicator. Link with `pkg-config --libs shardcoll-mpi`. */
+#ifndef SHARDCOLL_MPI_H
+#define SHARDCOLL_MPI_H
+
+#include <mpi.h>
+
+#include "shardcoll.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Collective over the intracommunicator `mpi`, whose ranks the new communicator keeps. `config`
+ * may be NULL. Ranks of one host meet in shared memory, and hosts through a private duplicate of
+ * `mpi`, so the caller may go on using or free its own. Destroy the result before MPI_Finalize().
+ *
+ * Ask MPI for MPI_THREAD_MULTIPLE. Without it, calls that span hosts advance only inside the
+ * library, and a sharded model cannot span hosts. */
+SHC_API shc_status shc_comm_create_mpi(MPI_Comm mpi, const shc_config *config, shc_comm **comm);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,9 @@
+libcore_la_SOURCES += \
+	src/base/clock.h \
+	src/base/dtype.c src/base/dtype.h \
+	src/base/error.c src/base/error.h \
+	src/base/hash.h \
+	src/base/settings.c src/base/settings.h \
+	src/base/sized.c src/base/sized.h \
+	src/base/util.c src/base/util.h \
+	src/base/version.c

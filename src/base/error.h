@@ -1,0 +1,41 @@
+/* Error text and warnings. An error is described where it is first seen, and its status is passed
+ * up unchanged. */
+#ifndef SHC_BASE_ERROR_H
+#define SHC_BASE_ERROR_H
+
+#include "base/util.h"
+
+#define SHC_ERROR_BYTES 1536
+#define SHC_PRINTF(text, first) __attribute__((format(printf, text, first)))
+
+/* Sets this thread's error text. The arguments may include shc_last_error(). */
+SHC_PRIVATE void shc_set_error(const char *format, ...) SHC_PRINTF(1, 2);
+
+/* Sets the error text and evaluates to `status`. As a macro, it lets analysers see the status. */
+#define shc_fail(status, ...) (shc_set_error(__VA_ARGS__), (status))
+
+/* Returns from the calling function if `call` fails. Only for functions with nothing to undo. */
+#define SHC_TRY(call)               \
+    do {                            \
+        shc_status tried_ = (call); \
+        if (tried_ != SHC_OK) {     \
+            return tried_;          \
+        }                           \
+    } while (0)
+
+/* Refuses a NULL argument by its name. */
+#define SHC_REQUIRE(argument)                                                         \
+    do {                                                                              \
+        if ((argument) == NULL) {                                                     \
+            return shc_fail(SHC_ERR_ARGUMENT, "%s: " #argument " is NULL", __func__); \
+        }                                                                             \
+    } while (0)
+
+/* Writes one line to stderr. */
+SHC_PRIVATE void shc_warn(const char *format, ...) SHC_PRINTF(1, 2);
+
+/* Replaces control characters with '?', so that a user's text cannot break a line or drive a
+ * terminal. Errors and warnings get this by themselves. */
+SHC_PRIVATE void shc_make_printable(char *text);
+
+#endif

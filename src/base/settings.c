@@ -1,0 +1,275 @@
+/* The one table of settings, and its parser. */
+#include "base/settings.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#define FIELD(field) \
+    .offset = offsetof(shc_settings, field), .bytes = sizeof(((shc_settings *)0)->field)
+
+static const char *const algorithms[] = {"auto", "direct", "ring", "hier", "log", NULL};
+static const char *const transports[] = {"auto", "ucx", "mpi", NULL};
+
+static const shc_setting table[] = {
+    {.name = "SHC_ALGORITHM",
+     .type = SHC_SETTING_CHOICE,
+     .choices = algorithms,
+     .fallback = "auto",
+     .must_match = true,
+     FIELD(algorithm),
+     .help =
+         "The algorithm of every collective. With auto, the cost model picks one for each call."},
+    {.name = "SHC_TRANSPORT",
+     .type = SHC_SETTING_CHOICE,
+     .choices = transports,
+     .fallback = "auto",
+     .must_match = true,
+     FIELD(transport),
+     .help = "What carries data between hosts. This version has only mpi, and refuses ucx."},
+    {.name = "SHC_WARN_AFTER",
+     .type = SHC_SETTING_SECONDS,
+     .fallback = "30",
+     FIELD(warn_after_ns),
+     .help = "Seconds without progress before a rank says whom it waits for. 0 is never."},
+    {.name = "SHC_TIMEOUT",
+     .type = SHC_SETTING_SECONDS,
+     .fallback = "1800",
+     FIELD(timeout_ns),
+     .help = "Seconds without progress before a wait fails. 0 is never."},
+    {.name = "SHC_FP32_PARTIALS",
+     .type = SHC_SETTING_FLAG,
+     .fallback = "0",
+     .must_match = true,
+     FIELD(fp32_partials),
+     .help = "Sends each host's partial sum of 16-bit floats as fp32. The result is then rounded "
+             "once instead of twice, for twice the bytes between hosts."},
+    {.name = "SHC_FIXED_ORDER",
+     .type = SHC_SETTING_FLAG,
+     .fallback = "0",
+     .must_match = true,
+     FIELD(fixed_order),
+     .help = "Adds in one order for all message and bucket sizes, by always reducing with direct "
+             "on one host and with hier on several."},
+    {.name = "SHC_READ_CACHE",
+     .type = SHC_SETTING_BYTES,
+     .fallback = "16M",
+     .must_match = true,
+     FIELD(read_cache_bytes),
+     .help = "Memory for each rank, in a model that spans hosts, where fetched shards wait for the "
+             "host's other ranks. It is kept between 1M and 256M."},
+    {.name = "SHC_KERNEL",
+     .type = SHC_SETTING_TEXT,
+     .fallback = "auto",
+     FIELD(kernel),
+     .help = "The reduction kernel: auto, avx512, avx2, neon or portable. All give the same bits."},
+    {.name = "SHC_HOST",
+     .type = SHC_SETTING_TEXT,
+     .fallback = "",
+     FIELD(host),
+     .help = "Replaces this rank's host name. Ranks with different names never share memory."},
+    {.name = "SHC_TOPOLOGY",
+     .type = SHC_SETTING_TEXT,
+     .fallback = "",
+     FIELD(topology),
+     .help = "An hwloc XML file to use in place of this machine's topology."},
+};
+
+_Static_assert(SHC_COUNT_OF(table) == SHC_SETTING_COUNT, "SHC_SETTING_COUNT is out of date");
+
+const shc_setting *shc_settings_table(void)
+{
+    return table;
+}
+
+static bool parse_choice(const char *const *choices, const char *text, uint64_t *value)
+{
+    for (*value = 0; choices[*value] != NULL; ++*value) {
+        if (strcasecmp(text, choices[*value]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_flag(const char *text, uint64_t *value)
+{
+    static const char *const words[] = {"0", "1", "no", "yes", "off", "on", "false", "true", NULL};
+    bool known = parse_choice(words, text, value);
+    *value %= 2;
+    return known;
+}
+
+/* Reads up to nine digits, and returns how many there were. */
+static int parse_digits(const char **text, uint64_t *value)
+{
+    int digits = 0;
+    for (*value = 0; digits < 9 && isdigit((unsigned char)**text); digits++) {
+        *value = *value * 10 + (uint64_t)(*(*text)++ - '0');
+    }
+    return digits;
+}
+
+/* Not strtod(), whose decimal point follows the program's locale. */
+static bool parse_seconds(const char *text, uint64_t *ns)
+{
+    uint64_t whole;
+    uint64_t fraction = 0;
+    int digits = parse_digits(&text, &whole);
+    if (*text == '.') {
+        text++;
+        int places = parse_digits(&text, &fraction);
+        digits += places;
+        for (; places < 9; places++) {
+            fraction *= 10;
+        }
+    }
+    *ns = whole * SHC_SECOND + fraction;
+    return digits > 0 && *text == '\0';
+}
+
+static bool parse_bytes(const char *text, uint64_t *bytes)
+{
+    static const char *const units[] = {"", "k", "m", "g", NULL};
+    uint64_t unit;
+    if (parse_digits(&text, bytes) == 0 || !parse_choice(units, text, &unit)) {
+        return false;
+    }
+    *bytes <<= 10 * unit;
+    return true;
+}
+
+static shc_status refuse_choice(const shc_setting *setting, const char *text)
+{
+    char list[128] = "";
+    for (const char *const *choice = setting->choices; *choice != NULL; choice++) {
+        size_t used = strlen(list);
+        snprintf(list + used, sizeof list - used, "%s%s", used > 0 ? ", " : "", *choice);
+    }
+    return shc_fail(SHC_ERR_ARGUMENT, "%s is \"%.80s\": it must be one of %s", setting->name, text,
+                    list);
+}
+
+static shc_status parse(const shc_setting *setting, const char *text, shc_settings *settings)
+{
+    char *field = (char *)settings + setting->offset;
+    const char *wanted = NULL;
+    uint64_t value = 0;
+    switch (setting->type) {
+    case SHC_SETTING_TEXT:
+        if (strlen(text) >= setting->bytes) {
+            return shc_fail(SHC_ERR_ARGUMENT, "%s is longer than %zu bytes", setting->name,
+                            setting->bytes - 1);
+        }
+        shc_copy_text(field, setting->bytes, text);
+        return SHC_OK;
+    case SHC_SETTING_CHOICE:
+        if (!parse_choice(setting->choices, text, &value)) {
+            return refuse_choice(setting, text);
+        }
+        break;
+    case SHC_SETTING_FLAG:
+        wanted = parse_flag(text, &value) ? NULL : "0 or 1";
+        break;
+    case SHC_SETTING_SECONDS:
+        wanted =
+            parse_seconds(text, &value) ? NULL : "seconds of up to 9 digits, such as 30 or 0.5";
+        break;
+    case SHC_SETTING_BYTES:
+        wanted = parse_bytes(text, &value) ? NULL : "a size of up to 9 digits, such as 512K or 16M";
+        break;
+    }
+    if (wanted != NULL) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s is \"%.80s\": it must be %s", setting->name, text,
+                        wanted);
+    }
+    memcpy(field, &value, sizeof value);
+    return SHC_OK;
+}
+
+/* The row that "NAME=value" names, or NULL. */
+static const shc_setting *find(const char *assignment)
+{
+    size_t length = strcspn(assignment, "=");
+    for (size_t i = 0; i < SHC_COUNT_OF(table); i++) {
+        if (strlen(table[i].name) == length && strncmp(table[i].name, assignment, length) == 0) {
+            return &table[i];
+        }
+    }
+    return NULL;
+}
+
+static void warn_of_unknown_variables(void)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT; /* guards nothing but itself */
+    if (atomic_flag_test_and_set(&warned)) {
+        return;
+    }
+    for (char **entry = environ; entry != NULL && *entry != NULL; entry++) {
+        if (strncmp(*entry, "SHC_", 4) == 0 && find(*entry) == NULL) {
+            shc_warn("warning: %.*s is not a setting, and is ignored: `shardcoll info` lists them",
+                     (int)strcspn(*entry, "="), *entry);
+        }
+    }
+}
+
+shc_status shc_settings_load(shc_settings *settings)
+{
+    shc_status status = SHC_OK;
+    memset(settings, 0, sizeof *settings);
+    warn_of_unknown_variables();
+    for (size_t i = 0; i < SHC_COUNT_OF(table); i++) {
+        SHC_TRY(parse(&table[i], table[i].fallback, settings));
+        const char *text = getenv(table[i].name);
+        if (text != NULL && text[0] != '\0' && parse(&table[i], text, settings) != SHC_OK) {
+            status = SHC_ERR_ARGUMENT;
+        }
+    }
+    return status;
+}
+
+shc_status shc_settings_apply(shc_settings *settings, const char *const *assignments)
+{
+    for (; assignments != NULL && *assignments != NULL; assignments++) {
+        const shc_setting *setting = find(*assignments);
+        const char *equals = strchr(*assignments, '=');
+        if (setting == NULL || equals == NULL) {
+            return shc_fail(
+                SHC_ERR_ARGUMENT,
+                "config->settings has \"%.80s\", which is not NAME=value for a setting: "
+                "`shardcoll info` lists them",
+                *assignments);
+        }
+        SHC_TRY(parse(setting, equals[1] != '\0' ? equals + 1 : setting->fallback, settings));
+    }
+    return SHC_OK;
+}
+
+void shc_setting_format(const shc_setting *setting, const shc_settings *settings, char *text,
+                        size_t capacity)
+{
+    const char *field = (const char *)settings + setting->offset;
+    if (setting->type == SHC_SETTING_TEXT) {
+        shc_copy_text(text, capacity, field);
+        return;
+    }
+    uint64_t value;
+    memcpy(&value, field, sizeof value);
+    if (setting->type == SHC_SETTING_CHOICE) {
+        shc_copy_text(text, capacity, setting->choices[value]);
+    } else if (setting->type == SHC_SETTING_SECONDS) {
+        snprintf(text, capacity, "%.9g", shc_seconds(value));
+    } else if (setting->type == SHC_SETTING_BYTES && value != 0 && value % (1 << 20) == 0) {
+        snprintf(text, capacity, "%" PRIu64 "M", value >> 20);
+    } else {
+        snprintf(text, capacity, "%" PRIu64, value);
+    }
+}

@@ -1,0 +1,74 @@
+/* The one table of settings. Nothing else in the library reads an SHC_ variable. */
+#ifndef SHC_BASE_SETTINGS_H
+#define SHC_BASE_SETTINGS_H
+
+#include "base/util.h"
+
+typedef enum shc_algorithm_id {
+    SHC_ALGORITHM_AUTO,
+    SHC_ALGORITHM_DIRECT,
+    SHC_ALGORITHM_RING,
+    SHC_ALGORITHM_HIER,
+    SHC_ALGORITHM_LOG,
+    SHC_ALGORITHM_END
+} shc_algorithm_id;
+
+typedef enum shc_transport_id {
+    SHC_TRANSPORT_AUTO,
+    SHC_TRANSPORT_UCX,
+    SHC_TRANSPORT_MPI
+} shc_transport_id;
+
+#define SHC_HOST_BYTES 65
+#define SHC_PATH_BYTES 1024
+
+/* Every number is a uint64_t, so that the table can treat them alike. */
+typedef struct shc_settings {
+    uint64_t algorithm; /* shc_algorithm_id */
+    uint64_t transport; /* shc_transport_id */
+    uint64_t warn_after_ns;
+    uint64_t timeout_ns;
+    uint64_t fp32_partials;
+    uint64_t fixed_order;
+    uint64_t read_cache_bytes;
+    char kernel[16];
+    char host[SHC_HOST_BYTES];
+    char topology[SHC_PATH_BYTES];
+} shc_settings;
+
+typedef enum shc_setting_type {
+    SHC_SETTING_CHOICE,
+    SHC_SETTING_FLAG,
+    SHC_SETTING_SECONDS,
+    SHC_SETTING_BYTES,
+    SHC_SETTING_TEXT
+} shc_setting_type;
+
+typedef struct shc_setting {
+    const char *name;
+    shc_setting_type type;
+    bool must_match;            /* all ranks of a communicator need the same value */
+    const char *fallback;       /* the default, as a user would write it */
+    const char *const *choices; /* NULL-terminated, for a choice */
+    const char *help;
+    size_t offset; /* of its field in shc_settings */
+    size_t bytes;
+} shc_setting;
+
+#define SHC_SETTING_COUNT 10
+
+/* The table has SHC_SETTING_COUNT rows. */
+SHC_PRIVATE const shc_setting *shc_settings_table(void);
+
+/* The defaults, and over them the environment. Warns, once a process, of unknown SHC_ variables.
+ * After a bad value, the other settings are still loaded. */
+SHC_PRIVATE shc_status shc_settings_load(shc_settings *settings);
+
+/* Applies a NULL-terminated list of "NAME=value", or NULL. An unknown name is an error here. */
+SHC_PRIVATE shc_status shc_settings_apply(shc_settings *settings, const char *const *assignments);
+
+/* Writes a setting's value as a user would. */
+SHC_PRIVATE void shc_setting_format(const shc_setting *setting, const shc_settings *settings,
+                                    char *text, size_t capacity);
+
+#endif

@@ -1,0 +1,35 @@
+/* Growing arrays and bounded text. */
+#include "base/util.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+
+shc_status shc_reserve(void *array, size_t *capacity, size_t needed, size_t element_bytes)
+{
+    if (needed <= *capacity) {
+        return SHC_OK;
+    }
+    size_t grown = shc_max(needed, 2 * *capacity);
+    void *elements;
+    memcpy(&elements, array, sizeof elements);
+    elements = reallocarray(elements, grown, element_bytes);
+    if (elements == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for %zu elements of %zu bytes", grown,
+                        element_bytes);
+    }
+    memcpy(array, &elements, sizeof elements);
+    *capacity = grown;
+    return SHC_OK;
+}
+
+void shc_copy_text(char *to, size_t capacity, const char *from)
+{
+    size_t length = strnlen(from, capacity - 1);
+    while (length > 0 && ((unsigned char)from[length] & 0xc0) == 0x80) {
+        length--;
+    }
+    memcpy(to, from, length);
+    to[length] = '\0';
+}

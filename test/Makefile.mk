@@ -1,0 +1,27 @@
+# Tests mirror src/. A unit test is a Check program that links $(UNIT_LIBS).
+UNIT_LIBS = test/libunit.la libcore.la $(CHECK_LIBS)
+
+# Every test prints TAP, so that `make check` counts cases and not programs.
+TAP_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
+TEST_EXTENSIONS = .sh
+LOG_DRIVER = $(TAP_DRIVER)
+SH_LOG_DRIVER = $(TAP_DRIVER)
+AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \
+	MPIRUN='$(MPIRUN)';
+
+if HAVE_CHECK
+check_LTLIBRARIES += test/libunit.la
+test_libunit_la_SOURCES = test/support/unit.c test/support/unit.h
+
+include test/base/Makefile.mk
+include test/kernel/Makefile.mk
+include test/topo/Makefile.mk
+include test/schedule/Makefile.mk
+include test/engine/Makefile.mk
+include test/model/Makefile.mk
+include test/mpi/Makefile.mk
+include test/tools/Makefile.mk
+else
+check-local:
+	@echo "the tests need Check: install it (Debian: check) and run configure again" >&2; exit 1
+endif
