@@ -1,0 +1,63 @@
+/* The shardcoll command: finds the subcommand and runs it. */
+#include "config.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "command.h"
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} subcommands[] = {
+    {"info", command_info, "show the version, the kernels and every setting"},
+};
+
+static void print_help(void)
+{
+    printf("usage: shardcoll COMMAND [ARGUMENT...]\n"
+           "       shardcoll --help | --version\n\n"
+           "Commands:\n");
+    for (size_t i = 0; i < SHC_COUNT_OF(subcommands); i++) {
+        printf("  %-8s%s\n", subcommands[i].name, subcommands[i].summary);
+    }
+    printf("\n`shardcoll COMMAND --help` describes each.\n");
+}
+
+static int run(int argc, char **argv)
+{
+    if (argc < 2) {
+        shc_set_error("a command is needed: `shardcoll --help` lists them");
+        return command_fail(EXIT_USAGE);
+    }
+    for (size_t i = 0; i < SHC_COUNT_OF(subcommands); i++) {
+        if (strcmp(argv[1], subcommands[i].name) == 0) {
+            return subcommands[i].run(argc - 1, argv + 1);
+        }
+    }
+    bool wants_help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
+    if (!wants_help && strcmp(argv[1], "--version") != 0) {
+        shc_set_error("\"%.80s\" is not a command: `shardcoll --help` lists them", argv[1]);
+        return command_fail(EXIT_USAGE);
+    }
+    if (command_speaks() && wants_help) {
+        print_help();
+    } else if (command_speaks()) {
+        printf("shardcoll %s\n", shc_version());
+    }
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    int exit_status = run(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        shc_warn("cannot write the output: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return exit_status;
+}
