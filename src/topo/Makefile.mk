@@ -1,0 +1,5 @@
+libcore_la_SOURCES += \
+	src/topo/devices.c src/topo/devices.h \
+	src/topo/load.c src/topo/load.h \
+	src/topo/machine.c src/topo/machine.h \
+	src/topo/placement.c src/topo/placement.h

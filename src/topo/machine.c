@@ -1,0 +1,239 @@
+/* Where on a machine a rank sits. Loading lays out a row of sites, each with its NUMA node, GPU and
+ * NIC. Ranks are spread evenly along that row, which never changes again. */
+#include "topo/machine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "topo/devices.h"
+#include "topo/load.h"
+
+typedef struct site {
+    hwloc_obj_t numa;
+    int gpu;
+    int nic;
+} site;
+
+struct shc_machine {
+    hwloc_topology_t topology;
+    shc_pci_devices gpus;
+    shc_pci_devices nics;
+    site *sites;
+    size_t site_count;
+};
+
+/* What a rank works on: a GPU or, where there are none, a hardware thread. */
+typedef struct anchor {
+    hwloc_obj_t object;
+    hwloc_obj_t scope; /* its lowest ancestor with a NIC below it; NULL if there are no NICs */
+} anchor;
+
+static bool is_below(hwloc_obj_t object, hwloc_obj_t ancestor)
+{
+    while (object != NULL && object != ancestor) {
+        object = object->parent;
+    }
+    return object != NULL;
+}
+
+static size_t count_nics_below(const shc_machine *machine, hwloc_obj_t scope)
+{
+    size_t count = 0;
+    for (size_t nic = 0; nic < machine->nics.count; nic++) {
+        count += is_below(machine->nics.items[nic].pci, scope);
+    }
+    return count;
+}
+
+static int nth_nic_below(const shc_machine *machine, hwloc_obj_t scope, size_t nth)
+{
+    for (size_t nic = 0; nic < machine->nics.count; nic++) {
+        if (is_below(machine->nics.items[nic].pci, scope) && nth-- == 0) {
+            return (int)nic;
+        }
+    }
+    return -1;
+}
+
+static anchor anchor_at(const shc_machine *machine, hwloc_obj_t object)
+{
+    hwloc_obj_t scope = object;
+    while (scope != NULL && count_nics_below(machine, scope) == 0) {
+        scope = scope->parent;
+    }
+    return (anchor){object, scope};
+}
+
+static size_t list_anchors(const shc_machine *machine, anchor *anchors)
+{
+    size_t count = 0;
+    for (; count < machine->gpus.count; count++) {
+        anchors[count] = anchor_at(machine, machine->gpus.items[count].pci);
+    }
+    hwloc_const_cpuset_t allowed = hwloc_topology_get_allowed_cpuset(machine->topology);
+    hwloc_obj_t cpu = hwloc_get_obj_by_type(machine->topology, HWLOC_OBJ_PU, 0);
+    for (; machine->gpus.count == 0 && cpu != NULL; cpu = cpu->next_cousin) {
+        if (hwloc_bitmap_intersects(cpu->cpuset, allowed)) {
+            anchors[count++] = anchor_at(machine, cpu);
+        }
+    }
+    return count;
+}
+
+/* The first NUMA node that has any of `cpus`. hwloc gives every topology at least one node. */
+static hwloc_obj_t numa_node_of(const shc_machine *machine, hwloc_const_cpuset_t cpus)
+{
+    hwloc_obj_t first = hwloc_get_obj_by_type(machine->topology, HWLOC_OBJ_NUMANODE, 0);
+    for (hwloc_obj_t node = first; node != NULL; node = node->next_cousin) {
+        if (hwloc_bitmap_intersects(node->cpuset, cpus)) {
+            return node;
+        }
+    }
+    return first;
+}
+
+/* Anchors with one scope are equally near all its NICs, and divide those evenly. Each has several
+ * sites, so that ranks which share a GPU can still use different NICs. */
+static void add_sites(shc_machine *machine, const anchor *anchors, size_t count, size_t index,
+                      size_t sites_each)
+{
+    const anchor *own = &anchors[index];
+    size_t before = 0;
+    size_t sharing = 1;
+    for (size_t other = 0; other < count; other++) {
+        if (other != index && anchors[other].scope == own->scope) {
+            before += other < index;
+            sharing++;
+        }
+    }
+    size_t nics = count_nics_below(machine, own->scope);
+    hwloc_obj_t locality = hwloc_get_non_io_ancestor_obj(machine->topology, own->object);
+    for (size_t at = 0; at < sites_each; at++) {
+        size_t nth = (before * sites_each + at) * nics / (sharing * sites_each);
+        machine->sites[machine->site_count++] = (site){
+            .numa = numa_node_of(machine, locality->cpuset),
+            .gpu = machine->gpus.count > 0 ? (int)index : -1,
+            .nic = nth_nic_below(machine, own->scope, nth),
+        };
+    }
+}
+
+static shc_status lay_out_sites(shc_machine *machine)
+{
+    size_t cpus = (size_t)hwloc_get_nbobjs_by_type(machine->topology, HWLOC_OBJ_PU);
+    size_t most = shc_max(machine->gpus.count, cpus);
+    size_t sites_each = shc_max(machine->nics.count, 1);
+    anchor *anchors = calloc(most, sizeof *anchors);
+    machine->sites = calloc(most * sites_each, sizeof *machine->sites);
+    if (anchors == NULL || machine->sites == NULL) {
+        free(anchors);
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for a machine of %zu CPUs", cpus);
+    }
+    size_t count = list_anchors(machine, anchors);
+    for (size_t index = 0; index < count; index++) {
+        add_sites(machine, anchors, count, index, sites_each);
+    }
+    free(anchors);
+    return count > 0 ? SHC_OK : shc_fail(SHC_ERR_ARGUMENT, "the topology allows the job no CPU");
+}
+
+static shc_status survey(shc_machine *machine)
+{
+    SHC_TRY(shc_find_gpus(machine->topology, &machine->gpus));
+    SHC_TRY(shc_find_nics(machine->topology, &machine->nics));
+    return lay_out_sites(machine);
+}
+
+shc_status shc_machine_load(const char *xml_path, shc_machine **machine)
+{
+    SHC_REQUIRE(xml_path);
+    SHC_REQUIRE(machine);
+    *machine = NULL;
+    hwloc_topology_t topology;
+    SHC_TRY(shc_topology_load(xml_path, &topology));
+    shc_machine *loaded = calloc(1, sizeof *loaded);
+    if (loaded == NULL) {
+        hwloc_topology_destroy(topology);
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for the machine's topology");
+    }
+    loaded->topology = topology;
+    shc_status status = survey(loaded);
+    if (status != SHC_OK) {
+        shc_machine_free(loaded);
+        return status;
+    }
+    *machine = loaded;
+    return SHC_OK;
+}
+
+void shc_machine_free(shc_machine *machine)
+{
+    if (machine != NULL) {
+        hwloc_topology_destroy(machine->topology);
+        free(machine->gpus.items);
+        free(machine->nics.items);
+        free(machine->sites);
+        free(machine);
+    }
+}
+
+static bool is_near(const site *place, hwloc_const_cpuset_t binding)
+{
+    return hwloc_bitmap_intersects(place->numa->cpuset, binding);
+}
+
+/* Moves a rank whose site is far from its CPUs to one that is near. No rank knows the others'
+ * bindings. Launchers deal ranks to two sockets in turn, so the ranks that stay take every other
+ * site, and one that moves goes a `stride` further, between them. */
+static site follow_binding(const shc_machine *machine, size_t index, size_t stride,
+                           hwloc_const_cpuset_t binding)
+{
+    site place = machine->sites[index];
+    if (is_near(&place, binding)) {
+        return place;
+    }
+    size_t near = 0;
+    for (size_t at = 0; at < machine->site_count; at++) {
+        near += is_near(&machine->sites[at], binding);
+    }
+    size_t nth = near > 0 ? (index + shc_min(stride, near / 2)) % near : 0;
+    for (size_t at = 0; at < machine->site_count; at++) {
+        if (is_near(&machine->sites[at], binding) && nth-- == 0) {
+            return machine->sites[at];
+        }
+    }
+    place.numa = numa_node_of(machine, binding); /* a node with no GPU */
+    return place;
+}
+
+static site choose_site(const shc_machine *machine, size_t rank, size_t ranks, bool use_binding)
+{
+    size_t index = rank * machine->site_count / ranks;
+    site place = machine->sites[index];
+    if (use_binding && hwloc_topology_is_thissystem(machine->topology)) {
+        hwloc_cpuset_t binding = hwloc_bitmap_alloc();
+        if (binding != NULL &&
+            hwloc_get_cpubind(machine->topology, binding, HWLOC_CPUBIND_THREAD) == 0) {
+            place = follow_binding(machine, index, machine->site_count / ranks, binding);
+        }
+        hwloc_bitmap_free(binding);
+    }
+    return place;
+}
+
+void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ranks,
+                        bool use_binding, shc_location *location)
+{
+    site place = choose_site(machine, (size_t)local_rank, (size_t)local_ranks, use_binding);
+    static const shc_pci_device none;
+    const shc_pci_device *gpu = place.gpu >= 0 ? &machine->gpus.items[place.gpu] : &none;
+    const shc_pci_device *nic = place.nic >= 0 ? &machine->nics.items[place.nic] : &none;
+    memcpy(location->gpu_name, gpu->name, sizeof location->gpu_name);
+    memcpy(location->nic_name, nic->name, sizeof location->nic_name);
+    location->numa = (int)place.numa->logical_index;
+    location->gpu = place.gpu;
+    location->nic = place.nic;
+    location->cpus = hwloc_bitmap_weight(hwloc_topology_get_allowed_cpuset(machine->topology));
+    location->nic_bytes_per_s = nic->bytes_per_s;
+}
