@@ -1,0 +1,9 @@
+libcore_la_SOURCES += \
+	src/schedule/algorithm.c src/schedule/algorithm.h \
+	src/schedule/compile.c src/schedule/compile.h \
+	src/schedule/direct.c \
+	src/schedule/hier.c \
+	src/schedule/log.c \
+	src/schedule/plan.c src/schedule/plan.h \
+	src/schedule/ring.c \
+	src/schedule/schedule.c src/schedule/schedule.h

@@ -1,0 +1,96 @@
+/* The table of algorithms, and how their parts make a collective. */
+#include "schedule/algorithm.h"
+
+#include "base/error.h"
+#include "schedule/compile.h"
+
+static const shc_algorithm *const algorithms[SHC_ALGORITHM_END] = {
+    [SHC_ALGORITHM_DIRECT] = &shc_direct,
+    [SHC_ALGORITHM_RING] = &shc_ring,
+    [SHC_ALGORITHM_HIER] = &shc_hier,
+    [SHC_ALGORITHM_LOG] = &shc_log,
+};
+
+const char *shc_algorithm_name(shc_algorithm_id id)
+{
+    return id == SHC_ALGORITHM_AUTO ? "auto" : algorithms[id]->name;
+}
+
+const char *shc_collective_name(shc_collective collective)
+{
+    static const char *const names[SHC_COLLECTIVE_END] = {
+        [SHC_REDUCE_SCATTER] = "reduce_scatter",
+        [SHC_ALL_GATHER] = "all_gather",
+        [SHC_ALL_REDUCE] = "all_reduce",
+        [SHC_BROADCAST] = "broadcast",
+    };
+    return names[collective];
+}
+
+/* With one rank, or for hier with one host, nothing is left of an algorithm but direct. */
+static const shc_algorithm *find(shc_algorithm_id id, const shc_placement *placement)
+{
+    bool degenerate = id == SHC_ALGORITHM_HIER ? placement->host_count == 1 : placement->ranks == 1;
+    return degenerate ? &shc_direct : algorithms[id];
+}
+
+shc_load shc_algorithm_load(shc_algorithm_id id, const shc_placement *placement,
+                            shc_collective collective, const double *width)
+{
+    const shc_algorithm *algorithm = find(id, placement);
+    if (collective != SHC_ALL_REDUCE) {
+        return algorithm->load(placement, collective, width);
+    }
+    shc_load load = algorithm->load(placement, SHC_REDUCE_SCATTER, width);
+    shc_load gather = algorithm->load(placement, SHC_ALL_GATHER, width);
+    load.cells += gather.cells;
+    load.local_hops += gather.local_hops;
+    load.network_hops += gather.network_hops;
+    load.local_messages += gather.local_messages;
+    load.network_messages += gather.network_messages;
+    load.nic_bytes += gather.nic_bytes;
+    load.numa_bytes += gather.numa_bytes;
+    load.memory_bytes += gather.memory_bytes;
+    return load;
+}
+
+static void write_steps(const shc_algorithm *algorithm, shc_schedule *schedule)
+{
+    if (schedule->collective == SHC_BROADCAST) {
+        algorithm->broadcast(schedule);
+        return;
+    }
+    if (algorithm->arrange != NULL) {
+        algorithm->arrange(schedule);
+        for (int i = 0; i < schedule->block_count; i++) {
+            if (schedule->order[i] == schedule->rank) {
+                schedule->own = shc_block_at(i);
+            }
+        }
+    }
+    if (schedule->status == SHC_OK && schedule->collective != SHC_ALL_GATHER) {
+        algorithm->reduce_scatter(schedule);
+    }
+    if (schedule->status == SHC_OK && schedule->collective != SHC_REDUCE_SCATTER) {
+        algorithm->all_gather(schedule,
+                              schedule->collective == SHC_ALL_GATHER ? SHC_INPUT : SHC_OUTPUT);
+    }
+}
+
+shc_status shc_algorithm_schedule(shc_algorithm_id id, const shc_placement *placement,
+                                  shc_collective collective, int rank, int root,
+                                  shc_schedule **result)
+{
+    static const double any_width[SHC_FORM_END] = {0};
+    shc_schedule *schedule;
+    SHC_TRY(shc_schedule_create(placement, collective, rank, root, &schedule));
+    write_steps(find(id, placement), schedule);
+    shc_status status = shc_schedule_compile(
+        schedule, shc_algorithm_load(id, placement, collective, any_width).cells);
+    if (status != SHC_OK) {
+        shc_schedule_free(schedule);
+        return status;
+    }
+    *result = schedule;
+    return SHC_OK;
+}

@@ -1,0 +1,190 @@
+/* The cost model, and the cutting of blocks into slices. */
+#include "schedule/plan.h"
+
+#include "base/dtype.h"
+#include "base/error.h"
+
+/* Round figures for a server of today. Only their ratios matter, and only near a tie. The model
+ * uses nothing but the four basic operations, so that every rank computes the same bits. */
+static const double LOCAL_HOP_SECONDS = 0.3e-6;
+static const double LOCAL_MESSAGE_SECONDS = 0.1e-6;
+static const double NETWORK_HOP_SECONDS = 10e-6;
+static const double NETWORK_MESSAGE_SECONDS = 2e-6;
+static const double MEMORY_BYTES_PER_S = 20e9;
+static const double NUMA_BYTES_PER_S = 30e9;
+static const double UNKNOWN_NIC_BYTES_PER_S = 1.25e9;
+/* Flows to different hosts collide in switches. This much is lost each time their number doubles.
+ */
+static const double FANOUT_LOSS = 0.05;
+
+enum {
+    /* A slice stays in cache between its writer and its reader. */
+    LOCAL_SLICE_BYTES = 64 * 1024,
+    /* With its header, a slice fits Open MPI's eager limit over TCP, and so needs no handshake. */
+    NETWORK_SLICE_BYTES = 63 * 1024,
+    /* Slices and blocks start on a cache line where the buffer does. */
+    ALIGNED_ELEMENTS = SHC_CACHE_LINE,
+};
+
+size_t shc_lane_bytes(int ranks)
+{
+    /* No schedule has much more than 8 cells a rank, which leaves each a header and a line. */
+    return shc_max((size_t)1 << 20, (size_t)ranks * 2048);
+}
+
+size_t shc_all_reduce_block_elements(size_t elements, int ranks)
+{
+    return shc_min(elements,
+                   shc_round_up(shc_divide_up(elements, (size_t)ranks), ALIGNED_ELEMENTS));
+}
+
+static bool reduces(shc_collective collective)
+{
+    return collective == SHC_REDUCE_SCATTER || collective == SHC_ALL_REDUCE;
+}
+
+/* The dtype in which a partial result loses nothing that the accumulator has. */
+static shc_dtype partial_dtype(const shc_task *task)
+{
+    if (!reduces(task->collective) || task->op == SHC_MIN || task->op == SHC_MAX) {
+        return task->dtype;
+    }
+    if (!shc_dtype_is_float(task->dtype)) {
+        return task->op == SHC_AVG ? SHC_I64 : task->dtype;
+    }
+    return shc_dtype_is_half(task->dtype) ? SHC_F32 : task->dtype;
+}
+
+static void choose_dtypes(shc_plan *plan, const shc_settings *settings, const shc_task *task)
+{
+    /* A host's sum is rounded only to what the result will be rounded to anyway. */
+    bool narrow = shc_dtype_is_half(task->dtype) && task->output_dtype == task->dtype &&
+                  task->op != SHC_PROD && !settings->fp32_partials;
+    plan->dtypes[SHC_FORM_INPUT] = task->dtype;
+    plan->dtypes[SHC_FORM_PARTIAL] = partial_dtype(task);
+    plan->dtypes[SHC_FORM_HOST_SUM] = narrow ? task->dtype : partial_dtype(task);
+    plan->dtypes[SHC_FORM_OUTPUT] = task->output_dtype;
+}
+
+/* The widest element that the algorithm keeps in a cell. */
+static size_t cell_element_bytes(const shc_plan *plan)
+{
+    shc_form sum = plan->algorithm == SHC_ALGORITHM_DIRECT ? SHC_FORM_INPUT
+                   : plan->algorithm == SHC_ALGORITHM_HIER ? SHC_FORM_HOST_SUM
+                                                           : SHC_FORM_PARTIAL;
+    return shc_max(shc_dtype_bytes(plan->dtypes[sum]),
+                   shc_dtype_bytes(plan->dtypes[SHC_FORM_OUTPUT]));
+}
+
+static void cut_into_waves(shc_plan *plan, const shc_placement *placement, size_t block_elements)
+{
+    size_t element_bytes = cell_element_bytes(plan);
+    size_t room = shc_lane_bytes(placement->ranks) / shc_max((size_t)plan->load.cells, 1);
+    room = room / SHC_CACHE_LINE * SHC_CACHE_LINE - SHC_CELL_HEADER_BYTES;
+    size_t most =
+        shc_min(room, placement->host_count > 1 ? NETWORK_SLICE_BYTES : LOCAL_SLICE_BYTES) /
+        element_bytes;
+    size_t unit = most < ALIGNED_ELEMENTS ? 1 : ALIGNED_ELEMENTS;
+    most -= most % unit;
+
+    /* Equal slices, and not full ones followed by a stub. */
+    size_t elements = shc_max(block_elements, 1);
+    size_t even = shc_divide_up(elements, shc_divide_up(elements, most));
+    plan->slice_elements = shc_min(shc_round_up(even, unit), elements);
+    plan->waves = shc_divide_up(elements, plan->slice_elements);
+    plan->cell_bytes =
+        SHC_CELL_HEADER_BYTES + shc_round_up(plan->slice_elements * element_bytes, SHC_CACHE_LINE);
+}
+
+static double larger(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+static shc_cost estimate(const shc_plan *plan, const shc_placement *placement, const shc_task *task)
+{
+    const shc_load *load = &plan->load;
+    double elements = (double)task->block_elements;
+    double nic_rate =
+        placement->nic_bytes_per_s > 0 ? placement->nic_bytes_per_s : UNKNOWN_NIC_BYTES_PER_S;
+    double congestion = 1;
+    for (int flows = 1; flows < load->network_fanout; flows *= 2) {
+        congestion += FANOUT_LOSS;
+    }
+    shc_cost cost = {
+        .latency = load->local_hops * LOCAL_HOP_SECONDS + load->network_hops * NETWORK_HOP_SECONDS,
+        .messages = (double)plan->waves * (load->local_messages * LOCAL_MESSAGE_SECONDS +
+                                           load->network_messages * NETWORK_MESSAGE_SECONDS),
+        .nic = elements * load->nic_bytes * congestion / nic_rate,
+        .numa = elements * load->numa_bytes / NUMA_BYTES_PER_S,
+        .memory = elements * load->memory_bytes / MEMORY_BYTES_PER_S,
+    };
+    if (task->collective == SHC_BROADCAST) {
+        /* Data flows one way, so the chain fills once, with a slice stored at each hop. */
+        double slice_bytes = (double)(plan->slice_elements * shc_dtype_bytes(task->dtype));
+        cost.latency += slice_bytes *
+                        (load->local_hops * 2 / MEMORY_BYTES_PER_S + load->network_hops / nic_rate);
+    } else {
+        /* A lane takes its next wave only when the last has come all the way. */
+        cost.latency *= (double)shc_divide_up(plan->waves, SHC_LANES);
+    }
+    cost.total = cost.latency + cost.messages + larger(cost.nic, larger(cost.numa, cost.memory));
+    return cost;
+}
+
+shc_plan shc_plan_with(shc_algorithm_id algorithm, const shc_placement *placement,
+                       const shc_settings *settings, const shc_task *task)
+{
+    shc_plan plan = {.algorithm = algorithm};
+    choose_dtypes(&plan, settings, task);
+    double width[SHC_FORM_END];
+    for (int form = 0; form < SHC_FORM_END; form++) {
+        width[form] = (double)shc_dtype_bytes(plan.dtypes[form]);
+    }
+    plan.load = shc_algorithm_load(algorithm, placement, task->collective, width);
+    cut_into_waves(&plan, placement, task->block_elements);
+    plan.cost = estimate(&plan, placement, task);
+    return plan;
+}
+
+bool shc_plan_allows(shc_algorithm_id algorithm, const shc_placement *placement,
+                     const shc_settings *settings, shc_collective collective)
+{
+    if (settings->algorithm != SHC_ALGORITHM_AUTO) {
+        return algorithm == settings->algorithm;
+    }
+    if (algorithm == SHC_ALGORITHM_DIRECT || algorithm == SHC_ALGORITHM_HIER) {
+        return (algorithm == SHC_ALGORITHM_DIRECT) == (placement->host_count == 1);
+    }
+    /* Two host-mates can do nothing but the direct exchange, whatever it is called. */
+    bool is_pair = placement->ranks <= 2 && placement->host_count == 1;
+    return !is_pair && !(settings->fixed_order && reduces(collective));
+}
+
+shc_plan shc_plan_choose(const shc_placement *placement, const shc_settings *settings,
+                         const shc_task *task)
+{
+    shc_plan best = {.algorithm = SHC_ALGORITHM_AUTO};
+    for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
+        if (shc_plan_allows(id, placement, settings, task->collective)) {
+            shc_plan plan = shc_plan_with(id, placement, settings, task);
+            if (best.algorithm == SHC_ALGORITHM_AUTO || plan.cost.total < best.cost.total) {
+                best = plan;
+            }
+        }
+    }
+    return best;
+}
+
+shc_status shc_plan_check_settings(const shc_settings *settings)
+{
+    if (settings->fixed_order &&
+        (settings->algorithm == SHC_ALGORITHM_RING || settings->algorithm == SHC_ALGORITHM_LOG)) {
+        return shc_fail(
+            SHC_ERR_ARGUMENT,
+            "SHC_FIXED_ORDER cannot hold with SHC_ALGORITHM=%s, whose order of additions "
+            "depends on the block: unset one of them",
+            shc_algorithm_name((shc_algorithm_id)settings->algorithm));
+    }
+    return SHC_OK;
+}

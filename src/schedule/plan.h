@@ -1,0 +1,60 @@
+/* Plans a call: the algorithm, by a latency-plus-bandwidth model, and the waves. A plan depends
+ * only on the call's signature and on what the ranks agreed at creation, so all get the same. */
+#ifndef SHC_SCHEDULE_PLAN_H
+#define SHC_SCHEDULE_PLAN_H
+
+#include "schedule/algorithm.h"
+
+/* The start of each cell, where a message to another host gets its header. */
+#define SHC_CELL_HEADER_BYTES 128
+
+typedef struct shc_task {
+    shc_collective collective;
+    shc_dtype dtype;
+    shc_dtype output_dtype;
+    shc_op op;             /* ignored where nothing is reduced */
+    size_t block_elements; /* of the largest block */
+} shc_task;
+
+/* Seconds. The first two add to the largest of the other three, which overlap. */
+typedef struct shc_cost {
+    double latency;
+    double messages;
+    double nic;
+    double numa;
+    double memory;
+    double total;
+} shc_cost;
+
+typedef struct shc_plan {
+    shc_algorithm_id algorithm;
+    shc_dtype dtypes[SHC_FORM_END];
+    size_t slice_elements; /* wave k has elements k * slice_elements and on, of each block */
+    size_t waves;          /* at least 1: an empty call still carries its signature */
+    size_t cell_bytes;
+    shc_load load;
+    shc_cost cost;
+} shc_plan;
+
+/* The scratch memory of one lane. It does not depend on any message's size. */
+SHC_PRIVATE size_t shc_lane_bytes(int ranks);
+
+/* The elements in each block of an all-reduce; the last blocks may have fewer, or none. */
+SHC_PRIVATE size_t shc_all_reduce_block_elements(size_t elements, int ranks);
+
+/* The plan for one given algorithm, which is not SHC_ALGORITHM_AUTO. */
+SHC_PRIVATE shc_plan shc_plan_with(shc_algorithm_id algorithm, const shc_placement *placement,
+                                   const shc_settings *settings, const shc_task *task);
+
+/* Whether the settings and the layout let `algorithm` compete for this collective. */
+SHC_PRIVATE bool shc_plan_allows(shc_algorithm_id algorithm, const shc_placement *placement,
+                                 const shc_settings *settings, shc_collective collective);
+
+/* The cheapest plan among those allowed. */
+SHC_PRIVATE shc_plan shc_plan_choose(const shc_placement *placement, const shc_settings *settings,
+                                     const shc_task *task);
+
+/* Refuses settings that contradict each other. */
+SHC_PRIVATE shc_status shc_plan_check_settings(const shc_settings *settings);
+
+#endif
