@@ -1,0 +1,14 @@
+# Cases are compiled once, and run by two harnesses: see test/support/ranks.h.
+check_LTLIBRARIES += test/libranks.la test/libthreads.la test/engine/libcases.la
+test_libranks_la_SOURCES = test/support/layout.c test/support/layout.h \
+	test/support/numbers.c test/support/numbers.h test/support/ranks.c test/support/ranks.h
+test_libranks_la_LIBADD = -lm
+test_libthreads_la_SOURCES = test/support/fabric.c test/support/fabric.h \
+	test/support/threads.c test/support/threads.h
+THREAD_LIBS = test/libthreads.la test/libranks.la $(UNIT_LIBS)
+
+test_engine_libcases_la_SOURCES = test/engine/cases.h test/engine/reference.c \
+	test/engine/reference.h test/engine/results.c test/engine/trial.c test/engine/trial.h
+
+EXTRA_PROGRAMS = test/engine/threads
+test_engine_threads_LDADD = test/engine/libcases.la $(THREAD_LIBS)

@@ -1,0 +1,160 @@
+/* The part of running a case that is the same in both harnesses. */
+#include "support/ranks.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "engine/open.h"
+
+enum {
+    MOST_SETTINGS = 8
+};
+
+static _Thread_local char opened_with[128];
+static _Thread_local char note[256];
+
+bool check_is_full(void)
+{
+    const char *full = getenv("CHECK_FULL");
+    return full != NULL && strcmp(full, "1") == 0;
+}
+
+bool case_is_wanted(const rank_case *test, const test_layout *layout, char title[TITLE_BYTES])
+{
+    const char *only = getenv("CHECK_ONLY");
+    unsigned layouts = test->on | (check_is_full() ? test->full_on : 0);
+    /* The colon lets a filter tell "on 2:" from "on 2x8:". */
+    snprintf(title, TITLE_BYTES, "%s on %s:", test->name, layout->name);
+    bool chosen = only == NULL || strstr(title, only) != NULL;
+    title[strlen(title) - 1] = '\0';
+    return chosen && (layouts & layout->mask) != 0;
+}
+
+shc_status rank_try_open(const test_rank *self, const char *const *settings, shc_comm **comm)
+{
+    /* Long enough for any machine, and it turns a hang into an error that says who waits. */
+    const char *all[MOST_SETTINGS] = {"SHC_TIMEOUT=120"};
+    opened_with[0] = note[0] = '\0';
+    for (int i = 0; settings != NULL && settings[i] != NULL; i++) {
+        expect(i + 2 < MOST_SETTINGS, "too many settings");
+        all[i + 1] = settings[i];
+        size_t used = strlen(opened_with);
+        snprintf(opened_with + used, sizeof opened_with - used, "%s ", settings[i]);
+    }
+    shc_config config = SHC_CONFIG_INIT;
+    config.settings = all;
+    return harness_open(self, &config, comm);
+}
+
+shc_comm *rank_open(const test_rank *self, const char *const *settings)
+{
+    shc_comm *comm = NULL;
+    expect_ok(rank_try_open(self, settings, &comm));
+    expect_equal(shc_comm_rank(comm), self->rank);
+    expect_equal(shc_comm_size(comm), self->ranks);
+
+    const shc_placement *placement = shc_comm_placement(comm);
+    expect_equal(placement->host_count, layout_hosts(self->layout));
+    for (int rank = 0; rank < self->ranks; rank++) {
+        expect_equal(placement->seats[rank].host, layout_host_of(self->layout, rank));
+    }
+    return comm;
+}
+
+void rank_try_algorithms(const test_rank *self, const char *setting,
+                         void (*body)(const test_rank *self, shc_comm *comm))
+{
+    static const char *const algorithms[] = {"SHC_ALGORITHM=direct", "SHC_ALGORITHM=ring",
+                                             "SHC_ALGORITHM=hier", "SHC_ALGORITHM=log",
+                                             "SHC_ALGORITHM=auto"};
+    for (size_t i = 0; i < SHC_COUNT_OF(algorithms); i++) {
+        shc_comm *comm = rank_open(self, SETTINGS(algorithms[i], setting));
+        body(self, comm);
+        expect_ok(shc_comm_destroy(comm));
+    }
+}
+
+void rank_meet(const test_rank *self)
+{
+    rank_sum(self, 0);
+}
+
+uint64_t rank_sum(const test_rank *self, uint64_t value)
+{
+    uint64_t values[MOST_RANKS];
+    uint64_t sum = 0;
+    rank_exchange(self, &value, values, sizeof value);
+    for (int rank = 0; rank < self->ranks; rank++) {
+        sum += values[rank];
+    }
+    return sum;
+}
+
+void rank_sleep_ms(unsigned milliseconds)
+{
+    struct timespec pause = shc_timespec(milliseconds * SHC_MILLISECOND);
+    nanosleep(&pause, NULL);
+}
+
+void *rank_allocate(size_t bytes)
+{
+    void *memory = calloc(1, shc_max(bytes, 1));
+    expect(memory != NULL, "the test cannot allocate %zu bytes", bytes);
+    return memory;
+}
+
+void rank_note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+}
+
+void rank_fail(const char *file, int line, const char *format, ...)
+{
+    char what[SHC_ERROR_BYTES + 512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+
+    char message[sizeof what + 1024];
+    snprintf(message, sizeof message, "%s:%d: %s [%s%s]", file, line, what, opened_with, note);
+    harness_fail(message);
+}
+
+static bool is_word_character(char character)
+{
+    return isalnum((unsigned char)character) || character == '_';
+}
+
+bool mentions(const char *text, const char *words)
+{
+    size_t length = strlen(words);
+    for (const char *at = strstr(text, words); at != NULL; at = strstr(at + 1, words)) {
+        if ((at == text || !is_word_character(at[-1])) && !is_word_character(at[length])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void rank_expect_status(const char *file, int line, const char *call, shc_status status,
+                        shc_status expected, const char *const *words)
+{
+    if (status != expected) {
+        rank_fail(file, line, "%s gave %s and not %s: %s", call, shc_status_name(status),
+                  shc_status_name(expected), status == SHC_OK ? "" : shc_last_error());
+    }
+    for (; words != NULL && *words != NULL; words++) {
+        if (!mentions(shc_last_error(), *words)) {
+            rank_fail(file, line, "the error of %s does not mention \"%s\": %s", call, *words,
+                      shc_last_error());
+        }
+    }
+}

@@ -1,0 +1,103 @@
+/* Cases that are written once, as the program of one rank. Two harnesses run them: threads.c, whose
+ * ranks are threads on simulated hosts, and test/mpi/job.c, whose ranks are MPI processes.
+ *
+ * CHECK_ONLY=TEXT runs only those whose title, "CASE on LAYOUT:", contains TEXT. */
+#ifndef SHC_TEST_RANKS_H
+#define SHC_TEST_RANKS_H
+
+#include "base/error.h"
+#include "shardcoll.h"
+#include "support/layout.h"
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+
+typedef struct test_rank {
+    int rank;
+    int ranks;
+    const test_layout *layout;
+} test_rank;
+
+typedef struct rank_case {
+    const char *name;
+    void (*run)(const test_rank *self);
+    unsigned on;                   /* its layouts */
+    unsigned full_on;              /* more of them, under CHECK_FULL=1 */
+    const char *(*obstacle)(void); /* if set, returns why the case cannot run here, or NULL */
+} rank_case;
+
+/* Begins a row in a table of cases. The table ends with {0}. */
+#define CASE(function) .name = #function, .run = function
+
+enum {
+    TITLE_BYTES = 160
+};
+
+bool check_is_full(void);
+
+/* Writes the case's title, and returns whether it should run on `layout`. */
+bool case_is_wanted(const rank_case *test, const test_layout *layout, char title[TITLE_BYTES]);
+
+/* ---- What each harness defines ---- */
+
+shc_status harness_open(const test_rank *self, const shc_config *config, shc_comm **comm);
+_Noreturn void harness_fail(const char *message);
+
+/* An all-gather that does not involve the library. */
+void rank_exchange(const test_rank *self, const void *send, void *recv, size_t bytes);
+
+/* What the caller's host has sent to other hosts so far. */
+uint64_t rank_wire_bytes(const test_rank *self);
+
+/* ---- For cases ---- */
+
+#define SETTINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Creates a communicator of all ranks. `settings` may be NULL. */
+shc_status rank_try_open(const test_rank *self, const char *const *settings, shc_comm **comm);
+
+/* The same, but it must succeed, and the library must have found the layout's hosts. */
+shc_comm *rank_open(const test_rank *self, const char *const *settings);
+
+/* Runs `body` on a fresh communicator for each value of SHC_ALGORITHM. `setting` may be NULL. */
+void rank_try_algorithms(const test_rank *self, const char *setting,
+                         void (*body)(const test_rank *self, shc_comm *comm));
+
+/* A barrier and a sum that do not involve the library. */
+void rank_meet(const test_rank *self);
+uint64_t rank_sum(const test_rank *self, uint64_t value);
+
+void rank_sleep_ms(unsigned milliseconds);
+
+/* Zeroed, and never NULL. */
+void *rank_allocate(size_t bytes);
+
+/* Says what this rank is doing, for the message of a later failure. */
+void rank_note(const char *format, ...) SHC_PRINTF(1, 2);
+
+/* ---- Expectations. One that holds allocates nothing; one that fails ends the job. ---- */
+
+_Noreturn void rank_fail(const char *file, int line, const char *format, ...) SHC_PRINTF(3, 4);
+void rank_expect_status(const char *file, int line, const char *call, shc_status status,
+                        shc_status expected, const char *const *words);
+
+/* Whether `text` has `words` other than as part of a longer word: "bf16" does not mention "f16". */
+bool mentions(const char *text, const char *words);
+
+#define expect(condition, ...) ((condition) ? (void)0 : rank_fail(__FILE__, __LINE__, __VA_ARGS__))
+
+#define expect_equal(got, wanted)                                                              \
+    do {                                                                                       \
+        long long got_ = (long long)(got);                                                     \
+        long long wanted_ = (long long)(wanted);                                               \
+        expect(got_ == wanted_, "%s is %lld, and not %s, %lld", #got, got_, #wanted, wanted_); \
+    } while (0)
+
+#define expect_ok(call) rank_expect_status(__FILE__, __LINE__, #call, (call), SHC_OK, NULL)
+
+/* `call` must return `expected`, with an error text that mentions each of the further arguments. */
+#define expect_error(call, expected, ...) \
+    rank_expect_status(__FILE__, __LINE__, #call, (call), (expected), SETTINGS(__VA_ARGS__))
+
+#endif
