@@ -6,4 +6,13 @@
 
 extern const shc_kernel shc_kernel_portable;
 
+#if defined(__x86_64__)
+#define SHC_HAVE_X86_KERNELS 1
+extern const shc_kernel shc_kernel_avx512;
+extern const shc_kernel shc_kernel_avx2;
+#elif defined(__AARCH64EL__)
+#define SHC_HAVE_NEON_KERNEL 1
+extern const shc_kernel shc_kernel_neon;
+#endif
+
 #endif

@@ -6,8 +6,13 @@
 #include "kernel/builtin.h"
 
 static const shc_kernel *const kernels[] = {
-    &shc_kernel_portable,
-    NULL,
+#ifdef SHC_HAVE_X86_KERNELS
+    &shc_kernel_avx512,   &shc_kernel_avx2,
+#endif
+#ifdef SHC_HAVE_NEON_KERNEL
+    &shc_kernel_neon,
+#endif
+    &shc_kernel_portable, NULL,
 };
 
 const shc_kernel *const *shc_kernels(void)

@@ -9,7 +9,7 @@
 #include "kernel/float_mode.h"
 
 enum {
-    BATCH_ELEMENTS = 256
+    BATCH_ELEMENTS = 64
 };
 
 /* Elements in the type that their family is computed in. */
@@ -215,8 +215,8 @@ static void finish(const shc_reduction *reduction, batch *total, size_t count)
 
 static void reduce_batches(const shc_reduction *reduction)
 {
-    batch total;
-    batch next;
+    batch total = {0};
+    batch next = {0};
     for (size_t first = 0; first < reduction->elements; first += BATCH_ELEMENTS) {
         size_t count = shc_min(BATCH_ELEMENTS, reduction->elements - first);
         load(&total, &reduction->inputs[0], first, count);
