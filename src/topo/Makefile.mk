@@ -1,5 +1,6 @@
 libcore_la_SOURCES += \
 	src/topo/devices.c src/topo/devices.h \
+	src/topo/layout.c src/topo/layout.h \
 	src/topo/load.c src/topo/load.h \
 	src/topo/machine.c src/topo/machine.h \
 	src/topo/placement.c src/topo/placement.h

@@ -1,0 +1,19 @@
+/* The placement of a job that is not running, from a description such as "4x8". */
+#ifndef SHC_TOPO_LAYOUT_H
+#define SHC_TOPO_LAYOUT_H
+
+#include "topo/placement.h"
+
+#define SHC_LAYOUT_MOST_RANKS 65536
+
+typedef enum shc_mapping {
+    SHC_MAP_BY_SLOT, /* fills one host after another */
+    SHC_MAP_BY_NODE  /* deals ranks to the hosts in turn */
+} shc_mapping;
+
+/* `hosts` is a list of RANKS or HOSTSxRANKS, such as "4x8", "3,1,2" or "2x8,4". Every host is a
+ * copy of `machine`. They are called host0, host1 and so on. */
+SHC_PRIVATE shc_status shc_layout_place(const char *hosts, shc_mapping mapping,
+                                        const shc_machine *machine, shc_placement **placement);
+
+#endif
