@@ -38,10 +38,17 @@ shc_load shc_algorithm_load(shc_algorithm_id id, const shc_placement *placement,
                             shc_collective collective, const double *width)
 {
     const shc_algorithm *algorithm = find(id, placement);
-    if (collective != SHC_ALL_REDUCE) {
-        return algorithm->load(placement, collective, width);
+    if (!shc_collective_reduces(collective)) {
+        /* A rank reads its own block twice at most before it is narrowed to the output's dtype. */
+        double narrowed = width[SHC_FORM_INPUT] - width[SHC_FORM_OUTPUT];
+        shc_load load = algorithm->load(placement, collective, width);
+        load.memory_bytes += narrowed > 0 ? 2 * narrowed : 0;
+        return load;
     }
     shc_load load = algorithm->load(placement, SHC_REDUCE_SCATTER, width);
+    if (collective == SHC_REDUCE_SCATTER) {
+        return load;
+    }
     shc_load gather = algorithm->load(placement, SHC_ALL_GATHER, width);
     load.cells += gather.cells;
     load.local_hops += gather.local_hops;

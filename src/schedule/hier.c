@@ -200,7 +200,7 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
         load.cells = staged + duty_blocks + others;
         load.nic_bytes = nic_blocks * width[SHC_FORM_HOST_SUM];
         load.numa_bytes = numa_blocks * width[SHC_FORM_INPUT];
-        load.memory_bytes = (2 * staged + ranks) * width[SHC_FORM_INPUT] +
+        load.memory_bytes = (2.0 * staged + placement->most_summed) * width[SHC_FORM_INPUT] +
                             (duty_blocks + others + 1) * width[SHC_FORM_HOST_SUM] + output;
     } else if (collective == SHC_ALL_GATHER) {
         int staged = 1 + (mates > 0 ? duty_blocks : 0);

@@ -38,15 +38,10 @@ size_t shc_all_reduce_block_elements(size_t elements, int ranks)
                    shc_round_up(shc_divide_up(elements, (size_t)ranks), ALIGNED_ELEMENTS));
 }
 
-static bool reduces(shc_collective collective)
-{
-    return collective == SHC_REDUCE_SCATTER || collective == SHC_ALL_REDUCE;
-}
-
 /* The dtype in which a partial result loses nothing that the accumulator has. */
 static shc_dtype partial_dtype(const shc_task *task)
 {
-    if (!reduces(task->collective) || task->op == SHC_MIN || task->op == SHC_MAX) {
+    if (!shc_collective_reduces(task->collective) || task->op == SHC_MIN || task->op == SHC_MAX) {
         return task->dtype;
     }
     if (!shc_dtype_is_float(task->dtype)) {
@@ -158,7 +153,7 @@ bool shc_plan_allows(shc_algorithm_id algorithm, const shc_placement *placement,
     }
     /* Two host-mates can do nothing but the direct exchange, whatever it is called. */
     bool is_pair = placement->ranks <= 2 && placement->host_count == 1;
-    return !is_pair && !(settings->fixed_order && reduces(collective));
+    return !is_pair && !(settings->fixed_order && shc_collective_reduces(collective));
 }
 
 shc_plan shc_plan_choose(const shc_placement *placement, const shc_settings *settings,

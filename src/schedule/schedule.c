@@ -152,8 +152,7 @@ static int stage(shc_schedule *schedule, int value, shc_range blocks)
         return schedule->staged;
     }
     /* What is never reduced is converted once, at its source. */
-    bool reduces =
-        schedule->collective == SHC_REDUCE_SCATTER || schedule->collective == SHC_ALL_REDUCE;
+    bool reduces = shc_collective_reduces(schedule->collective);
     schedule->staged =
         shc_schedule_scratch(schedule, reduces ? source.form : SHC_FORM_OUTPUT, blocks);
     schedule->staged_from = value;

@@ -31,6 +31,11 @@ typedef enum shc_collective {
     SHC_COLLECTIVE_END
 } shc_collective;
 
+static inline bool shc_collective_reduces(shc_collective collective)
+{
+    return collective == SHC_REDUCE_SCATTER || collective == SHC_ALL_REDUCE;
+}
+
 /* Consecutive entries of a schedule's `order`. */
 typedef struct shc_range {
     int first;

@@ -242,7 +242,9 @@ static void measure_rails(shc_placement *placement, int host)
         int dealt = count_congruent(outsiders, k, count);
         for (int at = 0; at < own->size; at++) {
             int kin = count_congruent(own->family_tickets, own->first_ticket + at, own->size) - 1;
-            raise_to(&placement->most_proxied, kin + count_congruent(dealt, at, own->size));
+            int proxied = kin + count_congruent(dealt, at, own->size);
+            raise_to(&placement->most_proxied, proxied);
+            raise_to(&placement->most_summed, (proxied + 1LL) * placement->hosts[host].size);
         }
         raise_to(&placement->most_nic_ranks, own->size);
         raise_to(&placement->most_nic_owned, (long long)own->size * (placement->host_count - 1));

@@ -32,6 +32,7 @@ typedef struct shc_placement {
     int most_local; /* ranks on one host */
     int fewest_local;
     int most_proxied;       /* ranks of other hosts that have one rank as their proxy */
+    int most_summed;        /* (those, plus the rank itself) x (ranks on its host) */
     int most_nic_ranks;     /* ranks behind one NIC */
     int most_nic_owned;     /* (ranks behind one NIC) x (other hosts) */
     int most_nic_proxied;   /* ranks of other hosts whose proxies are behind one NIC */

@@ -197,6 +197,7 @@ static void count_extremes(const shc_placement *placement, int rank, shc_placeme
     most->most_local = larger(most->most_local, mates);
     most->fewest_local = -larger(-most->fewest_local, -mates);
     most->most_proxied = larger(most->most_proxied, proxied);
+    most->most_summed = larger(most->most_summed, (proxied + 1) * mates);
     most->most_nic_ranks = larger(most->most_nic_ranks, on_nic);
     most->most_nic_owned = larger(most->most_nic_owned, on_nic * (placement->host_count - 1));
     most->most_nic_proxied = larger(most->most_nic_proxied, nic_proxied);
@@ -220,6 +221,7 @@ START_TEST(random_layouts_agree_with_brute_force)
         ck_assert_int_eq(placement->most_local, counted.most_local);
         ck_assert_int_eq(placement->fewest_local, counted.fewest_local);
         ck_assert_int_eq(placement->most_proxied, counted.most_proxied);
+        ck_assert_int_eq(placement->most_summed, counted.most_summed);
         ck_assert_int_eq(placement->most_nic_ranks, counted.most_nic_ranks);
         ck_assert_int_eq(placement->most_nic_owned, counted.most_nic_owned);
         ck_assert_int_eq(placement->most_nic_proxied, counted.most_nic_proxied);
