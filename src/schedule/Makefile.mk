@@ -6,4 +6,11 @@ libcore_la_SOURCES += \
 	src/schedule/log.c \
 	src/schedule/plan.c src/schedule/plan.h \
 	src/schedule/ring.c \
-	src/schedule/schedule.c src/schedule/schedule.h
+	src/schedule/schedule.c src/schedule/schedule.h \
+	src/schedule/verify.c src/schedule/verify.h \
+	src/schedule/verify_channels.c \
+	src/schedule/verify_parts.h \
+	src/schedule/verify_shape.c \
+	src/schedule/verify_terms.c \
+	src/schedule/verify_traffic.c \
+	src/schedule/verify_walk.c

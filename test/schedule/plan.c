@@ -1,0 +1,148 @@
+/* Which algorithm a call gets, and how it is cut into waves. */
+#include "schedule/claims.h"
+
+#define KIB ((size_t)1 << 10)
+#define GIB ((size_t)1 << 30)
+
+static const shc_settings defaults;
+
+static shc_task task_of(const shc_placement *placement, shc_collective collective, size_t bytes)
+{
+    shc_task task = bf16_task(collective);
+    task.block_elements = shc_divide_up(bytes / 2, (size_t)placement->ranks);
+    return task;
+}
+
+static const char *choice(const char *xml, const char *hosts, shc_collective collective,
+                          size_t bytes)
+{
+    const char *names[2];
+    for (shc_mapping mapping = SHC_MAP_BY_SLOT; mapping <= SHC_MAP_BY_NODE; mapping++) {
+        shc_placement *placement = place_on(xml, hosts, mapping);
+        shc_task task = task_of(placement, collective, bytes);
+        names[mapping] = shc_algorithm_name(shc_plan_choose(placement, &defaults, &task).algorithm);
+        shc_placement_free(placement);
+    }
+    ck_assert_str_eq(names[SHC_MAP_BY_SLOT], names[SHC_MAP_BY_NODE]);
+    return names[0];
+}
+
+START_TEST(the_choice_follows_the_hosts_and_the_size)
+{
+    const char *xml = made_up_xml();
+    ck_assert_str_eq(choice(xml, "8", SHC_REDUCE_SCATTER, GIB), "direct");
+    ck_assert_str_eq(choice(xml, "12x8", SHC_REDUCE_SCATTER, GIB), "hier");
+    ck_assert_str_eq(choice(xml, "96x1", SHC_REDUCE_SCATTER, GIB), "ring");
+    ck_assert_str_eq(choice(xml, "96x1", SHC_REDUCE_SCATTER, KIB), "log");
+}
+
+/* A ring leaves a host through one NIC, and hier through all. With only one, what is left is that a
+ * ring's flows do not collide. */
+START_TEST(the_same_hosts_get_hier_with_four_nics_and_ring_with_one)
+{
+    char *xml = made_up_xml();
+    xml_replace_all(xml, "200 Gb/sec", "25 Gb/sec");
+    ck_assert_str_eq(choice(xml, "12x8", SHC_ALL_GATHER, GIB), "hier");
+    xml_remove(xml, "0000:20:03.0");
+    xml_remove(xml, "0000:90:03.0");
+    xml_remove(xml, "0000:a0:03.0");
+    ck_assert_str_eq(choice(xml, "12x8", SHC_ALL_GATHER, GIB), "ring");
+}
+
+START_TEST(a_forced_algorithm_is_used)
+{
+    shc_placement *placement = place_on(made_up_xml(), "3,1,2", SHC_MAP_BY_SLOT);
+    shc_task task = bf16_task(SHC_ALL_REDUCE);
+    for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
+        const shc_settings forced = {.algorithm = id};
+        ck_assert_int_eq(shc_plan_choose(placement, &forced, &task).algorithm, id);
+    }
+    shc_placement_free(placement);
+}
+
+/* The order that all blocks of both reducing collectives have at every size, or else 0. */
+static uint64_t common_order(const shc_placement *placement, const shc_settings *settings)
+{
+    uint64_t common = 0;
+    for (size_t bytes = KIB; bytes <= GIB; bytes *= KIB) {
+        for (int all = 0; all <= 1; all++) {
+            shc_task task = task_of(placement, all ? SHC_ALL_REDUCE : SHC_REDUCE_SCATTER, bytes);
+            shc_claim claim = {placement, task, shc_plan_choose(placement, settings, &task),
+                               .root = 0};
+            uint64_t order = prove(claim).order;
+            common = (bytes == KIB && !all) || order == common ? order : 0;
+        }
+    }
+    return common;
+}
+
+START_TEST(a_fixed_order_holds_for_every_block_and_size)
+{
+    const shc_settings fixed = {.fixed_order = true};
+    shc_placement *placement = place_on(made_up_xml(), "96x1", SHC_MAP_BY_SLOT);
+    ck_assert_uint_eq(common_order(placement, &defaults), 0);
+    ck_assert_uint_ne(common_order(placement, &fixed), 0);
+    shc_placement_free(placement);
+    for (int seed = 0; seed < random_cases(30); seed++) {
+        placement = random_placement((uint64_t)seed, 6, 8);
+        ck_assert_uint_ne(common_order(placement, &fixed), 0);
+        shc_placement_free(placement);
+    }
+}
+
+START_TEST(a_fixed_order_is_refused_where_it_cannot_hold)
+{
+    shc_placement *placement = place_on(made_up_xml(), "2x4", SHC_MAP_BY_SLOT);
+    for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
+        const shc_settings settings = {.algorithm = id, .fixed_order = true};
+        if (common_order(placement, &settings) != 0) {
+            assert_ok(shc_plan_check_settings(&settings));
+        } else {
+            assert_fails(shc_plan_check_settings(&settings), SHC_ERR_ARGUMENT, "SHC_FIXED_ORDER");
+        }
+    }
+    shc_placement_free(placement);
+}
+
+/* These are too large to verify here, so this checks only what the plan promises the engine. */
+START_TEST(waves_fit_a_lane_for_any_job_and_size)
+{
+    static const char *const jobs[] = {"4096", "4095", "511x8", "4095x1", "2048,2047x1", "1,4095"};
+    for (size_t job = 0; job < SHC_COUNT_OF(jobs); job++) {
+        shc_placement *placement = place_on(made_up_xml(), jobs[job], SHC_MAP_BY_SLOT);
+        shc_task task = {(shc_collective)_i, SHC_F64, SHC_F64, SHC_SUM, 0};
+        for (; task.block_elements < GIB * KIB;
+             task.block_elements += task.block_elements * 9 + 1) {
+            for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
+                shc_plan plan = shc_plan_with(id, placement, &defaults, &task);
+                ck_assert_uint_le(plan.cell_bytes * (size_t)plan.load.cells,
+                                  shc_lane_bytes(placement->ranks));
+                ck_assert_uint_le(SHC_CELL_HEADER_BYTES + 8 * plan.slice_elements, plan.cell_bytes);
+                ck_assert_uint_ge(plan.waves * plan.slice_elements,
+                                  shc_max(task.block_elements, 1));
+            }
+        }
+        shc_placement_free(placement);
+    }
+}
+
+START_TEST(the_blocks_of_an_all_reduce_cover_it)
+{
+    for (int ranks = 1; ranks <= 33; ranks += 4) {
+        for (size_t elements = 0; elements < GIB * KIB; elements += elements / 2 + 1) {
+            size_t block = shc_all_reduce_block_elements(elements, ranks);
+            ck_assert(block * (size_t)ranks >= elements && block <= elements);
+        }
+    }
+}
+
+void unit_add_tests(TCase *tests)
+{
+    tcase_add_test(tests, the_choice_follows_the_hosts_and_the_size);
+    tcase_add_test(tests, the_same_hosts_get_hier_with_four_nics_and_ring_with_one);
+    tcase_add_test(tests, a_forced_algorithm_is_used);
+    tcase_add_test(tests, a_fixed_order_holds_for_every_block_and_size);
+    tcase_add_test(tests, a_fixed_order_is_refused_where_it_cannot_hold);
+    tcase_add_loop_test(tests, waves_fit_a_lane_for_any_job_and_size, 0, SHC_COLLECTIVE_END);
+    tcase_add_test(tests, the_blocks_of_an_all_reduce_cover_it);
+}
