@@ -18,7 +18,7 @@ enum {
 /* Unrolled, so that an array of pairs lives in registers. Clang needs the constant bound. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared here */
 #define FOR_EACH_PAIR(i, pairs) \
-    _Pragma("GCC unroll 4") for (int i = 0; i < PAIRS_PER_STEP && i < (pairs); i++)
+    _Pragma("GCC unroll 4") for (int i = 0; i < PAIRS_PER_STEP; i++) if (i < (pairs))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A private copy of the reduction, which stores to the output cannot alias. */
