@@ -55,6 +55,28 @@ static shc_status read_file(const char *path, char **text)
     return status;
 }
 
+static bool has_text(const char *start, const char *end, const char *text)
+{
+    return memmem(start, (size_t)(end - start), text, strlen(text)) != NULL;
+}
+
+/* hwloc 2.9 crashes on an object that lacks these, as one written by hand easily does. */
+static shc_status check_complete_sets(const char *path, const char *xml)
+{
+    for (const char *tag = xml; (tag = strstr(tag, "<object")) != NULL;) {
+        const char *end = strchrnul(tag, '>');
+        if ((has_text(tag, end, "cpuset=") && !has_text(tag, end, "complete_cpuset=")) ||
+            (has_text(tag, end, "nodeset=") && !has_text(tag, end, "complete_nodeset="))) {
+            return shc_fail(SHC_ERR_ARGUMENT,
+                            "in the topology file \"%s\", the object at byte %td lacks its "
+                            "complete_cpuset or complete_nodeset",
+                            path, tag - xml);
+        }
+        tag = end;
+    }
+    return SHC_OK;
+}
+
 /* The first six start GPU runtimes or reach for a display. "x86" moves the thread to every CPU in
  * turn, and "pci" reads a database of names; "linux" finds all that we need of either. */
 static void configure(hwloc_topology_t topology)
@@ -102,6 +124,9 @@ shc_status shc_topology_load(const char *xml_path, hwloc_topology_t *topology)
 {
     char *xml = NULL;
     shc_status status = xml_path[0] != '\0' ? read_file(xml_path, &xml) : SHC_OK;
+    if (status == SHC_OK && xml != NULL) {
+        status = check_complete_sets(xml_path, xml);
+    }
     if (status == SHC_OK) {
         pthread_mutex_lock(&loading);
         status = discover(xml_path, xml, topology);

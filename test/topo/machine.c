@@ -231,6 +231,9 @@ START_TEST(a_bad_file_is_named_with_the_reason)
     char *xml = made_up_xml();
     xml[strlen(xml) / 2] = '\0';
     assert_fails(try_machine(xml, &machine), SHC_ERR_ARGUMENT, "not a topology");
+    xml = made_up_xml();
+    xml_replace_all(xml, "complete_cpuset=\"0x00000055\"", "");
+    assert_fails(try_machine(xml, &machine), SHC_ERR_ARGUMENT, "lacks its complete_cpuset");
     ck_assert_ptr_null(machine);
 
     int large = memfd_create("large", 0);
