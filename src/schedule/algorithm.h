@@ -47,6 +47,6 @@ shc_load shc_algorithm_load(shc_algorithm_id id, const shc_placement *placement,
 /* Builds and compiles one rank's schedule. Only a broadcast looks at `root`. */
 shc_status shc_algorithm_schedule(shc_algorithm_id id, const shc_placement *placement,
                                   shc_collective collective, int rank, int root,
-                                  shc_schedule **schedule);
+                                  shc_schedule **result);
 
 #endif

@@ -185,7 +185,11 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
     int duty_blocks = placement->most_proxied + 1;
     double nic_blocks =
         (double)shc_max((size_t)placement->most_nic_owned, (size_t)placement->most_nic_proxied);
-    double numa_blocks = (double)placement->most_numa_pairs * duty_blocks;
+    /* The second bound is closer where a small host has the largest duty: of the pairs of ranks on
+     * a host, at most a quarter lead out of one NUMA node. */
+    double numa_blocks =
+        (double)shc_min((size_t)placement->most_numa_pairs * (size_t)duty_blocks,
+                        (size_t)placement->most_summed * (size_t)placement->most_local / 4);
     double output = width[SHC_FORM_OUTPUT];
     shc_load load = {
         .local_hops = mates > 0,

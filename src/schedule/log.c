@@ -15,7 +15,11 @@ typedef struct cube {
 
 static int floor_log2(int value)
 {
-    return 31 - __builtin_clz((unsigned)value);
+    int bits = 0;
+    for (; value > 1; value /= 2) {
+        bits++;
+    }
+    return bits;
 }
 
 static cube find_cube(const shc_schedule *schedule)

@@ -12,7 +12,6 @@ static const double NETWORK_HOP_SECONDS = 10e-6;
 static const double NETWORK_MESSAGE_SECONDS = 2e-6;
 static const double MEMORY_BYTES_PER_S = 20e9;
 static const double NUMA_BYTES_PER_S = 30e9;
-static const double UNKNOWN_NIC_BYTES_PER_S = 1.25e9;
 /* Flows to different hosts collide in switches. This much is lost each time their number doubles.
  */
 static const double FANOUT_LOSS = 0.05;
@@ -73,7 +72,7 @@ static size_t cell_element_bytes(const shc_plan *plan)
 
 static void cut_into_waves(shc_plan *plan, const shc_placement *placement, size_t block_elements)
 {
-    size_t element_bytes = cell_element_bytes(plan);
+    size_t element_bytes = shc_max(cell_element_bytes(plan), 1);
     size_t room = shc_lane_bytes(placement->ranks) / shc_max((size_t)plan->load.cells, 1);
     room = room / SHC_CACHE_LINE * SHC_CACHE_LINE - SHC_CELL_HEADER_BYTES;
     size_t most =
@@ -85,7 +84,7 @@ static void cut_into_waves(shc_plan *plan, const shc_placement *placement, size_
     /* Equal slices, and not full ones followed by a stub. */
     size_t elements = shc_max(block_elements, 1);
     size_t even = shc_divide_up(elements, shc_divide_up(elements, most));
-    plan->slice_elements = shc_min(shc_round_up(even, unit), elements);
+    plan->slice_elements = shc_min(shc_max(shc_round_up(even, unit), 1), elements);
     plan->waves = shc_divide_up(elements, plan->slice_elements);
     plan->cell_bytes =
         SHC_CELL_HEADER_BYTES + shc_round_up(plan->slice_elements * element_bytes, SHC_CACHE_LINE);
@@ -101,7 +100,7 @@ static shc_cost estimate(const shc_plan *plan, const shc_placement *placement, c
     const shc_load *load = &plan->load;
     double elements = (double)task->block_elements;
     double nic_rate =
-        placement->nic_bytes_per_s > 0 ? placement->nic_bytes_per_s : UNKNOWN_NIC_BYTES_PER_S;
+        placement->nic_bytes_per_s > 0 ? placement->nic_bytes_per_s : SHC_UNKNOWN_NIC_BYTES_PER_S;
     double congestion = 1;
     for (int flows = 1; flows < load->network_fanout; flows *= 2) {
         congestion += FANOUT_LOSS;

@@ -8,6 +8,9 @@
 /* The start of each cell, where a message to another host gets its header. */
 #define SHC_CELL_HEADER_BYTES 128
 
+/* What the cost model assumes where hwloc does not know a NIC's speed. */
+#define SHC_UNKNOWN_NIC_BYTES_PER_S 1.25e9
+
 typedef struct shc_task {
     shc_collective collective;
     shc_dtype dtype;

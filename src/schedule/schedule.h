@@ -135,7 +135,7 @@ typedef struct shc_schedule {
 
 /* An empty schedule whose order is 0, 1, 2 and so on. `placement` must outlive it. */
 shc_status shc_schedule_create(const shc_placement *placement, shc_collective collective, int rank,
-                               int root, shc_schedule **schedule);
+                               int root, shc_schedule **result);
 void shc_schedule_free(shc_schedule *schedule);
 
 /* What algorithms are written in. They say only what moves where: shc_schedule_compile() finds the

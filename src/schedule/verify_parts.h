@@ -81,7 +81,7 @@ void shc_channels_free(shc_channels *channels);
  * the order of its steps. */
 void shc_channels_begin_rank(shc_channels *channels, int rank);
 shc_status shc_channels_end_rank(shc_channels *channels);
-shc_status shc_channels_wait(shc_channels *channels, int step, int peer, int *wait);
+shc_status shc_channels_wait(shc_channels *channels, int step, int peer, int *index);
 shc_status shc_channels_connect(shc_channels *channels, shc_terms *terms, const shc_end *end,
                                 int peer, const int *blocks, const shc_term *contents);
 

@@ -49,6 +49,15 @@ START_TEST(the_same_hosts_get_hier_with_four_nics_and_ring_with_one)
     ck_assert_str_eq(choice(xml, "12x8", SHC_ALL_GATHER, GIB), "ring");
 }
 
+/* In hier every rank reads from all its host-mates, and a ring leaves each NUMA node once. */
+START_TEST(the_same_hosts_get_ring_with_two_numa_nodes_and_hier_with_one)
+{
+    char *xml = made_up_xml();
+    ck_assert_str_eq(choice(xml, "4x32", SHC_ALL_GATHER, GIB), "ring");
+    xml_remove(xml, "type=\"NUMANode\" os_index=\"1\"");
+    ck_assert_str_eq(choice(xml, "4x32", SHC_ALL_GATHER, GIB), "hier");
+}
+
 START_TEST(a_forced_algorithm_is_used)
 {
     shc_placement *placement = place_on(made_up_xml(), "3,1,2", SHC_MAP_BY_SLOT);
@@ -140,6 +149,7 @@ void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_choice_follows_the_hosts_and_the_size);
     tcase_add_test(tests, the_same_hosts_get_hier_with_four_nics_and_ring_with_one);
+    tcase_add_test(tests, the_same_hosts_get_ring_with_two_numa_nodes_and_hier_with_one);
     tcase_add_test(tests, a_forced_algorithm_is_used);
     tcase_add_test(tests, a_fixed_order_holds_for_every_block_and_size);
     tcase_add_test(tests, a_fixed_order_is_refused_where_it_cannot_hold);
