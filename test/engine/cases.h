@@ -5,7 +5,17 @@
 #include "support/ranks.h"
 
 extern const rank_case result_cases[];
+extern const rank_case arithmetic_cases[];
+extern const rank_case request_cases[];
+extern const rank_case split_cases[];
+extern const rank_case argument_cases[];
+extern const rank_case resource_cases[];
+extern const rank_case large_cases[];
+extern const rank_case mismatch_cases[];
+extern const rank_case absence_cases[];
 
-#define ENGINE_CASES result_cases
+#define ENGINE_CASES                                                                            \
+    result_cases, arithmetic_cases, request_cases, split_cases, argument_cases, resource_cases, \
+        large_cases, mismatch_cases, absence_cases
 
 #endif

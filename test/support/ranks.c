@@ -65,6 +65,26 @@ shc_comm *rank_open(const test_rank *self, const char *const *settings)
     return comm;
 }
 
+shc_comm *rank_open_impatiently(const test_rank *self)
+{
+    char setting[32];
+    snprintf(setting, sizeof setting, "SHC_TIMEOUT=%d", SHORT_TIMEOUT_SECONDS);
+    rank_meet(self); /* creation has the short deadline too */
+    return rank_open(self, SETTINGS(setting));
+}
+
+void rank_expect_timeout(const test_rank *self, int absent, shc_status status)
+{
+    char name[16];
+    snprintf(name, sizeof name, "rank %d", absent);
+    if (self->rank != absent) {
+        expect_error(status, SHC_ERR_TIMEOUT, "SHC_TIMEOUT");
+    }
+    /* Others may have been waiting for a rank that was itself waiting. */
+    uint64_t witnesses = rank_sum(self, self->rank != absent && mentions(shc_last_error(), name));
+    expect(witnesses > 0 || self->rank == absent, "no rank names %s: %s", name, shc_last_error());
+}
+
 void rank_try_algorithms(const test_rank *self, const char *setting,
                          void (*body)(const test_rank *self, shc_comm *comm))
 {

@@ -13,6 +13,14 @@
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED 1
+#elif defined(__has_feature)
+#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define SANITIZED 0
+#endif
+
 typedef struct test_rank {
     int rank;
     int ranks;
@@ -59,6 +67,15 @@ shc_status rank_try_open(const test_rank *self, const char *const *settings, shc
 
 /* The same, but it must succeed, and the library must have found the layout's hosts. */
 shc_comm *rank_open(const test_rank *self, const char *const *settings);
+
+enum {
+    SHORT_TIMEOUT_SECONDS = 2
+};
+
+shc_comm *rank_open_impatiently(const test_rank *self);
+
+/* Collective. All but the absent rank pass what their call returned, which must be a timeout. */
+void rank_expect_timeout(const test_rank *self, int absent, shc_status status);
 
 /* Runs `body` on a fresh communicator for each value of SHC_ALGORITHM. `setting` may be NULL. */
 void rank_try_algorithms(const test_rank *self, const char *setting,

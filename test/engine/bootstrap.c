@@ -1,0 +1,79 @@
+/* shc_comm_create() with a bootstrap that is wrong, or that fails. */
+#include "support/unit.h"
+
+static shc_status gather_alone(void *context, const void *send, void *recv, size_t bytes,
+                               uint64_t timeout_ns)
+{
+    (void)context, (void)timeout_ns;
+    memcpy(recv, send, bytes);
+    return SHC_OK;
+}
+
+static shc_status give_up(void *seen_timeout_ns, const void *send, void *recv, size_t bytes,
+                          uint64_t timeout_ns)
+{
+    (void)send, (void)recv, (void)bytes;
+    *(uint64_t *)seen_timeout_ns = timeout_ns;
+    return SHC_ERR_TIMEOUT;
+}
+
+static shc_bootstrap alone(void)
+{
+    shc_bootstrap peers = SHC_BOOTSTRAP_INIT;
+    peers.ranks = 1;
+    peers.all_gather = gather_alone;
+    return peers;
+}
+
+START_TEST(a_bad_bootstrap_is_refused_by_name)
+{
+    shc_comm *comm = NULL;
+    shc_bootstrap peers = alone();
+    assert_fails(shc_comm_create(NULL, NULL, &comm), SHC_ERR_ARGUMENT, "peers");
+    assert_fails(shc_comm_create(&peers, NULL, NULL), SHC_ERR_ARGUMENT, "comm is");
+    peers.size = 0;
+    assert_fails(shc_comm_create(&peers, NULL, &comm), SHC_ERR_ARGUMENT, "peers->size");
+    peers = alone();
+    peers.all_gather = NULL;
+    assert_fails(shc_comm_create(&peers, NULL, &comm), SHC_ERR_ARGUMENT, "all_gather");
+    peers = alone();
+    peers.ranks = 0;
+    assert_fails(shc_comm_create(&peers, NULL, &comm), SHC_ERR_ARGUMENT, "ranks");
+    peers = alone();
+    for (peers.rank = -1; peers.rank <= 1; peers.rank += 2) {
+        assert_fails(shc_comm_create(&peers, NULL, &comm), SHC_ERR_ARGUMENT, "peers->rank");
+    }
+    ck_assert_ptr_null(comm);
+}
+
+START_TEST(a_config_without_its_size_is_refused)
+{
+    shc_comm *comm = NULL;
+    shc_bootstrap peers = alone();
+    shc_config config = {.size = 0};
+    assert_fails(shc_comm_create(&peers, &config, &comm), SHC_ERR_ARGUMENT, "config->size");
+    assert_ok(shc_comm_create(&peers, NULL, &comm));
+    assert_ok(shc_comm_destroy(comm));
+}
+
+START_TEST(the_callback_gets_the_deadline_and_its_failure_is_returned)
+{
+    shc_comm *comm = NULL;
+    uint64_t timeout_ns = 0;
+    shc_bootstrap peers = alone();
+    peers.ranks = 2;
+    peers.all_gather = give_up;
+    peers.context = &timeout_ns;
+    shc_config config = SHC_CONFIG_INIT;
+    config.settings = (const char *const[]){"SHC_TIMEOUT=2.5", NULL};
+    assert_fails(shc_comm_create(&peers, &config, &comm), SHC_ERR_TIMEOUT, "SHC_TIMEOUT");
+    ck_assert_uint_eq(timeout_ns, 2500000000);
+    ck_assert_ptr_null(comm);
+}
+
+void unit_add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_bad_bootstrap_is_refused_by_name);
+    tcase_add_test(tests, a_config_without_its_size_is_refused);
+    tcase_add_test(tests, the_callback_gets_the_deadline_and_its_failure_is_returned);
+}
