@@ -1,0 +1,15 @@
+/* The cases of the sharded model, one table for each file. */
+#ifndef SHC_TEST_MODEL_CASES_H
+#define SHC_TEST_MODEL_CASES_H
+
+#include "support/ranks.h"
+
+extern const rank_case layout_cases[];
+extern const rank_case misuse_cases[];
+extern const rank_case gather_cases[];
+extern const rank_case gradient_cases[];
+extern const rank_case training_cases[];
+
+#define MODEL_CASES layout_cases, misuse_cases, gather_cases, gradient_cases, training_cases
+
+#endif

@@ -1,0 +1,280 @@
+/* Gradients are small whole numbers, so their sums are exact in any order and any dtype. */
+#include "model/toy.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/numbers.h"
+
+shc_model_config toy_config(void)
+{
+    shc_model_config config = SHC_MODEL_CONFIG_INIT;
+    config.parameter_persistence_elements = 0;
+    config.gradient_op = SHC_SUM;
+    return config;
+}
+
+toy *toy_create(const test_rank *self, shc_comm *comm, shc_model_config config)
+{
+    toy *net = rank_allocate(sizeof *net);
+    net->self = self;
+    net->config = config;
+    expect_ok(shc_model_create(comm, &config, &net->model));
+    return net;
+}
+
+int toy_add_group(toy *net, unsigned flags)
+{
+    char name[16];
+    int group = -1;
+    snprintf(name, sizeof name, "g%d", net->groups);
+    expect_ok(shc_model_add_group(net->model, name, flags, &group));
+    expect_equal(group, net->groups);
+    return net->groups++;
+}
+
+int toy_add_shaped(toy *net, int group, shc_dtype dtype, int dimensions, const size_t *shape)
+{
+    char name[16];
+    int parameter = -1;
+    expect(net->count < TOY_MOST_PARAMETERS, "too many parameters");
+    snprintf(name, sizeof name, "p%d", net->count);
+    expect_ok(
+        shc_model_add_parameter(net->model, group, name, dtype, dimensions, shape, &parameter));
+    expect_equal(parameter, net->count);
+
+    toy_parameter *added = &net->parameters[parameter];
+    *added = (toy_parameter){.group = group, .dtype = dtype, .elements = 1};
+    for (int i = 0; i < dimensions; i++) {
+        added->elements *= shape[i];
+    }
+    return net->count++;
+}
+
+int toy_add(toy *net, int group, shc_dtype dtype, size_t elements)
+{
+    return toy_add_shaped(net, group, dtype, 1, &elements);
+}
+
+void toy_commit(toy *net)
+{
+    expect_ok(shc_model_commit(net->model));
+    expect_ok(shc_model_begin_update(net->model));
+    toy_set_values(net, 0);
+    expect_ok(shc_model_end_update(net->model));
+}
+
+toy *toy_stack(const test_rank *self, shc_comm *comm, shc_model_config config, int groups,
+               size_t elements)
+{
+    toy *net = toy_create(self, comm, config);
+    for (int i = 0; i < groups; i++) {
+        toy_add(net, toy_add_group(net, 0), SHC_F32, elements);
+    }
+    toy_commit(net);
+    return net;
+}
+
+void toy_destroy(toy *net)
+{
+    expect_ok(shc_model_destroy(net->model));
+    free(net);
+}
+
+shc_model_info toy_info(const toy *net)
+{
+    shc_model_info info = SHC_MODEL_INFO_INIT;
+    expect_ok(shc_model_describe(net->model, &info));
+    return info;
+}
+
+shc_parameter_info toy_parameter_info(const toy *net, int parameter)
+{
+    shc_parameter_info info = SHC_PARAMETER_INFO_INIT;
+    expect_ok(shc_model_describe_parameter(net->model, parameter, &info));
+    return info;
+}
+
+/* `data` is elements `first` to `first + count` of an endless repetition of `period`. */
+static void write_periodic(void *data, shc_dtype dtype, size_t first, size_t count,
+                           const double *period)
+{
+    size_t bytes = shc_dtype_size(dtype);
+    for (size_t i = 0; i < shc_min(count, TOY_PERIOD); i++) {
+        number_store(data, i, dtype, period[(first + i) % TOY_PERIOD]);
+    }
+    for (size_t i = TOY_PERIOD; i < count; i += TOY_PERIOD) {
+        memcpy((char *)data + i * bytes, data, shc_min(TOY_PERIOD, count - i) * bytes);
+    }
+}
+
+static void expect_periodic(const void *data, shc_dtype dtype, size_t first, size_t count,
+                            const double *period, double slack)
+{
+    size_t bytes = shc_dtype_size(dtype);
+    for (size_t start = 0; start < count; start += TOY_PERIOD) {
+        size_t run = shc_min(TOY_PERIOD, count - start);
+        if (start > 0 && memcmp((const char *)data + start * bytes, data, run * bytes) == 0) {
+            continue;
+        }
+        for (size_t i = start; i < start + run; i++) {
+            double got = number_load(data, i, dtype);
+            double wanted = period[(first + i) % TOY_PERIOD];
+            expect(fabs(got - wanted) <= slack, "element %zu is %.9g, and not %.9g", first + i, got,
+                   wanted);
+        }
+    }
+}
+
+static shc_span owned_part(const toy *net, int parameter)
+{
+    shc_span span = SHC_SPAN_INIT;
+    expect_ok(shc_model_parameter_span(net->model, parameter, &span));
+    expect_equal(span.dtype, net->parameters[parameter].dtype);
+    expect(span.elements == 0 || span.first + span.elements <= net->parameters[parameter].elements,
+           "the span of p%d passes its end", parameter);
+    return span;
+}
+
+void toy_set_values(toy *net, uint64_t seed)
+{
+    for (int i = 0; i < net->count; i++) {
+        toy_parameter *parameter = &net->parameters[i];
+        for (size_t at = 0; at < TOY_PERIOD; at++) {
+            parameter->values[at] = (double)(1 + number_hash(seed, (uint64_t)i, at) % 100);
+        }
+        shc_span span = owned_part(net, i);
+        write_periodic(span.data, span.dtype, span.first, span.elements, parameter->values);
+    }
+}
+
+void toy_expect_values(const toy *net, int parameter)
+{
+    const toy_parameter *wanted = &net->parameters[parameter];
+    const void *data = NULL;
+    rank_note("the values of p%d, in g%d", parameter, wanted->group);
+    expect_ok(shc_model_data(net->model, parameter, &data));
+    expect_equal((uintptr_t)data % SHC_VIEW_ALIGNMENT, 0);
+    expect_periodic(data, wanted->dtype, 0, wanted->elements, wanted->values, 0);
+}
+
+void toy_read(const toy *net, int group)
+{
+    expect_ok(shc_model_acquire(net->model, group));
+    for (int i = 0; i < net->count; i++) {
+        if (net->parameters[i].group == group) {
+            toy_expect_values(net, i);
+        }
+    }
+    expect_ok(shc_model_release(net->model, group));
+}
+
+void toy_read_all(const toy *net)
+{
+    for (int group = 0; group < net->groups; group++) {
+        toy_read(net, group);
+    }
+}
+
+/* Writes what `rank` submits for a parameter, and returns false if it submits nothing. */
+static bool make_gradient(const toy *net, int rank, int group, int parameter, uint64_t seed,
+                          uint64_t skipped, double *period)
+{
+    const toy_parameter *about = &net->parameters[parameter];
+    if (about->group != group || number_precision(about->dtype) == 0 || skipped >> parameter & 1) {
+        return false;
+    }
+    uint64_t stream = number_hash(seed, (uint64_t)rank, (uint64_t)parameter);
+    for (size_t at = 0; at < shc_min(about->elements, TOY_PERIOD); at++) {
+        period[at] = number_within(number_hash(stream, at, 0), 2);
+    }
+    return true;
+}
+
+void toy_submit(const toy *net, int group, uint64_t seed, uint64_t skipped)
+{
+    for (int i = 0; i < net->count; i++) {
+        double period[TOY_PERIOD];
+        if (make_gradient(net, net->self->rank, group, i, seed, skipped, period)) {
+            void *gradient = NULL;
+            expect_ok(shc_model_gradient(net->model, i, &gradient));
+            expect_equal((uintptr_t)gradient % SHC_VIEW_ALIGNMENT, 0);
+            write_periodic(gradient, net->parameters[i].dtype, 0, net->parameters[i].elements,
+                           period);
+        }
+    }
+    expect_ok(shc_model_submit_gradients(net->model, group));
+}
+
+void toy_account(toy *net, int rank, int group, uint64_t seed, uint64_t skipped)
+{
+    double divisor = net->config.gradient_op == SHC_AVG ? net->self->ranks : 1;
+    for (int i = 0; i < net->count; i++) {
+        double period[TOY_PERIOD];
+        if (make_gradient(net, rank, group, i, seed, skipped, period)) {
+            for (size_t at = 0; at < shc_min(net->parameters[i].elements, TOY_PERIOD); at++) {
+                net->parameters[i].gradient[at] += period[at] / divisor;
+            }
+        }
+    }
+}
+
+void toy_backward(toy *net, int group, uint64_t seed)
+{
+    toy_submit(net, group, seed, 0);
+    for (int rank = 0; rank < net->self->ranks; rank++) {
+        toy_account(net, rank, group, seed, 0);
+    }
+}
+
+void toy_expect_gradients(const toy *net)
+{
+    int ranks = net->self->ranks;
+    bool exact = net->config.gradient_op == SHC_SUM || (ranks & (ranks - 1)) == 0;
+    for (int i = 0; i < net->count; i++) {
+        shc_span span = owned_part(net, i);
+        int precision = number_precision(span.dtype);
+        rank_note("the gradient of p%d, in g%d", i, net->parameters[i].group);
+        if (precision == 0) {
+            expect(span.gradient == NULL, "an integer parameter has a gradient");
+            continue;
+        }
+        bool widened = net->config.gradient_dtype == SHC_F32 && shc_dtype_size(span.dtype) == 2;
+        expect_equal(span.gradient_dtype, widened ? SHC_F32 : span.dtype);
+        /* One inexact mean is at most 2 in size, and the reference rounds at every rank. */
+        expect_periodic(span.gradient, span.gradient_dtype, span.first, span.elements,
+                        net->parameters[i].gradient, exact ? 0 : ldexp(16, -precision));
+    }
+}
+
+static void descend(shc_span span)
+{
+    for (size_t i = 0; span.gradient != NULL && i < span.elements; i++) {
+        number_store(span.data, i, span.dtype,
+                     number_load(span.data, i, span.dtype) -
+                         number_load(span.gradient, i, span.gradient_dtype));
+    }
+}
+
+void toy_step(toy *net)
+{
+    expect_ok(shc_model_begin_update(net->model));
+    toy_expect_gradients(net);
+    for (int i = 0; i < toy_info(net).spans; i++) {
+        shc_span span = SHC_SPAN_INIT;
+        expect_ok(shc_model_span(net->model, i, &span));
+        descend(span);
+    }
+    expect_ok(shc_model_end_update(net->model));
+
+    for (int i = 0; i < net->count; i++) {
+        toy_parameter *parameter = &net->parameters[i];
+        for (size_t at = 0; at < TOY_PERIOD; at++) {
+            parameter->values[at] =
+                number_round(parameter->dtype, parameter->values[at] - parameter->gradient[at]);
+            parameter->gradient[at] = 0;
+        }
+    }
+}

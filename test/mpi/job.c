@@ -1,0 +1,133 @@
+/* The harness whose ranks are MPI processes. `job LAYOUT` runs every case of that layout, and must
+ * be started on its hosts; `job --list` says how. The first failure aborts the job. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/cases.h"
+#include "model/cases.h"
+#include "mpi/cases.h"
+#include "shardcoll_mpi.h"
+
+static MPI_Comm for_cases;
+static int this_rank;
+static char title[TITLE_BYTES];
+
+shc_status harness_open(const test_rank *self, const shc_config *config, shc_comm **comm)
+{
+    (void)self;
+    return shc_comm_create_mpi(MPI_COMM_WORLD, config, comm);
+}
+
+void harness_fail(const char *message)
+{
+    fprintf(stderr, "failed: %s: rank %d: %s\n", title, this_rank, message);
+    /* mpirun ends the others. MPI_Abort() may not be called from every thread. */
+    _Exit(EXIT_FAILURE);
+}
+
+/* It sleeps, since MPI would spin, and there may be many more ranks than cores. */
+void rank_exchange(const test_rank *self, const void *send, void *recv, size_t bytes)
+{
+    MPI_Request request;
+    (void)self;
+    MPI_Iallgather(send, (int)bytes, MPI_BYTE, recv, (int)bytes, MPI_BYTE, for_cases, &request);
+    for (int done = 0, polls = 0; !done; polls++) {
+        rank_sleep_ms(polls < 20 ? 0 : 1);
+        MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* A test host has one interface. Its count includes the headers of TCP. */
+uint64_t rank_wire_bytes(const test_rank *self)
+{
+    (void)self;
+    FILE *devices = fopen("/proc/net/dev", "r");
+    expect(devices != NULL, "cannot read /proc/net/dev");
+    char line[512];
+    char *field = NULL;
+    while (field == NULL && fgets(line, sizeof line, devices) != NULL) {
+        field = strstr(line, "eth0:");
+    }
+    fclose(devices);
+    expect(field != NULL, "this host has no eth0");
+
+    uint64_t bytes = 0;
+    field += strlen("eth0:");
+    for (int column = 0; column < 9; column++) { /* eight about receiving come first */
+        bytes = strtoull(field, &field, 10);
+    }
+    return bytes;
+}
+
+static void run_case(const test_rank *self, const rank_case *test)
+{
+    const char *obstacle = test->obstacle != NULL ? test->obstacle() : NULL;
+    if (rank_sum(self, obstacle != NULL) > 0) {
+        if (self->rank == 0) {
+            printf("done: %s # SKIP %s\n", title, obstacle ? obstacle : "another rank cannot");
+        }
+        return;
+    }
+    test->run(self);
+    rank_meet(self);
+    if (self->rank == 0) {
+        printf("done: %s\n", title);
+    }
+}
+
+static void run_cases(const test_layout *layout)
+{
+    static const rank_case *const tables[] = {mpi_cases, ENGINE_CASES, MODEL_CASES};
+    test_rank self = {.rank = this_rank, .layout = layout};
+    MPI_Comm_size(MPI_COMM_WORLD, &self.ranks);
+    expect_equal(self.ranks, layout_ranks(layout));
+    for (size_t i = 0; i < SHC_COUNT_OF(tables); i++) {
+        for (const rank_case *test = tables[i]; test->name != NULL; test++) {
+            if (case_is_wanted(test, layout, title)) {
+                run_case(&self, test);
+                fflush(stdout);
+            }
+        }
+    }
+}
+
+/* One line for each layout: its name, and the ranks of each host. */
+static void list_layouts(void)
+{
+    for (const test_layout *layout = test_layouts; layout->name != NULL; layout++) {
+        printf("%s", layout->name);
+        for (int host = 0; host < layout_hosts(layout); host++) {
+            printf("%c%d", host == 0 ? ' ' : ',', layout->host_sizes[host]);
+        }
+        printf("\n");
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--list") == 0) {
+        list_layouts();
+        return EXIT_SUCCESS;
+    }
+    const test_layout *layout = test_layouts;
+    while (layout->name != NULL && (argc != 2 || strcmp(argv[1], layout->name) != 0)) {
+        layout++;
+    }
+    if (layout->name == NULL) {
+        fprintf(stderr, "usage: job LAYOUT | --list\n");
+        return EXIT_FAILURE;
+    }
+
+    int wanted = layout->mask == ON_FUNNELED ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE;
+    int provided = 0;
+    MPI_Init_thread(&argc, &argv, wanted, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &this_rank);
+    MPI_Comm_dup(MPI_COMM_WORLD, &for_cases);
+    expect_equal(provided, wanted);
+    run_cases(layout);
+    MPI_Comm_free(&for_cases);
+    MPI_Finalize();
+    return EXIT_SUCCESS;
+}
