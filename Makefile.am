@@ -33,6 +33,7 @@ include src/kernel/Makefile.mk
 include src/topo/Makefile.mk
 include src/schedule/Makefile.mk
 include src/memory/Makefile.mk
+include src/diag/Makefile.mk
 include src/transport/Makefile.mk
 include src/engine/Makefile.mk
 include src/model/Makefile.mk

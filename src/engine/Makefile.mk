@@ -1,0 +1,16 @@
+libcore_la_SOURCES += \
+	src/engine/call.c src/engine/call.h \
+	src/engine/collectives.c \
+	src/engine/comm.c src/engine/comm.h \
+	src/engine/engine.c src/engine/engine.h \
+	src/engine/exchange.c src/engine/exchange.h \
+	src/engine/fault.c src/engine/fault.h \
+	src/engine/heap.c src/engine/heap.h \
+	src/engine/lane.c src/engine/lane.h \
+	src/engine/open.c src/engine/open.h \
+	src/engine/program.c src/engine/program.h \
+	src/engine/progress.c src/engine/progress.h \
+	src/engine/request.c src/engine/request.h \
+	src/engine/slice.c src/engine/slice.h \
+	src/engine/split.c \
+	src/engine/watch.c src/engine/watch.h

@@ -11,6 +11,19 @@
 SHC_PRIVATE shc_status shc_comm_open(const shc_bootstrap *peers, const shc_config *config,
                                      shc_network *network, shc_comm **comm);
 
+/* Opening takes at most this many all-gathers, each of shc_open_card_bytes(). A card of zeros says
+ * that its rank has given up. */
+#define SHC_OPEN_ROUNDS 3
+size_t shc_open_card_bytes(void);
+
+/* Opens a communicator on its parent's engine and network, starting from its settings. */
+shc_status shc_comm_open_child(shc_comm *parent, const shc_bootstrap *peers,
+                               const shc_config *config, const char *default_name, shc_comm **comm);
+
+/* shc_comm_split(), as a part of `function`. */
+shc_status shc_comm_split_within(shc_comm *comm, const char *function, int color, int key,
+                                 const shc_config *config, shc_comm **child);
+
 /* What the ranks agreed on, for tools. Both last as long as the communicator. */
 SHC_PRIVATE const shc_placement *shc_comm_placement(const shc_comm *comm);
 SHC_PRIVATE const shc_settings *shc_comm_settings(const shc_comm *comm);

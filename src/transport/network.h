@@ -16,14 +16,15 @@ typedef enum shc_transfer_state {
     SHC_TRANSFER_BROKEN
 } shc_transfer_state;
 
-/* The caller fills in the first four fields, and keeps the struct in place while it is active.
+/* The caller fills in the fields before `state`, and keeps the struct in place while it is active.
  * Messages from one peer with one tag match receives in the order in which both were started. A
  * send may stay active until its receive has been started. */
 typedef struct shc_transfer {
     int peer; /* a rank of the network; a receive from SHC_ANY_PEER ends with the sender here */
     int tag;
     void *data;
-    size_t bytes; /* a receive ends with the number that arrived */
+    size_t bytes;   /* a receive ends with the number that arrived */
+    bool confirmed; /* a send that must stay active until its receive has been started */
     shc_transfer_state state;
     size_t handle; /* the network's own */
 } shc_transfer;
@@ -50,6 +51,7 @@ struct shc_network {
     /* The engine's, and zero at first. */
     int users;
     int next_tag;
+    bool has_strays; /* a communicator failed, so messages may arrive that nobody receives */
     uint64_t polled_in_pass;
 };
 

@@ -1,0 +1,63 @@
+/* A collective call as its caller made it, and the checks of its arguments. */
+#ifndef SHC_ENGINE_CALL_H
+#define SHC_ENGINE_CALL_H
+
+#include "diag/signature.h"
+#include "schedule/schedule.h"
+
+typedef struct shc_call {
+    shc_call_kind kind;
+    shc_buffer buffer;    /* unless it is a _many call; a broadcast sends and receives in one */
+    const size_t *counts; /* of a _v call */
+    const shc_buffer *buffers; /* of a _many call */
+    size_t buffer_count;
+    shc_dtype dtype;
+    shc_op op;
+    int root;
+    const shc_options *options;
+    bool is_internal;
+} shc_call;
+
+/* Where a call's blocks lie in the caller's buffers. It keeps its arrays from call to call. */
+typedef struct shc_blocks {
+    /* Block b is block b of every part, one after another. Only a _many call has several, and then
+     * none is empty. A part's `count` is that of its largest block. */
+    shc_buffer *parts;
+    size_t part_count;
+    size_t block_elements; /* of the largest block */
+    size_t end;            /* no block reaches past this element: an all-reduce's count */
+    bool uneven;
+    size_t *starts;   /* if uneven: where each block starts, and then where the last ends */
+    bool is_whole[2]; /* for SHC_INPUT and SHC_OUTPUT: it has all blocks, and not only the own */
+
+    size_t part_capacity;
+    size_t start_capacity;
+    struct shc_extent *extents; /* for finding overlaps */
+    size_t extent_capacity;
+} shc_blocks;
+
+shc_collective shc_call_collective(shc_call_kind kind);
+
+/* Checks every argument, and fills in `blocks` and all of `signature` but its sequence number. */
+shc_status shc_call_read(const shc_call *call, int rank, int ranks, shc_blocks *blocks,
+                         shc_signature *signature);
+
+void shc_blocks_free(shc_blocks *blocks);
+
+/* The element at which a block starts, in a buffer of `part` that has them all. */
+static inline size_t shc_block_start(const shc_blocks *blocks, const shc_buffer *part, int block)
+{
+    return blocks->uneven ? blocks->starts[block]
+                          : shc_min((size_t)block * part->count, blocks->end);
+}
+
+static inline size_t shc_block_elements(const shc_blocks *blocks, int block)
+{
+    if (blocks->part_count > 1) {
+        return blocks->block_elements;
+    }
+    return shc_block_start(blocks, blocks->parts, block + 1) -
+           shc_block_start(blocks, blocks->parts, block);
+}
+
+#endif

@@ -1,0 +1,227 @@
+/* The public collectives. Each only puts its arguments into a call. */
+#include "engine/comm.h"
+#include "engine/exchange.h"
+#include "engine/progress.h"
+
+static shc_status refuse_null(const shc_call *call, const char *argument)
+{
+    return shc_fail(SHC_ERR_ARGUMENT, "%s: %s is NULL", shc_call_name(call->kind), argument);
+}
+
+static shc_status run(shc_comm *comm, shc_call call)
+{
+    return comm == NULL ? refuse_null(&call, "comm") : shc_exchange(comm, &call);
+}
+
+static shc_status start(shc_comm *comm, shc_call call, shc_request **request)
+{
+    if (request == NULL) {
+        return refuse_null(&call, "request");
+    }
+    *request = NULL;
+    if (comm == NULL) {
+        return refuse_null(&call, "comm");
+    }
+    SHC_TRY(shc_engine_check_process(comm->engine));
+    shc_engine_enter(comm->engine);
+    shc_status status = shc_request_post(comm, &call, request);
+    if (status == SHC_OK) {
+        shc_progress_once(comm);
+    }
+    shc_engine_leave(comm->engine);
+    return status;
+}
+
+static shc_call even(shc_call_kind kind, const void *send, void *recv, size_t count,
+                     shc_dtype dtype, shc_op op, const shc_options *options)
+{
+    return (shc_call){
+        .kind = kind, .buffer = {send, recv, count}, .dtype = dtype, .op = op, .options = options};
+}
+
+static shc_call uneven(shc_call_kind kind, const void *send, void *recv, const size_t *counts,
+                       shc_dtype dtype, shc_op op, const shc_options *options)
+{
+    return (shc_call){.kind = kind,
+                      .buffer = {send, recv, 0},
+                      .counts = counts,
+                      .dtype = dtype,
+                      .op = op,
+                      .options = options};
+}
+
+static shc_call many(shc_call_kind kind, const shc_buffer *buffers, size_t buffer_count,
+                     shc_dtype dtype, shc_op op, const shc_options *options)
+{
+    return (shc_call){.kind = kind,
+                      .buffers = buffers,
+                      .buffer_count = buffer_count,
+                      .dtype = dtype,
+                      .op = op,
+                      .options = options};
+}
+
+static shc_call broadcast(void *buffer, size_t count, shc_dtype dtype, int root,
+                          const shc_options *options)
+{
+    return (shc_call){.kind = SHC_CALL_BROADCAST,
+                      .buffer = {buffer, buffer, count},
+                      .dtype = dtype,
+                      .root = root,
+                      .options = options};
+}
+
+static shc_call barrier(const shc_options *options)
+{
+    return (shc_call){.kind = SHC_CALL_BARRIER, .dtype = SHC_U8, .options = options};
+}
+
+shc_status shc_reduce_scatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype,
+                              shc_op op, shc_comm *comm, const shc_options *options)
+{
+    return run(comm, even(SHC_CALL_REDUCE_SCATTER, send, recv, recv_count, dtype, op, options));
+}
+
+shc_status shc_ireduce_scatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype,
+                               shc_op op, shc_comm *comm, const shc_options *options,
+                               shc_request **request)
+{
+    return start(comm, even(SHC_CALL_REDUCE_SCATTER, send, recv, recv_count, dtype, op, options),
+                 request);
+}
+
+shc_status shc_reduce_scatter_v(const void *send, void *recv, const size_t *counts, shc_dtype dtype,
+                                shc_op op, shc_comm *comm, const shc_options *options)
+{
+    return run(comm, uneven(SHC_CALL_REDUCE_SCATTER_V, send, recv, counts, dtype, op, options));
+}
+
+shc_status shc_ireduce_scatter_v(const void *send, void *recv, const size_t *counts,
+                                 shc_dtype dtype, shc_op op, shc_comm *comm,
+                                 const shc_options *options, shc_request **request)
+{
+    return start(comm, uneven(SHC_CALL_REDUCE_SCATTER_V, send, recv, counts, dtype, op, options),
+                 request);
+}
+
+shc_status shc_reduce_scatter_many(const shc_buffer *buffers, size_t buffer_count, shc_dtype dtype,
+                                   shc_op op, shc_comm *comm, const shc_options *options)
+{
+    return run(comm, many(SHC_CALL_REDUCE_SCATTER_MANY, buffers, buffer_count, dtype, op, options));
+}
+
+shc_status shc_ireduce_scatter_many(const shc_buffer *buffers, size_t buffer_count, shc_dtype dtype,
+                                    shc_op op, shc_comm *comm, const shc_options *options,
+                                    shc_request **request)
+{
+    return start(comm,
+                 many(SHC_CALL_REDUCE_SCATTER_MANY, buffers, buffer_count, dtype, op, options),
+                 request);
+}
+
+shc_status shc_all_gather(const void *send, void *recv, size_t send_count, shc_dtype dtype,
+                          shc_comm *comm, const shc_options *options)
+{
+    return run(comm, even(SHC_CALL_ALL_GATHER, send, recv, send_count, dtype, 0, options));
+}
+
+shc_status shc_iall_gather(const void *send, void *recv, size_t send_count, shc_dtype dtype,
+                           shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, even(SHC_CALL_ALL_GATHER, send, recv, send_count, dtype, 0, options),
+                 request);
+}
+
+shc_status shc_all_gather_v(const void *send, void *recv, const size_t *counts, shc_dtype dtype,
+                            shc_comm *comm, const shc_options *options)
+{
+    return run(comm, uneven(SHC_CALL_ALL_GATHER_V, send, recv, counts, dtype, 0, options));
+}
+
+shc_status shc_iall_gather_v(const void *send, void *recv, const size_t *counts, shc_dtype dtype,
+                             shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, uneven(SHC_CALL_ALL_GATHER_V, send, recv, counts, dtype, 0, options),
+                 request);
+}
+
+shc_status shc_all_gather_many(const shc_buffer *buffers, size_t buffer_count, shc_dtype dtype,
+                               shc_comm *comm, const shc_options *options)
+{
+    return run(comm, many(SHC_CALL_ALL_GATHER_MANY, buffers, buffer_count, dtype, 0, options));
+}
+
+shc_status shc_iall_gather_many(const shc_buffer *buffers, size_t buffer_count, shc_dtype dtype,
+                                shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, many(SHC_CALL_ALL_GATHER_MANY, buffers, buffer_count, dtype, 0, options),
+                 request);
+}
+
+shc_status shc_all_reduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op,
+                          shc_comm *comm, const shc_options *options)
+{
+    return run(comm, even(SHC_CALL_ALL_REDUCE, send, recv, count, dtype, op, options));
+}
+
+shc_status shc_iall_reduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op,
+                           shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, even(SHC_CALL_ALL_REDUCE, send, recv, count, dtype, op, options), request);
+}
+
+shc_status shc_broadcast(void *buffer, size_t count, shc_dtype dtype, int root, shc_comm *comm,
+                         const shc_options *options)
+{
+    return run(comm, broadcast(buffer, count, dtype, root, options));
+}
+
+shc_status shc_ibroadcast(void *buffer, size_t count, shc_dtype dtype, int root, shc_comm *comm,
+                          const shc_options *options, shc_request **request)
+{
+    return start(comm, broadcast(buffer, count, dtype, root, options), request);
+}
+
+shc_status shc_barrier(shc_comm *comm, const shc_options *options)
+{
+    return run(comm, barrier(options));
+}
+
+shc_status shc_ibarrier(shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, barrier(options), request);
+}
+
+shc_status shc_wait(shc_request **request)
+{
+    SHC_REQUIRE(request);
+    if (*request == NULL) {
+        return SHC_OK;
+    }
+    shc_engine *engine = (*request)->comm->engine;
+    SHC_TRY(shc_engine_check_process(engine));
+    shc_engine_enter(engine);
+    shc_status status = shc_request_wait(request);
+    shc_engine_leave(engine);
+    return status;
+}
+
+shc_status shc_test(shc_request **request, int *done)
+{
+    SHC_REQUIRE(request);
+    SHC_REQUIRE(done);
+    *done = *request == NULL;
+    if (*done) {
+        return SHC_OK;
+    }
+    shc_comm *comm = (*request)->comm;
+    SHC_TRY(shc_engine_check_process(comm->engine));
+    shc_engine_enter(comm->engine);
+    if (!(*request)->done) {
+        shc_progress_once(comm);
+    }
+    *done = (*request)->done;
+    shc_status status = *done ? shc_request_finish(request) : SHC_OK;
+    shc_engine_leave(comm->engine);
+    return status;
+}

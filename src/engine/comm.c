@@ -1,0 +1,166 @@
+/* A communicator's plumbing, and its end. */
+#include "engine/comm.h"
+
+#include <stdlib.h>
+
+#include "engine/exchange.h"
+#include "engine/open.h"
+#include "engine/progress.h"
+
+int shc_comm_rank(const shc_comm *comm)
+{
+    return comm != NULL ? comm->rank : -1;
+}
+
+int shc_comm_size(const shc_comm *comm)
+{
+    return comm != NULL ? comm->ranks : -1;
+}
+
+const shc_placement *shc_comm_placement(const shc_comm *comm)
+{
+    return comm->placement;
+}
+
+const shc_settings *shc_comm_settings(const shc_comm *comm)
+{
+    return &comm->settings;
+}
+
+shc_status shc_comm_send(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
+                         shc_transfer *transfer)
+{
+    const shc_address *address = &comm->addresses[rank];
+    *transfer = (shc_transfer){.peer = address->peer,
+                               .tag = address->first_tag + tag,
+                               .data = data,
+                               .bytes = bytes,
+                               .confirmed = tag == SHC_TAG_NOTE};
+    return comm->network->ops->send(comm->network, transfer);
+}
+
+shc_status shc_comm_receive(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
+                            shc_transfer *transfer)
+{
+    *transfer =
+        (shc_transfer){.peer = rank == SHC_ANY_PEER ? SHC_ANY_PEER : comm->addresses[rank].peer,
+                       .tag = comm->addresses[comm->rank].first_tag + tag,
+                       .data = data,
+                       .bytes = bytes};
+    return comm->network->ops->receive(comm->network, transfer);
+}
+
+bool shc_comm_abandon(shc_comm *comm, shc_transfer *transfer)
+{
+    bool released = transfer->state != SHC_TRANSFER_ACTIVE ||
+                    comm->network->ops->abandon(comm->network, transfer);
+    transfer->state = SHC_TRANSFER_IDLE;
+    return released;
+}
+
+shc_status shc_comm_broken(const shc_comm *comm, int rank)
+{
+    return shc_fail(SHC_ERR_PEER,
+                    "the network lost a message between rank %d (%s) and rank %d (%s) on \"%s\"",
+                    comm->rank, shc_comm_host_name(comm, comm->rank), rank,
+                    shc_comm_host_name(comm, rank), comm->name);
+}
+
+void shc_comm_add_service(shc_comm *comm, shc_service *service)
+{
+    service->next = comm->services;
+    comm->services = service;
+}
+
+bool shc_comm_is_busy(const shc_comm *comm)
+{
+    bool busy = comm->queue.oldest != NULL;
+    for (const shc_service *service = comm->services; service != NULL && !busy;
+         service = service->next) {
+        busy = service->ops->is_busy(service);
+    }
+    return busy;
+}
+
+/* Takes the communicator out of its engine and off its network. */
+static void withdraw(shc_comm *comm)
+{
+    shc_comm **link = &comm->engine->comms;
+    while (*link != NULL && *link != comm) {
+        link = &(*link)->next;
+    }
+    if (*link != NULL) {
+        *link = comm->next;
+    }
+    for (shc_service *service = comm->services, *next; service != NULL; service = next) {
+        next = service->next;
+        if (service->ops->close != NULL) {
+            service->ops->close(service);
+        }
+    }
+    shc_fault_close(comm);
+    if (comm->network != NULL && --comm->network->users == 0) {
+        comm->network->ops->close(comm->network);
+    }
+}
+
+void shc_comm_free(shc_comm *comm)
+{
+    if (comm->engine != NULL) {
+        shc_engine_enter(comm->engine);
+        withdraw(comm);
+        shc_engine_leave(comm->engine);
+        shc_engine_release(comm->engine);
+    } else if (comm->network != NULL) {
+        comm->network->ops->close(comm->network);
+    }
+    shc_queue_free(&comm->queue);
+    shc_programs_free(&comm->programs, comm->ranks);
+    for (int lane = 0; lane < SHC_LANES; lane++) {
+        free(comm->lanes[lane].slice.ends);
+    }
+    shc_heap_close(comm);
+    shc_shm_close(&comm->shm);
+    shc_placement_free(comm->placement);
+    free(comm->addresses);
+    free(comm);
+}
+
+static bool is_quiet(const shc_comm *comm, const void *unused)
+{
+    (void)unused;
+    return !shc_comm_is_busy(comm) && !shc_fault_is_sending(comm);
+}
+
+/* The first barrier checks that all ranks have made the same calls. The second is for the network,
+ * on which nothing may arrive once a rank has left. */
+static shc_status say_goodbye(shc_comm *comm)
+{
+    SHC_TRY(shc_exchange_barrier(comm, "shc_comm_destroy"));
+    if (!comm->spans_hosts) {
+        return SHC_OK;
+    }
+    shc_engine_enter(comm->engine);
+    comm->watch.is_leaving = true;
+    shc_status status = shc_progress_until(comm, is_quiet, NULL);
+    shc_engine_leave(comm->engine);
+    return status != SHC_OK ? status : shc_exchange_barrier(comm, "shc_comm_destroy");
+}
+
+shc_status shc_comm_destroy(shc_comm *comm)
+{
+    if (comm == NULL) {
+        return SHC_OK;
+    }
+    SHC_TRY(shc_engine_check_process(comm->engine));
+    shc_status status = say_goodbye(comm);
+    if (status != SHC_OK) {
+        shc_engine_enter(comm->engine);
+        shc_fault_raise(comm, status);
+        shc_progress_flush_failure(comm);
+        status = shc_fault_status(comm);
+        shc_engine_leave(comm->engine);
+    }
+    shc_comm_free(comm);
+    return status;
+}

@@ -1,0 +1,117 @@
+/* A communicator. What was agreed at creation never changes; the engine's lock guards the rest. */
+#ifndef SHC_ENGINE_COMM_H
+#define SHC_ENGINE_COMM_H
+
+#include "engine/engine.h"
+#include "engine/fault.h"
+#include "engine/heap.h"
+#include "engine/lane.h"
+#include "engine/program.h"
+#include "engine/request.h"
+#include "engine/watch.h"
+#include "memory/device.h"
+#include "transport/network.h"
+#include "transport/shm.h"
+
+#define SHC_COMM_NAME_BYTES 64
+
+/* Each communicator has this many tags of its network. The first are its lanes'. */
+enum {
+    SHC_TAG_NOTE = SHC_LANES,
+    SHC_TAG_FETCH,
+    SHC_TAG_FETCHED,
+    SHC_TAGS
+};
+
+/* How to reach a rank over the network. Each picks its own tags, so no two need to agree. */
+typedef struct shc_address {
+    int peer;
+    int first_tag;
+} shc_address;
+
+/* Work besides collectives, which a communicator advances in each pass. The lock is held. */
+typedef struct shc_service shc_service;
+
+typedef struct shc_service_ops {
+    /* Never blocks. Sets *moved if it did something. An error fails the communicator. */
+    shc_status (*advance)(shc_service *service, bool *moved);
+    /* Whether it has unfinished work of its own. */
+    bool (*is_busy)(const shc_service *service);
+    /* The rest may be NULL. */
+    /* If it waits for a rank, returns that and writes what for. Otherwise returns -1. */
+    int (*waits_for)(const shc_service *service, char *text, size_t capacity);
+    /* The communicator is being freed. */
+    void (*close)(shc_service *service);
+} shc_service_ops;
+
+struct shc_service {
+    const shc_service_ops *ops;
+    bool listens; /* other hosts may ask it something at any time */
+    shc_service *next;
+};
+
+struct shc_comm {
+    shc_engine *engine;
+    shc_comm *next; /* in the engine's list */
+    int rank;
+    int ranks;
+    char name[SHC_COMM_NAME_BYTES];
+    shc_settings settings;
+    shc_placement *placement;
+    shc_device device;
+    size_t lane_bytes;
+
+    shc_shm shm;
+    shc_network *network;   /* may be NULL on one host */
+    shc_address *addresses; /* by rank */
+    bool spans_hosts;
+    bool all_progress; /* every rank's background thread can advance it */
+    pthread_t creator;
+
+    shc_heap heap;
+    shc_programs programs;
+    shc_queue queue;
+    shc_lane lanes[SHC_LANES];
+    shc_service *services;
+    shc_fault fault;
+    shc_watch watch;
+};
+
+/* The index of a host-mate in the shared-memory transport, and the reverse. */
+static inline int shc_comm_mate(const shc_comm *comm, int rank)
+{
+    return comm->placement->seats[rank].local;
+}
+
+static inline int shc_comm_mate_rank(const shc_comm *comm, int mate)
+{
+    return comm->placement->hosts[comm->placement->seats[comm->rank].host].ranks[mate];
+}
+
+static inline const char *shc_comm_host_name(const shc_comm *comm, int rank)
+{
+    return comm->placement->locations[rank].host_name;
+}
+
+/* Start a transfer with a rank of another host, on one of the communicator's tags. A receive may be
+ * from SHC_ANY_PEER. */
+shc_status shc_comm_send(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
+                         shc_transfer *transfer);
+shc_status shc_comm_receive(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
+                            shc_transfer *transfer);
+
+/* Ends a transfer in any state. Returns false if its data must never be freed. */
+bool shc_comm_abandon(shc_comm *comm, shc_transfer *transfer);
+
+/* Describes a transfer with `rank` that did not end well. */
+shc_status shc_comm_broken(const shc_comm *comm, int rank);
+
+void shc_comm_add_service(shc_comm *comm, shc_service *service);
+
+/* Whether a call is pending or a service is busy. */
+bool shc_comm_is_busy(const shc_comm *comm);
+
+/* Frees a communicator, whole or half built, and tells no one. */
+void shc_comm_free(shc_comm *comm);
+
+#endif

@@ -1,0 +1,169 @@
+/* Starts, shares and stops engines. */
+#include "engine/engine.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "engine/progress.h"
+
+static pthread_mutex_t engines_lock = PTHREAD_MUTEX_INITIALIZER;
+static shc_engine *engines;
+static unsigned fork_generation; /* changes only in a new child, which has one thread */
+
+static void forget_in_child(void)
+{
+    engines_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    engines = NULL;
+    fork_generation++;
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+shc_status shc_engine_check_process(const shc_engine *engine)
+{
+    if (engine->fork_generation != fork_generation) {
+        return shc_fail(
+            SHC_ERR_STATE,
+            "this process is a forked child, and may not use its parent's communicator");
+    }
+    return SHC_OK;
+}
+
+/* The thread takes no signals: those are the program's. */
+static shc_status start_thread(shc_engine *engine)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&engine->thread, NULL, shc_progress_thread, engine);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error != 0) {
+        return shc_fail(SHC_ERR_SYSTEM, "cannot start the progress thread: %s", strerror(error));
+    }
+    pthread_setname_np(engine->thread, "shc-progress");
+    return SHC_OK;
+}
+
+static shc_status start(uint64_t job_id, int job_rank, shc_engine **result)
+{
+    shc_engine *engine = malloc(sizeof *engine);
+    if (engine == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for the progress engine");
+    }
+    *engine = (shc_engine){.job_id = job_id,
+                           .job_rank = job_rank,
+                           .fork_generation = fork_generation,
+                           .next = engines,
+                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .work = PTHREAD_COND_INITIALIZER};
+    shc_status status =
+        shc_segment_create(sizeof(shc_bell), SHC_SEGMENT_CONTROL, &engine->bell_segment);
+    if (status == SHC_OK) {
+        engine->bell = (shc_bell *)engine->bell_segment->base;
+        status = start_thread(engine);
+    }
+    if (status != SHC_OK) {
+        shc_segment_release(engine->bell_segment);
+        free(engine);
+        return status;
+    }
+    engines = engine;
+    *result = engine;
+    return SHC_OK;
+}
+
+static void stop(shc_engine *engine)
+{
+    pthread_mutex_lock(&engine->lock);
+    engine->stopping = true;
+    pthread_cond_signal(&engine->work);
+    shc_bell_ring(engine->bell);
+    pthread_mutex_unlock(&engine->lock);
+    pthread_join(engine->thread, NULL);
+    pthread_cond_destroy(&engine->work);
+    pthread_mutex_destroy(&engine->lock);
+    shc_segment_release(engine->bell_segment);
+    free(engine);
+}
+
+shc_status shc_engine_acquire(uint64_t job_id, int job_rank, shc_engine **result)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+
+    pthread_mutex_lock(&engines_lock);
+    shc_engine *engine = engines;
+    while (engine != NULL && (engine->job_id != job_id || engine->job_rank != job_rank)) {
+        engine = engine->next;
+    }
+    shc_status status = engine == NULL ? start(job_id, job_rank, &engine) : SHC_OK;
+    if (status == SHC_OK) {
+        engine->users++;
+        *result = engine;
+    }
+    pthread_mutex_unlock(&engines_lock);
+    return status;
+}
+
+void shc_engine_release(shc_engine *engine)
+{
+    pthread_mutex_lock(&engines_lock);
+    bool last = --engine->users == 0;
+    if (last) {
+        shc_engine **link = &engines;
+        while (*link != engine) {
+            link = &(*link)->next;
+        }
+        *link = engine->next;
+    }
+    pthread_mutex_unlock(&engines_lock);
+    if (last) {
+        stop(engine);
+    }
+}
+
+shc_status shc_engine_locate(shc_engine *engine, const char *topology, int local_rank,
+                             int local_ranks, shc_location *location)
+{
+    shc_status status = SHC_OK;
+    shc_engine_enter(engine);
+    if (!engine->located || strcmp(engine->topology, topology) != 0) {
+        shc_machine *machine;
+        status = shc_machine_load(topology, &machine);
+        if (status == SHC_OK) {
+            shc_machine_locate(machine, local_rank, local_ranks, true, &engine->location);
+            shc_machine_free(machine);
+            shc_copy_text(engine->topology, sizeof engine->topology, topology);
+            engine->located = true;
+        }
+    }
+    *location = engine->location;
+    shc_engine_leave(engine);
+    return status;
+}
+
+void shc_engine_enter(shc_engine *engine)
+{
+    atomic_fetch_add_explicit(&engine->callers, 1, memory_order_relaxed);
+    pthread_mutex_lock(&engine->lock);
+}
+
+void shc_engine_leave(shc_engine *engine)
+{
+    bool last = atomic_fetch_sub_explicit(&engine->callers, 1, memory_order_relaxed) == 1;
+    bool hands_over = last && shc_progress_has_background_work(engine);
+    if (hands_over) {
+        pthread_cond_signal(&engine->work);
+    }
+    /* Whoever sleeps, on the bell, has not seen what this call did. */
+    if (hands_over || !last) {
+        shc_bell_ring(engine->bell);
+    }
+    pthread_mutex_unlock(&engine->lock);
+}

@@ -1,0 +1,55 @@
+/* An engine: what all the communicators of one rank share. That is one lock, one bell and one
+ * background thread. A process has one engine, unless its threads are ranks of their own. */
+#ifndef SHC_ENGINE_ENGINE_H
+#define SHC_ENGINE_ENGINE_H
+
+#include <pthread.h>
+
+#include "memory/segment.h"
+#include "topo/machine.h"
+#include "transport/bell.h"
+
+typedef struct shc_engine {
+    uint64_t job_id;
+    int job_rank;
+    int users; /* guarded by the list of engines */
+    unsigned fork_generation;
+    struct shc_engine *next;
+
+    shc_segment *bell_segment;
+    shc_bell *bell;
+    pthread_t thread;
+
+    /* Threads inside a library call. The background thread stands back while there are any. It
+     * publishes nothing: whoever reads it holds the lock, and so does whoever lowers it. */
+    _Atomic int callers;
+
+    pthread_mutex_t lock; /* guards all below, and the state of every communicator */
+    pthread_cond_t work;  /* for the background thread, which has some or is to stop */
+    bool stopping;
+    bool crowded; /* the machine has more ranks than CPUs, so spinning holds others up */
+    shc_comm *comms;
+    uint64_t passes;
+
+    bool located;
+    char topology[SHC_PATH_BYTES]; /* the setting that `location` came from */
+    shc_location location;
+} shc_engine;
+
+/* Finds or starts the engine of that rank. */
+shc_status shc_engine_acquire(uint64_t job_id, int job_rank, shc_engine **engine);
+void shc_engine_release(shc_engine *engine);
+
+/* Where this rank sits. Its first communicator decides, since a later one may have only some of
+ * the machine's ranks. */
+shc_status shc_engine_locate(shc_engine *engine, const char *topology, int local_rank,
+                             int local_ranks, shc_location *location);
+
+/* Refuses a call in a child that was forked after the engine started. */
+shc_status shc_engine_check_process(const shc_engine *engine);
+
+/* Every library call does its work between these two. */
+void shc_engine_enter(shc_engine *engine);
+void shc_engine_leave(shc_engine *engine);
+
+#endif

@@ -1,0 +1,37 @@
+/* How a communicator fails, and how its other ranks hear of it: host-mates through shared memory,
+ * and other hosts by a note. The engine's lock is held in all of these. */
+#ifndef SHC_ENGINE_FAULT_H
+#define SHC_ENGINE_FAULT_H
+
+#include "base/error.h"
+#include "diag/signature.h"
+
+typedef struct shc_fault {
+    shc_status status; /* never changes once it is not SHC_OK */
+    char error[SHC_ERROR_BYTES];
+    struct shc_notes *notes; /* NULL on one host */
+} shc_fault;
+
+shc_status shc_fault_open(shc_comm *comm);
+void shc_fault_close(shc_comm *comm);
+
+/* The communicator's status. If that is a failure, this thread's error text becomes its. */
+shc_status shc_fault_status(const shc_comm *comm);
+
+/* Fails the communicator with this thread's error text, and tells every rank. Only the first
+ * failure counts. */
+void shc_fault_raise(shc_comm *comm, shc_status status);
+
+/* Takes on the failure that a host-mate has announced, and returns its status. */
+shc_status shc_fault_adopt_from_mate(shc_comm *comm, int mate);
+
+/* Acts on what other ranks have said. */
+void shc_fault_listen(shc_comm *comm);
+
+/* Tells a rank on another host which call holds up one of this rank's lanes. */
+shc_status shc_fault_send_stall(shc_comm *comm, int lane, int rank, const shc_signature *call);
+
+/* Whether a note has yet to reach its rank. */
+bool shc_fault_is_sending(const shc_comm *comm);
+
+#endif

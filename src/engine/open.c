@@ -1,0 +1,480 @@
+/* Opens a communicator, in three rounds. Each rank fills in more of its card, and all cards are
+ * gathered. A rank that fails says so on its card, so that all give up together and know why.
+ *
+ *   1. who it is, and its settings
+ *   2. where it sits, and whether it could really attach to its neighbours' memory
+ *   3. that it is ready */
+#include "engine/open.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/sized.h"
+#include "engine/comm.h"
+#include "engine/exchange.h"
+
+/* Changes whenever a card, a letter, a message or a plan does. */
+#define PROTOCOL UINT64_C(0x7368630000000001)
+
+enum {
+    MOST_RANKS = 1 << 20,
+    SETTING_TEXT_BYTES = 16
+};
+
+typedef struct card {
+    uint64_t protocol;
+    int32_t status;
+    int32_t rank;
+    char error[320]; /* with SHC_OK, why it could not attach */
+    uint64_t job_id;
+    char settings[SHC_SETTING_COUNT][SETTING_TEXT_BYTES]; /* those that must match */
+    shc_domain domain;
+    shc_segment_key bell;
+    shc_address address;
+    bool has_network;
+    bool any_thread;
+
+    bool attaches;
+    shc_segment_key segment;
+    shc_location location; /* its host's name is there from the first round */
+} card;
+
+typedef struct opener {
+    shc_bootstrap peers;
+    shc_comm *comm;
+    shc_comm *parent;
+    shc_segment *segment;
+    card own;
+    card *cards;
+} opener;
+
+size_t shc_open_card_bytes(void)
+{
+    return sizeof(card);
+}
+
+static shc_status read_bootstrap(const shc_bootstrap *given, shc_bootstrap *peers)
+{
+    if (given == NULL) {
+        return shc_fail(SHC_ERR_ARGUMENT, "shc_comm_create: peers is NULL");
+    }
+    SHC_TRY(shc_sized_read(peers, sizeof *peers, given, "peers"));
+    if (peers->ranks < 1 || peers->ranks > MOST_RANKS) {
+        return shc_fail(SHC_ERR_ARGUMENT, "peers->ranks is %d: it must be from 1 to %d",
+                        peers->ranks, MOST_RANKS);
+    }
+    if (peers->rank < 0 || peers->rank >= peers->ranks) {
+        return shc_fail(SHC_ERR_ARGUMENT, "peers->rank is %d, but the ranks are 0 to %d",
+                        peers->rank, peers->ranks - 1);
+    }
+    if (peers->job_rank < 0) {
+        return shc_fail(SHC_ERR_ARGUMENT, "peers->job_rank is %d, which is negative",
+                        peers->job_rank);
+    }
+    if (peers->all_gather == NULL) {
+        return shc_fail(SHC_ERR_ARGUMENT, "peers->all_gather is NULL");
+    }
+    return SHC_OK;
+}
+
+static shc_status configure(opener *o, const shc_config *given)
+{
+    shc_comm *comm = o->comm;
+    shc_settings *settings = &comm->settings;
+    shc_config config = SHC_CONFIG_INIT;
+    shc_status loaded = SHC_OK;
+    if (o->parent != NULL) {
+        *settings = o->parent->settings;
+    } else {
+        loaded = shc_settings_load(settings);
+    }
+    SHC_TRY(shc_sized_read(&config, sizeof config, given, "config"));
+    SHC_TRY(shc_settings_apply(settings, config.settings));
+    SHC_TRY(loaded);
+    SHC_TRY(shc_plan_check_settings(settings));
+    if (settings->transport == SHC_TRANSPORT_UCX) {
+        return shc_fail(SHC_ERR_UNSUPPORTED,
+                        "SHC_TRANSPORT is ucx, which this version does not have: use auto or mpi");
+    }
+    if (config.name != NULL) {
+        shc_copy_text(comm->name, sizeof comm->name, config.name);
+    }
+    const shc_kernel *kernel;
+    SHC_TRY(shc_kernel_choose(settings->kernel, &kernel));
+    comm->device = shc_host_device(kernel);
+    return SHC_OK;
+}
+
+static shc_status take_tags(opener *o)
+{
+    shc_comm *comm = o->comm;
+    shc_network *network = comm->network;
+    shc_engine_enter(comm->engine);
+    int first_tag = network->next_tag;
+    bool fits = first_tag <= network->most_tag - SHC_TAGS;
+    network->next_tag += fits ? SHC_TAGS : 0;
+    shc_engine_leave(comm->engine);
+    if (!fits) {
+        return shc_fail(SHC_ERR_SYSTEM,
+                        "the network has no tags left after %d splits: create a new communicator",
+                        first_tag / SHC_TAGS);
+    }
+    int peer = o->parent != NULL ? o->parent->addresses[o->parent->rank].peer : comm->rank;
+    o->own.address = (shc_address){.peer = peer, .first_tag = first_tag};
+    o->own.has_network = true;
+    o->own.any_thread = network->any_thread;
+    return SHC_OK;
+}
+
+static shc_status introduce(opener *o, const shc_config *config)
+{
+    shc_comm *comm = o->comm;
+    card *own = &o->own;
+    own->protocol = PROTOCOL;
+    own->rank = comm->rank;
+    own->job_id = o->peers.job_id;
+    own->domain = shc_segment_domain();
+    gethostname(own->location.host_name, sizeof own->location.host_name - 1);
+    SHC_TRY(configure(o, config));
+    if (comm->settings.host[0] != '\0') {
+        shc_copy_text(own->location.host_name, sizeof own->location.host_name, comm->settings.host);
+    }
+    for (int i = 0; i < SHC_SETTING_COUNT; i++) {
+        if (shc_settings_table()[i].must_match) {
+            shc_setting_format(&shc_settings_table()[i], &comm->settings, own->settings[i],
+                               SETTING_TEXT_BYTES);
+        }
+    }
+    if (comm->engine == NULL) {
+        SHC_TRY(shc_engine_acquire(o->peers.job_id, o->peers.job_rank, &comm->engine));
+    }
+    own->bell = comm->engine->bell_segment->key;
+    return comm->network != NULL ? take_tags(o) : SHC_OK;
+}
+
+static shc_status check_card(card *theirs, int rank)
+{
+    if (theirs->protocol == 0) {
+        return shc_fail(SHC_ERR_PEER, "rank %d gave up creating the communicator: see its error",
+                        rank);
+    }
+    if (theirs->protocol != PROTOCOL) {
+        return shc_fail(SHC_ERR_MISMATCH, "rank %d runs another version of shardcoll than this %s",
+                        rank, shc_version());
+    }
+    if (theirs->rank != rank) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "peers->all_gather put rank %d's data in the place of rank %d",
+                        theirs->rank, rank);
+    }
+    if (theirs->status != SHC_OK) {
+        shc_exchange_blame(rank, theirs->location.host_name, theirs->error);
+    }
+    return (shc_status)theirs->status;
+}
+
+/* Ends a round whose outcome on this rank was `status`. */
+static shc_status gather_cards(opener *o, shc_status status)
+{
+    o->own.status = (int32_t)status;
+    if (status != SHC_OK) {
+        shc_copy_text(o->own.error, sizeof o->own.error, shc_last_error());
+    }
+    uint64_t timeout_ns = o->comm->settings.timeout_ns;
+    shc_set_error("%s", "");
+    shc_status gathered =
+        o->peers.all_gather(o->peers.context, &o->own, o->cards, sizeof(card), timeout_ns);
+    if (gathered != SHC_OK && status != SHC_OK) {
+        return shc_fail(status, "%s", o->own.error);
+    }
+    if (gathered == SHC_ERR_TIMEOUT && shc_last_error()[0] == '\0') {
+        return shc_fail(
+            gathered,
+            "timeout: rank %d has waited %g s (SHC_TIMEOUT) for all %d ranks to create \"%s\"",
+            o->comm->rank, shc_seconds(timeout_ns), o->comm->ranks, o->comm->name);
+    }
+    if (gathered != SHC_OK && shc_last_error()[0] == '\0') {
+        return shc_fail(gathered, "cannot create \"%s\": peers->all_gather returned %s",
+                        o->comm->name, shc_status_name(gathered));
+    }
+    for (int rank = 0; rank < o->comm->ranks && gathered == SHC_OK; rank++) {
+        gathered = check_card(&o->cards[rank], rank);
+    }
+    return gathered;
+}
+
+static shc_status check_agreement(const opener *o)
+{
+    const card *first = &o->cards[0];
+    for (int rank = 1; rank < o->comm->ranks; rank++) {
+        const card *other = &o->cards[rank];
+        if (other->job_id != first->job_id) {
+            return shc_fail(SHC_ERR_MISMATCH,
+                            "mismatch: peers->job_id is %" PRIu64 " on rank 0, but %" PRIu64
+                            " on rank %d",
+                            first->job_id, other->job_id, rank);
+        }
+        for (int i = 0; i < SHC_SETTING_COUNT; i++) {
+            if (strcmp(first->settings[i], other->settings[i]) != 0) {
+                return shc_fail(SHC_ERR_MISMATCH,
+                                "mismatch: %s is %s on rank 0 (%s), but %s on rank %d (%s). It "
+                                "must be the same on all ranks; mpirun passes it on with -x.",
+                                shc_settings_table()[i].name, first->settings[i],
+                                first->location.host_name, other->settings[i], rank,
+                                other->location.host_name);
+            }
+        }
+    }
+    return SHC_OK;
+}
+
+static bool same_machine(const card *a, const card *b)
+{
+    return a->domain.kernel == b->domain.kernel &&
+           strcmp(a->location.host_name, b->location.host_name) == 0;
+}
+
+/* Ranks that should be able to share memory. */
+static bool are_neighbours(const card *a, const card *b)
+{
+    return same_machine(a, b) && a->domain.processes == b->domain.processes;
+}
+
+static void try_attaching(opener *o, const card *neighbour)
+{
+    shc_segment *bell = NULL;
+    if (o->own.attaches &&
+        shc_segment_attach(&neighbour->bell, SHC_SEGMENT_CONTROL, &bell) != SHC_OK) {
+        o->own.attaches = false;
+        shc_copy_text(o->own.error, sizeof o->own.error, shc_last_error());
+    }
+    shc_segment_release(bell);
+}
+
+static shc_status settle(opener *o)
+{
+    shc_comm *comm = o->comm;
+    card *own = &o->own;
+    int local_rank = 0;
+    int local_ranks = 0;
+    own->attaches = true;
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        if (same_machine(own, &o->cards[rank])) {
+            local_rank += rank < comm->rank;
+            local_ranks++;
+        }
+        if (are_neighbours(own, &o->cards[rank])) {
+            try_attaching(o, &o->cards[rank]);
+        }
+    }
+    shc_location location;
+    SHC_TRY(shc_engine_locate(comm->engine, comm->settings.topology, local_rank, local_ranks,
+                              &location));
+    memcpy(location.host_name, own->location.host_name, sizeof location.host_name);
+    own->location = location;
+    comm->lane_bytes = shc_lane_bytes(comm->ranks);
+    SHC_TRY(shc_shm_create_segment(local_ranks, comm->lane_bytes, &o->segment));
+    own->segment = o->segment->key;
+    return SHC_OK;
+}
+
+/* Neighbours are one host if all of them could attach. Otherwise each is a host of its own. */
+static void find_hosts(const opener *o, shc_location *locations)
+{
+    int ranks = o->comm->ranks;
+    for (int rank = 0; rank < ranks; rank++) {
+        locations[rank] = o->cards[rank].location;
+        locations[rank].host = -1;
+    }
+    for (int first = 0; first < ranks; first++) {
+        if (locations[first].host >= 0) {
+            continue;
+        }
+        const card *blocked = NULL;
+        for (int rank = ranks - 1; rank >= first; rank--) {
+            if (are_neighbours(&o->cards[first], &o->cards[rank]) && !o->cards[rank].attaches) {
+                blocked = &o->cards[rank];
+            }
+        }
+        for (int rank = first; rank < ranks; rank++) {
+            if (are_neighbours(&o->cards[first], &o->cards[rank])) {
+                locations[rank].host = blocked != NULL ? rank : first;
+            }
+        }
+        if (blocked != NULL && blocked->rank == o->comm->rank) {
+            shc_warn("warning: the ranks of %s cannot share memory, so each counts as a host: %s",
+                     blocked->location.host_name, blocked->error);
+        }
+    }
+}
+
+static shc_status place(opener *o)
+{
+    shc_comm *comm = o->comm;
+    shc_location *locations = calloc((size_t)comm->ranks, sizeof *locations);
+    if (locations == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for the places of %d ranks", comm->ranks);
+    }
+    find_hosts(o, locations);
+    shc_status status = shc_placement_create(locations, comm->ranks, &comm->placement);
+    free(locations);
+    return status;
+}
+
+static shc_status connect_hosts(opener *o)
+{
+    shc_comm *comm = o->comm;
+    comm->spans_hosts = comm->placement->host_count > 1;
+    comm->all_progress = true;
+    for (int rank = 0; comm->spans_hosts && rank < comm->ranks; rank++) {
+        if (!o->cards[rank].has_network) {
+            int stranger = comm->placement->hosts[1].ranks[0];
+            return shc_fail(SHC_ERR_UNSUPPORTED,
+                            "rank 0 (%s) and rank %d (%s) share no memory, and there is no network "
+                            "between them: start with shc_comm_create_mpi()",
+                            shc_comm_host_name(comm, 0), stranger,
+                            shc_comm_host_name(comm, stranger));
+        }
+        comm->all_progress &= o->cards[rank].any_thread;
+    }
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        comm->addresses[rank] = o->cards[rank].address;
+    }
+    return SHC_OK;
+}
+
+static shc_status connect_mates(opener *o)
+{
+    shc_comm *comm = o->comm;
+    const shc_host *host = &comm->placement->hosts[comm->placement->seats[comm->rank].host];
+    SHC_TRY(shc_shm_init(&comm->shm, host->size, shc_comm_mate(comm, comm->rank)));
+    for (int i = 0; i < host->size; i++) {
+        int mate = (comm->shm.self + i) % host->size;
+        const card *theirs = &o->cards[host->ranks[mate]];
+        SHC_TRY(
+            shc_shm_attach(&comm->shm, mate, &theirs->segment, &theirs->bell, comm->lane_bytes));
+    }
+    for (int i = 0; i < SHC_LANES; i++) {
+        shc_lane *lane = &comm->lanes[i];
+        lane->index = i;
+        lane->scratch = comm->shm.mates[comm->shm.self].scratch + (size_t)i * comm->lane_bytes;
+        lane->slice.ends = calloc((size_t)comm->ranks + 1, sizeof *lane->slice.ends);
+        if (lane->slice.ends == NULL) {
+            return shc_fail(SHC_ERR_MEMORY, "out of memory for the lanes of %d ranks", comm->ranks);
+        }
+    }
+    return SHC_OK;
+}
+
+static shc_status connect_all(opener *o)
+{
+    SHC_TRY(place(o));
+    SHC_TRY(connect_hosts(o));
+    SHC_TRY(connect_mates(o));
+    shc_engine_enter(o->comm->engine);
+    shc_status status = shc_fault_open(o->comm);
+    shc_engine_leave(o->comm->engine);
+    return status;
+}
+
+static void join_engine(opener *o)
+{
+    shc_comm *comm = o->comm;
+    int sharing_cpus = 0;
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        sharing_cpus += o->cards[rank].domain.kernel == o->own.domain.kernel;
+    }
+    shc_engine_enter(comm->engine);
+    comm->engine->crowded |= sharing_cpus > o->own.location.cpus;
+    comm->watch.moved = true;
+    comm->next = comm->engine->comms;
+    comm->engine->comms = comm;
+    shc_engine_leave(comm->engine);
+}
+
+static shc_status meet(opener *o, const shc_config *config)
+{
+    if (o->cards == NULL || o->comm->addresses == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for a communicator of %d ranks",
+                        o->comm->ranks);
+    }
+    SHC_TRY(gather_cards(o, introduce(o, config)));
+    SHC_TRY(check_agreement(o));
+    SHC_TRY(gather_cards(o, settle(o)));
+    SHC_TRY(gather_cards(o, connect_all(o)));
+    shc_segment_seal(o->segment);
+    join_engine(o);
+    return SHC_OK;
+}
+
+/* `comm` has its name, and its share of a network and perhaps of an engine. */
+static shc_status open_comm(shc_comm *comm, shc_comm *parent, const shc_bootstrap *peers,
+                            const shc_config *config, shc_comm **result)
+{
+    opener o = {.peers = SHC_BOOTSTRAP_INIT, .comm = comm, .parent = parent};
+    shc_status status = result == NULL ? shc_fail(SHC_ERR_ARGUMENT, "shc_comm_create: comm is NULL")
+                                       : read_bootstrap(peers, &o.peers);
+    if (status == SHC_OK) {
+        comm->rank = o.peers.rank;
+        comm->ranks = o.peers.ranks;
+        comm->creator = pthread_self();
+        comm->addresses = calloc((size_t)comm->ranks, sizeof *comm->addresses);
+        o.cards = calloc((size_t)comm->ranks, sizeof *o.cards);
+        status = meet(&o, config);
+    }
+    shc_segment_release(o.segment);
+    free(o.cards);
+    if (status != SHC_OK) {
+        shc_comm_free(comm);
+    }
+    if (result != NULL) {
+        *result = status == SHC_OK ? comm : NULL;
+    }
+    return status;
+}
+
+shc_status shc_comm_open(const shc_bootstrap *peers, const shc_config *config, shc_network *network,
+                         shc_comm **result)
+{
+    shc_comm *comm = calloc(1, sizeof *comm);
+    if (comm == NULL) {
+        if (network != NULL) {
+            network->ops->close(network);
+        }
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for a communicator");
+    }
+    shc_copy_text(comm->name, sizeof comm->name, "world");
+    comm->network = network;
+    if (network != NULL) {
+        network->users++;
+    }
+    return open_comm(comm, NULL, peers, config, result);
+}
+
+shc_status shc_comm_create(const shc_bootstrap *peers, const shc_config *config, shc_comm **comm)
+{
+    return shc_comm_open(peers, config, NULL, comm);
+}
+
+shc_status shc_comm_open_child(shc_comm *parent, const shc_bootstrap *peers,
+                               const shc_config *config, const char *default_name,
+                               shc_comm **result)
+{
+    shc_comm *comm = calloc(1, sizeof *comm);
+    if (comm == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for a communicator");
+    }
+    shc_copy_text(comm->name, sizeof comm->name, default_name);
+    /* The parent holds the engine, so this finds it. */
+    (void)shc_engine_acquire(parent->engine->job_id, parent->engine->job_rank, &comm->engine);
+    comm->network = parent->network;
+    if (comm->network != NULL) {
+        shc_engine_enter(parent->engine);
+        comm->network->users++;
+        shc_engine_leave(parent->engine);
+    }
+    return open_comm(comm, parent, peers, config, result);
+}

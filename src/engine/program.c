@@ -1,0 +1,83 @@
+/* The caches of plans and schedules. */
+#include "engine/program.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "engine/comm.h"
+
+static const shc_plan *find_plan(shc_comm *comm, const shc_task *task)
+{
+    size_t slot =
+        shc_hash_word((uint64_t)task->collective << 56, task->block_elements) % SHC_KEPT_PLANS;
+    shc_task *kept = &comm->programs.plans[slot].task;
+    if (kept->block_elements != task->block_elements || kept->collective != task->collective ||
+        kept->dtype != task->dtype || kept->output_dtype != task->output_dtype ||
+        kept->op != task->op) {
+        *kept = *task;
+        comm->programs.plans[slot].plan = shc_plan_choose(comm->placement, &comm->settings, task);
+    }
+    return &comm->programs.plans[slot].plan;
+}
+
+static size_t variants(shc_collective collective, int ranks)
+{
+    return collective == SHC_BROADCAST ? (size_t)ranks : 1;
+}
+
+static void clear(shc_program *program)
+{
+    shc_schedule_free(program->schedule);
+    free(program->views);
+    free(program->transfers);
+    free(program->inputs);
+    *program = (shc_program){0};
+}
+
+static shc_status build(shc_comm *comm, shc_algorithm_id algorithm, shc_collective collective,
+                        int root, shc_program *program)
+{
+    SHC_TRY(shc_algorithm_schedule(algorithm, comm->placement, collective, comm->rank, root,
+                                   &program->schedule));
+    const shc_schedule *schedule = program->schedule;
+    program->views = calloc(SHC_LANES * (size_t)schedule->value_count, sizeof *program->views);
+    program->transfers =
+        calloc(SHC_LANES * (size_t)schedule->transfer_count + 1, sizeof *program->transfers);
+    program->inputs = calloc((size_t)schedule->most_inputs + 1, sizeof *program->inputs);
+    if (program->views == NULL || program->transfers == NULL || program->inputs == NULL) {
+        clear(program);
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for a schedule of %d ranks", comm->ranks);
+    }
+    return SHC_OK;
+}
+
+shc_status shc_programs_find(shc_comm *comm, const shc_task *task, int root, shc_plan *plan,
+                             shc_program **program)
+{
+    *plan = *find_plan(comm, task);
+    shc_program **kind = &comm->programs.by_kind[plan->algorithm][task->collective];
+    if (*kind == NULL) {
+        *kind = calloc(variants(task->collective, comm->ranks), sizeof **kind);
+        if (*kind == NULL) {
+            return shc_fail(SHC_ERR_MEMORY, "out of memory for the schedules of %d ranks",
+                            comm->ranks);
+        }
+    }
+    *program = &(*kind)[root];
+    return (*program)->schedule != NULL
+               ? SHC_OK
+               : build(comm, plan->algorithm, task->collective, root, *program);
+}
+
+void shc_programs_free(shc_programs *programs, int ranks)
+{
+    for (int algorithm = 0; algorithm < SHC_ALGORITHM_END; algorithm++) {
+        for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
+            shc_program *kind = programs->by_kind[algorithm][collective];
+            for (size_t i = 0; kind != NULL && i < variants(collective, ranks); i++) {
+                clear(&kind[i]);
+            }
+            free(kind);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+/* A communicator's plans and schedules, each made on first use and then kept. */
+#ifndef SHC_ENGINE_PROGRAM_H
+#define SHC_ENGINE_PROGRAM_H
+
+#include "kernel/kernel.h"
+#include "schedule/plan.h"
+#include "transport/network.h"
+
+/* Where a value is, in the wave that a lane is running. */
+typedef struct shc_view {
+    char *base;
+    int region;  /* of the heap, if it is in a caller's buffer; otherwise negative */
+    bool spread; /* blocks lie as in that buffer, with block 0's slice at `base`; else packed */
+} shc_view;
+
+/* A schedule, with the state that each lane needs to run it. */
+typedef struct shc_program {
+    shc_schedule *schedule;
+    shc_view *views;          /* by lane and value */
+    shc_transfer *transfers;  /* by lane and transfer; a local send keeps its letter's number */
+    shc_kernel_input *inputs; /* of the step in hand */
+} shc_program;
+
+enum {
+    SHC_KEPT_PLANS = 16
+};
+
+typedef struct shc_programs {
+    struct {
+        shc_task task; /* with no dtype while it is empty */
+        shc_plan plan;
+    } plans[SHC_KEPT_PLANS];
+    /* Each is NULL or an array: by root for a broadcast, and otherwise of one. */
+    shc_program *by_kind[SHC_ALGORITHM_END][SHC_COLLECTIVE_END];
+} shc_programs;
+
+shc_status shc_programs_find(shc_comm *comm, const shc_task *task, int root, shc_plan *plan,
+                             shc_program **program);
+void shc_programs_free(shc_programs *programs, int ranks);
+
+#endif

@@ -1,0 +1,248 @@
+/* Makes passes, and decides how to rest between them: first spinning, and then asleep. */
+#include "engine/progress.h"
+
+#include "base/clock.h"
+#include "engine/comm.h"
+
+/* Waking costs tens of microseconds, so a rank that has a CPU to itself spins for longer. */
+#define SPIN_NS (200 * SHC_MICROSECOND)
+/* A network rings no bell. It is polled, less and less often as it stays quiet. */
+#define SHORTEST_NAP_NS (50 * SHC_MICROSECOND)
+#define LONGEST_NAP_NS SHC_MILLISECOND
+/* Deadlines are looked at this often. */
+#define LOOK_NS (20 * SHC_MILLISECOND)
+#define FLUSH_NS (2 * SHC_SECOND)
+
+enum {
+    PASSES_PER_CLOCK = 32
+};
+
+/* One thread's run of passes. */
+typedef struct driver {
+    shc_engine *engine;
+    const shc_comm *comm; /* what it waits on; NULL for the background thread */
+    unsigned passes;
+    uint64_t now_ns;
+    uint64_t quiet_since_ns; /* 0 if something moved since the clock was read */
+    uint64_t next_look_ns;
+    bool may_sleep;
+    bool polls_network; /* the last pass waited for messages */
+    bool has_network;   /* or at least has a network to keep moving */
+} driver;
+
+static void relax_cpu(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+static bool may_use_network(const driver *d, const shc_comm *comm)
+{
+    return comm->network != NULL &&
+           (comm->network->any_thread || comm == d->comm ||
+            (d->comm != NULL && pthread_equal(comm->creator, pthread_self())));
+}
+
+static bool may_drive(const driver *d, const shc_comm *comm)
+{
+    return !comm->spans_hosts || may_use_network(d, comm);
+}
+
+static bool has_work(const shc_comm *comm)
+{
+    if (comm->fault.status != SHC_OK) {
+        return shc_fault_is_sending(comm);
+    }
+    for (const shc_service *service = comm->services; service != NULL; service = service->next) {
+        if (service->listens) {
+            return true;
+        }
+    }
+    return shc_comm_is_busy(comm);
+}
+
+static bool poll_network(driver *d, shc_comm *comm)
+{
+    if (!may_use_network(d, comm)) {
+        return false;
+    }
+    bool awaits_messages = comm->spans_hosts && (comm == d->comm || has_work(comm));
+    d->polls_network |= awaits_messages;
+    d->has_network |= d->comm != NULL;
+    /* A caller that is about to sleep polls anyway: the program's own messages need that. */
+    bool due = awaits_messages || (d->may_sleep && d->comm != NULL);
+    if (!due || comm->network->polled_in_pass == d->engine->passes) {
+        return false;
+    }
+    comm->network->polled_in_pass = d->engine->passes;
+    return comm->network->ops->progress(comm->network);
+}
+
+static bool advance(shc_comm *comm)
+{
+    shc_fault_listen(comm);
+    if (comm->fault.status != SHC_OK) {
+        return false;
+    }
+    bool moved = false;
+    shc_status status = comm->queue.oldest != NULL ? shc_queue_advance(comm, &moved) : SHC_OK;
+    for (shc_service *service = comm->services; service != NULL && status == SHC_OK;
+         service = service->next) {
+        status = service->ops->advance(service, &moved);
+    }
+    if (status != SHC_OK) {
+        shc_fault_raise(comm, status);
+    }
+    comm->watch.moved |= moved;
+    return moved;
+}
+
+/* Returns whether anything moved. */
+static bool pass(driver *d)
+{
+    bool moved = false;
+    d->engine->passes++;
+    d->polls_network = d->has_network = false;
+    for (shc_comm *comm = d->engine->comms; comm != NULL; comm = comm->next) {
+        moved |= poll_network(d, comm);
+    }
+    for (shc_comm *comm = d->engine->comms; comm != NULL; comm = comm->next) {
+        moved |= may_drive(d, comm) && advance(comm);
+    }
+    return moved;
+}
+
+static void look_at_deadlines(driver *d)
+{
+    for (shc_comm *comm = d->engine->comms; comm != NULL; comm = comm->next) {
+        if (may_drive(d, comm) && comm->fault.status == SHC_OK) {
+            shc_status status = shc_watch_look(comm, d->now_ns);
+            if (status != SHC_OK) {
+                shc_fault_raise(comm, status);
+            }
+        }
+    }
+}
+
+static void read_clock(driver *d)
+{
+    d->now_ns = shc_now_ns();
+    if (d->now_ns >= d->next_look_ns) {
+        d->next_look_ns = d->now_ns + LOOK_NS;
+        look_at_deadlines(d);
+    }
+    if (d->quiet_since_ns == 0) {
+        d->quiet_since_ns = d->now_ns;
+    }
+}
+
+/* The background thread may share its CPU with the program, and a crowded rank with its peers. */
+static uint64_t spin_ns(const driver *d)
+{
+    return d->comm == NULL || d->engine->crowded ? 0 : SPIN_NS;
+}
+
+static uint64_t nap_ns(const driver *d)
+{
+    if (!d->polls_network) {
+        return d->has_network ? LONGEST_NAP_NS : LOOK_NS;
+    }
+    uint64_t ns = SHORTEST_NAP_NS + (d->now_ns - d->quiet_since_ns) / 4;
+    return ns < LONGEST_NAP_NS ? ns : LONGEST_NAP_NS;
+}
+
+static bool has_company(const driver *d)
+{
+    return atomic_load_explicit(&d->engine->callers, memory_order_relaxed) > (d->comm != NULL);
+}
+
+/* Makes one pass, and then rests if nothing moved. */
+static void drive(driver *d)
+{
+    shc_engine *engine = d->engine;
+    uint32_t token = d->may_sleep ? shc_bell_arm(engine->bell) : 0;
+    bool moved = pass(d);
+    if (moved) {
+        d->quiet_since_ns = 0;
+        d->may_sleep = false;
+    }
+    bool sleeps = d->may_sleep;
+    if (sleeps || d->polls_network || ++d->passes % PASSES_PER_CLOCK == 0) {
+        read_clock(d); /* a failure that this raises rings the bell */
+        d->may_sleep = !moved && d->now_ns - d->quiet_since_ns >= spin_ns(d);
+    }
+
+    bool shares = has_company(d);
+    if (moved && shares) {
+        shc_bell_ring(engine->bell); /* what moved may be what another thread waits for */
+    }
+    if (sleeps || shares) {
+        pthread_mutex_unlock(&engine->lock);
+    }
+    if (sleeps) {
+        shc_bell_sleep(engine->bell, token, nap_ns(d));
+    } else if (!moved) {
+        relax_cpu();
+    }
+    if (sleeps || shares) {
+        pthread_mutex_lock(&engine->lock);
+    }
+}
+
+shc_status shc_progress_until(shc_comm *comm, shc_condition condition, const void *argument)
+{
+    driver d = {.engine = comm->engine, .comm = comm};
+    comm->watch.waiters++;
+    while (comm->fault.status == SHC_OK && !condition(comm, argument)) {
+        drive(&d);
+    }
+    comm->watch.waiters--;
+    return shc_fault_status(comm);
+}
+
+void shc_progress_once(shc_comm *comm)
+{
+    driver d = {.engine = comm->engine, .comm = comm, .may_sleep = true};
+    pass(&d);
+    read_clock(&d);
+}
+
+void shc_progress_flush_failure(shc_comm *comm)
+{
+    driver d = {.engine = comm->engine, .comm = comm};
+    uint64_t deadline_ns = shc_now_ns() + FLUSH_NS;
+    while (shc_fault_is_sending(comm) && shc_now_ns() < deadline_ns) {
+        drive(&d);
+    }
+}
+
+bool shc_progress_has_background_work(const shc_engine *engine)
+{
+    const driver background = {.comm = NULL};
+    for (const shc_comm *comm = engine->comms; comm != NULL; comm = comm->next) {
+        if (may_drive(&background, comm) && has_work(comm)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void *shc_progress_thread(void *argument)
+{
+    shc_engine *engine = argument;
+    driver d = {.engine = engine};
+    pthread_mutex_lock(&engine->lock);
+    while (!engine->stopping) {
+        if (has_company(&d) || !shc_progress_has_background_work(engine)) {
+            pthread_cond_wait(&engine->work, &engine->lock);
+            d = (driver){.engine = engine};
+        } else {
+            drive(&d);
+        }
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return NULL;
+}

@@ -1,0 +1,181 @@
+/* Queues requests, and deals their waves out to the lanes. */
+#include "engine/request.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/dtype.h"
+#include "engine/comm.h"
+#include "engine/progress.h"
+
+static shc_status ensure_spare(shc_comm *comm)
+{
+    shc_queue *queue = &comm->queue;
+    if (queue->spares == NULL) {
+        shc_request *request = calloc(1, sizeof *request);
+        if (request == NULL) {
+            return shc_fail(SHC_ERR_MEMORY, "out of memory for a request");
+        }
+        request->comm = comm;
+        request->made_next = queue->made;
+        queue->made = request;
+        queue->spares = request;
+    }
+    return SHC_OK;
+}
+
+static double find_host_scale(const shc_request *request, int ranks)
+{
+    const shc_signature *call = &request->signature;
+    if (!shc_dtype_is_half(request->plan.dtypes[SHC_FORM_HOST_SUM]) ||
+        (call->op != SHC_SUM && call->op != SHC_AVG)) {
+        return 1;
+    }
+    enum {
+        MOST_EXPONENT = 100
+    }; /* both parts of the scale must be normal in fp32 */
+    int exponent = ilogb(call->op == SHC_AVG ? call->scale / ranks : call->scale);
+    return ldexp(1, exponent < -MOST_EXPONENT ? -MOST_EXPONENT : exponent);
+}
+
+shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result)
+{
+    SHC_TRY(shc_fault_status(comm));
+    SHC_TRY(ensure_spare(comm));
+    shc_queue *queue = &comm->queue;
+    shc_request *request = queue->spares;
+    SHC_TRY(shc_call_read(call, comm->rank, comm->ranks, &request->blocks, &request->signature));
+    shc_task task = {.collective = shc_call_collective(call->kind),
+                     .dtype = call->dtype,
+                     .output_dtype = request->signature.output_dtype,
+                     .op = call->op,
+                     .block_elements = request->blocks.block_elements};
+    SHC_TRY(shc_programs_find(comm, &task, call->root, &request->plan, &request->program));
+
+    queue->spares = request->next;
+    request->next = NULL;
+    request->signature.sequence = ++queue->calls;
+    request->digest = shc_signature_digest(&request->signature);
+    request->host_scale = find_host_scale(request, comm->ranks);
+    request->waves_started = request->waves_ended = 0;
+    request->next_part = request->next_part_offset = 0;
+    request->done = false;
+
+    *(queue->oldest != NULL ? &queue->newest->next : &queue->oldest) = request;
+    queue->newest = request;
+    if (queue->starting == NULL) {
+        queue->starting = request;
+    }
+    *result = request;
+    return SHC_OK;
+}
+
+shc_status shc_request_finish(shc_request **handle)
+{
+    shc_request *request = *handle;
+    shc_comm *comm = request->comm;
+    *handle = NULL;
+    request->next = comm->queue.spares;
+    comm->queue.spares = request;
+    return request->status == SHC_OK ? SHC_OK : shc_fault_status(comm);
+}
+
+static bool is_done(const shc_comm *comm, const void *request)
+{
+    (void)comm;
+    return ((const shc_request *)request)->done;
+}
+
+shc_status shc_request_wait(shc_request **request)
+{
+    /* A failure ends the request too, and is its status. */
+    (void)shc_progress_until((*request)->comm, is_done, *request);
+    return shc_request_finish(request);
+}
+
+static void end_oldest(shc_queue *queue, shc_status status)
+{
+    shc_request *request = queue->oldest;
+    queue->oldest = request->next;
+    request->status = status;
+    request->done = true;
+}
+
+static shc_status run(shc_comm *comm, shc_lane *lane, bool *moved)
+{
+    shc_request *request = lane->request;
+    SHC_TRY(shc_lane_advance(comm, lane, moved));
+    request->waves_ended += lane->request == NULL;
+    return SHC_OK;
+}
+
+/* The lane of the next wave, if that is free to start. */
+static shc_lane *next_lane(shc_comm *comm)
+{
+    shc_lane *lane = &comm->lanes[comm->queue.waves % SHC_LANES];
+    bool is_free = comm->queue.starting != NULL && lane->request == NULL &&
+                   shc_shm_lane_holder(&comm->shm, lane->index) < 0;
+    return is_free ? lane : NULL;
+}
+
+static void start_wave(shc_comm *comm, shc_lane *lane)
+{
+    shc_queue *queue = &comm->queue;
+    shc_request *request = queue->starting;
+    if (request->waves_started == 0) {
+        queue->history[++queue->calls_started % SHC_HISTORY] = request->signature;
+    }
+    shc_lane_start(comm, lane, request);
+    queue->waves++;
+    if (++request->waves_started == request->plan.waves) {
+        queue->starting = request->next;
+    }
+}
+
+shc_status shc_queue_advance(shc_comm *comm, bool *moved)
+{
+    shc_queue *queue = &comm->queue;
+    for (unsigned age = 0; age < SHC_LANES; age++) { /* oldest first */
+        shc_lane *lane = &comm->lanes[(queue->waves + age) % SHC_LANES];
+        if (lane->request != NULL) {
+            SHC_TRY(run(comm, lane, moved));
+        }
+    }
+    shc_lane *lane;
+    for (int started = 0; started < SHC_LANES && (lane = next_lane(comm)) != NULL; started++) {
+        start_wave(comm, lane);
+        *moved = true;
+        SHC_TRY(run(comm, lane, moved));
+    }
+    while (queue->oldest != NULL && queue->oldest->waves_ended == queue->oldest->plan.waves) {
+        end_oldest(queue, SHC_OK);
+    }
+    return SHC_OK;
+}
+
+void shc_queue_fail(shc_comm *comm, shc_status status)
+{
+    for (int lane = 0; lane < SHC_LANES; lane++) {
+        shc_lane_abandon(comm, &comm->lanes[lane]);
+    }
+    while (comm->queue.oldest != NULL) {
+        end_oldest(&comm->queue, status);
+    }
+    comm->queue.starting = NULL;
+}
+
+const shc_signature *shc_queue_recall(const shc_queue *queue, uint64_t sequence)
+{
+    const shc_signature *signature = &queue->history[sequence % SHC_HISTORY];
+    return sequence != 0 && signature->sequence == sequence ? signature : NULL;
+}
+
+void shc_queue_free(shc_queue *queue)
+{
+    while (queue->made != NULL) {
+        shc_request *request = queue->made;
+        queue->made = request->made_next;
+        shc_blocks_free(&request->blocks);
+        free(request);
+    }
+}

@@ -1,0 +1,68 @@
+/* Requests, and a communicator's queue of them. They start and end in the order of their calls,
+ * and their waves overlap. The engine's lock is held in all of these. */
+#ifndef SHC_ENGINE_REQUEST_H
+#define SHC_ENGINE_REQUEST_H
+
+#include "engine/call.h"
+#include "engine/program.h"
+
+struct shc_request {
+    shc_comm *comm;
+    shc_request *next;      /* in the queue, or among the spares */
+    shc_request *made_next; /* among all that the communicator has made */
+
+    shc_signature signature;
+    uint64_t digest;
+    shc_blocks blocks;
+    shc_plan plan;
+    shc_program *program;
+    /* The part of the scale that a host's sum gets before it is rounded, so that a mean which fits
+     * in 16 bits does not overflow on the way. A power of two, so it rounds nothing itself. */
+    double host_scale;
+
+    size_t waves_started;
+    size_t waves_ended;
+    size_t next_part; /* where the next wave starts */
+    size_t next_part_offset;
+    bool done;
+    shc_status status;
+};
+
+/* How many of its latest calls a rank remembers, to compare with a peer that is behind. */
+enum {
+    SHC_HISTORY = 64
+};
+
+typedef struct shc_queue {
+    shc_request *oldest;
+    shc_request *newest;
+    shc_request *starting; /* the oldest that has waves to start */
+    shc_request *spares;
+    shc_request *made;
+    uint64_t calls;
+    uint64_t waves;
+    uint64_t calls_started;
+    shc_signature history[SHC_HISTORY]; /* of started calls, by sequence number */
+} shc_queue;
+
+/* Checks a call and queues it. If that fails, nothing has changed. */
+shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **request);
+
+/* Takes back a request that is done, and returns its status with the error text set. */
+shc_status shc_request_finish(shc_request **request);
+
+/* Drives the engine until the request is done, and finishes it. */
+shc_status shc_request_wait(shc_request **request);
+
+/* Starts and runs waves until each is blocked. Sets *moved if any step ran. */
+shc_status shc_queue_advance(shc_comm *comm, bool *moved);
+
+/* Ends every pending request with `status`. Nothing touches their buffers afterwards. */
+void shc_queue_fail(shc_comm *comm, shc_status status);
+
+/* This rank's call of that number, or NULL if it has not started or is forgotten. */
+const shc_signature *shc_queue_recall(const shc_queue *queue, uint64_t sequence);
+
+void shc_queue_free(shc_queue *queue);
+
+#endif

@@ -1,0 +1,36 @@
+/* Watches a communicator for calls that disagree and for waits that last too long. The engine's
+ * lock is held in all of these. */
+#ifndef SHC_ENGINE_WATCH_H
+#define SHC_ENGINE_WATCH_H
+
+#include "diag/signature.h"
+
+typedef struct shc_watch {
+    bool moved;      /* since the last look */
+    int waiters;     /* threads that wait on the communicator */
+    bool is_leaving; /* all ranks are known to be in shc_comm_destroy() */
+
+    uint64_t looked_ns;
+    uint64_t stalled_ns;
+    uint64_t next_comparison_ns; /* on the scale of `stalled_ns` */
+    bool warned;
+
+    /* Data that arrived from a call which this rank cannot compare with any of its own. */
+    bool has_stranger;
+    int stranger_rank;
+    shc_signature stranger;
+    shc_signature expected;
+} shc_watch;
+
+/* Returns SHC_ERR_MISMATCH if this rank made another call than `theirs` at that number. */
+shc_status shc_watch_compare(const shc_comm *comm, const shc_signature *theirs, int rank);
+
+/* Data has come from `rank` under another signature than `ours`. It must never be used. This may
+ * return SHC_OK for a while, as the call where the two parted is looked for. */
+shc_status shc_watch_stranger(shc_comm *comm, const shc_signature *ours,
+                              const shc_signature *theirs, int rank);
+
+/* Called every so often. It warns of a long wait, and returns the error that ends one. */
+shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns);
+
+#endif

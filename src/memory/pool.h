@@ -1,0 +1,31 @@
+/* Large buffers that are used again and again. A pool grows until it serves a whole training step,
+ * and from then on costs no system call and no page fault. It has no lock of its own. */
+#ifndef SHC_MEMORY_POOL_H
+#define SHC_MEMORY_POOL_H
+
+#include "memory/device.h"
+
+typedef struct shc_block {
+    char *memory;
+    size_t bytes;
+    bool taken;
+    struct shc_block *next;
+} shc_block;
+
+/* Starts as a device and zeros. */
+typedef struct shc_pool {
+    const shc_device *device;
+    shc_block *blocks;
+    size_t bytes; /* of all blocks, taken or not */
+} shc_pool;
+
+/* A block of at least `bytes`, with undefined contents. */
+shc_status shc_pool_take(shc_pool *pool, size_t bytes, shc_block **block);
+
+/* Returns *block, if there is one, and sets it to NULL. */
+void shc_pool_give(shc_block **block);
+
+/* Frees every block, taken or not. */
+void shc_pool_clear(shc_pool *pool);
+
+#endif

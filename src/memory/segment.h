@@ -1,0 +1,57 @@
+/* Memory that the processes of one host share.
+ *
+ * A segment is a memfd, which others open through /proc. So it is outside the size limit of
+ * /dev/shm, has no name to clean up, and goes away with the last process that maps it. */
+#ifndef SHC_MEMORY_SEGMENT_H
+#define SHC_MEMORY_SEGMENT_H
+
+#include <stdint.h>
+
+#include "base/util.h"
+
+/* What a host-mate needs to attach. It means nothing outside the owner's kernel and process
+ * namespace: see shc_segment_domain(). */
+typedef struct shc_segment_key {
+    int32_t pid;
+    int32_t fd;
+    uint64_t device;
+    uint64_t inode;
+    uint64_t bytes;
+} shc_segment_key;
+
+typedef enum shc_segment_use {
+    SHC_SEGMENT_CONTROL, /* the library's; mates write it too, and a forked child does not get it */
+    SHC_SEGMENT_DATA     /* the user's; mates and forked children can only read it */
+} shc_segment_use;
+
+typedef struct shc_segment {
+    char *base;
+    shc_segment_key key;
+    shc_segment_use use;
+    int fd;      /* -1 once sealed, and in a segment that was attached */
+    int users;   /* ranks that are threads share one mapping, so that TSan can follow them */
+    bool pinned; /* a network may still touch it, so it is never unmapped */
+    struct shc_segment *next;
+} shc_segment;
+
+/* Zeroed, with every page in place, so that running out is an error now and not SIGBUS later. */
+shc_status shc_segment_create(size_t bytes, shc_segment_use use, shc_segment **segment);
+shc_status shc_segment_attach(const shc_segment_key *key, shc_segment_use use,
+                              shc_segment **segment);
+
+/* Gives up the descriptor, once all have attached. */
+void shc_segment_seal(shc_segment *segment);
+
+void shc_segment_pin(shc_segment *segment);
+
+/* NULL is allowed. */
+void shc_segment_release(shc_segment *segment);
+
+typedef struct shc_domain {
+    uint64_t kernel;    /* equal on one running kernel */
+    uint64_t processes; /* and this too, where one process can name another by its id */
+} shc_domain;
+
+shc_domain shc_segment_domain(void);
+
+#endif

@@ -1,0 +1,182 @@
+/* Moves the engine's messages with MPI's point-to-point calls. */
+#include "mpi/network.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+shc_status shc_mpi_check(int code, const char *function)
+{
+    if (code == MPI_SUCCESS) {
+        return SHC_OK;
+    }
+    char text[MPI_MAX_ERROR_STRING] = "";
+    int length;
+    PMPI_Error_string(code, text, &length);
+    return shc_fail(SHC_ERR_SYSTEM, "%s failed: %s", function, text);
+}
+
+static shc_status make_room(shc_mpi_network *mpi)
+{
+    if (mpi->count < mpi->capacity) {
+        return SHC_OK;
+    }
+    size_t wanted = shc_max(256, 2 * mpi->capacity);
+    size_t capacities[] = {mpi->capacity, mpi->capacity, mpi->capacity, mpi->capacity};
+    SHC_TRY(shc_reserve(&mpi->active, &capacities[0], wanted, sizeof(shc_mpi_transfer)));
+    SHC_TRY(shc_reserve(&mpi->requests, &capacities[1], wanted, sizeof(MPI_Request)));
+    SHC_TRY(shc_reserve(&mpi->ended, &capacities[2], wanted, sizeof(int)));
+    SHC_TRY(shc_reserve(&mpi->statuses, &capacities[3], wanted, sizeof(MPI_Status)));
+    mpi->capacity = wanted;
+    return SHC_OK;
+}
+
+/* Lists a transfer whose request is the next in the array. */
+static void enlist(shc_mpi_network *mpi, shc_transfer *transfer, bool receives)
+{
+    transfer->state = SHC_TRANSFER_ACTIVE;
+    transfer->handle = mpi->count;
+    mpi->active[mpi->count++] = (shc_mpi_transfer){.transfer = transfer, .receives = receives};
+}
+
+static void delist(shc_mpi_network *mpi, size_t index)
+{
+    if (mpi->requests[index] != MPI_REQUEST_NULL) {
+        PMPI_Request_free(&mpi->requests[index]);
+    }
+    if (index != --mpi->count) {
+        mpi->requests[index] = mpi->requests[mpi->count];
+        mpi->active[index] = mpi->active[mpi->count];
+        mpi->active[index].transfer->handle = index;
+    }
+}
+
+/* No message is longer than a lane, so its bytes fit in an int. */
+static shc_status start_send(shc_network *network, shc_transfer *transfer)
+{
+    shc_mpi_network *mpi = (shc_mpi_network *)network;
+    SHC_TRY(make_room(mpi));
+    int code = (transfer->confirmed ? PMPI_Issend : PMPI_Isend)(
+        transfer->data, (int)transfer->bytes, MPI_BYTE, transfer->peer, transfer->tag, mpi->comm,
+        &mpi->requests[mpi->count]);
+    SHC_TRY(shc_mpi_check(code, "MPI_Isend"));
+    enlist(mpi, transfer, false);
+    return SHC_OK;
+}
+
+static shc_status start_receive(shc_network *network, shc_transfer *transfer)
+{
+    shc_mpi_network *mpi = (shc_mpi_network *)network;
+    SHC_TRY(make_room(mpi));
+    int source = transfer->peer == SHC_ANY_PEER ? MPI_ANY_SOURCE : transfer->peer;
+    int code = PMPI_Irecv(transfer->data, (int)transfer->bytes, MPI_BYTE, source, transfer->tag,
+                          mpi->comm, &mpi->requests[mpi->count]);
+    SHC_TRY(shc_mpi_check(code, "MPI_Irecv"));
+    enlist(mpi, transfer, true);
+    return SHC_OK;
+}
+
+static void record_end(const shc_mpi_transfer *active, const MPI_Status *status, int code)
+{
+    shc_transfer *transfer = active->transfer;
+    int class = MPI_SUCCESS;
+    if (code != MPI_SUCCESS) {
+        PMPI_Error_class(code, &class);
+    }
+    transfer->state = class == MPI_SUCCESS        ? SHC_TRANSFER_DONE
+                      : class == MPI_ERR_TRUNCATE ? SHC_TRANSFER_TRUNCATED
+                                                  : SHC_TRANSFER_BROKEN;
+    if (active->receives && transfer->state == SHC_TRANSFER_DONE) {
+        int bytes;
+        PMPI_Get_count(status, MPI_BYTE, &bytes);
+        transfer->bytes = (size_t)bytes;
+        transfer->peer = status->MPI_SOURCE;
+    }
+}
+
+static bool progress(shc_network *network)
+{
+    shc_mpi_network *mpi = (shc_mpi_network *)network;
+    if (mpi->count == 0) {
+        int found; /* nothing of ours, but this moves the program's own messages */
+        PMPI_Iprobe(MPI_ANY_SOURCE, 0, mpi->comm, &found, MPI_STATUS_IGNORE);
+        return false;
+    }
+    /* Open MPI tests first and makes progress afterwards, so what that ends shows only to a second
+     * call. Without it, the caller could go to sleep on a message that has arrived. */
+    int ended = 0;
+    int code = MPI_SUCCESS;
+    for (int call = 0; call < 2 && ended == 0 && code == MPI_SUCCESS; call++) {
+        code = PMPI_Testsome((int)mpi->count, mpi->requests, &ended, mpi->ended, mpi->statuses);
+    }
+    if (code != MPI_SUCCESS && code != MPI_ERR_IN_STATUS) {
+        return false; /* no transfer is known to have ended, and the deadline will tell */
+    }
+    for (int i = 0; i < ended; i++) {
+        const MPI_Status *status = &mpi->statuses[i];
+        record_end(&mpi->active[mpi->ended[i]], status,
+                   code == MPI_SUCCESS ? code : status->MPI_ERROR);
+    }
+    for (size_t i = mpi->count; ended > 0 && i-- > 0;) {
+        if (mpi->active[i].transfer->state != SHC_TRANSFER_ACTIVE) {
+            delist(mpi, i);
+        }
+    }
+    return ended > 0;
+}
+
+/* Only a receive that has not matched can be taken back. */
+static bool abandon(shc_network *network, shc_transfer *transfer)
+{
+    shc_mpi_network *mpi = (shc_mpi_network *)network;
+    MPI_Request *request = &mpi->requests[transfer->handle];
+    if (mpi->active[transfer->handle].receives) {
+        PMPI_Cancel(request);
+    }
+    int ended = 0;
+    PMPI_Test(request, &ended, MPI_STATUS_IGNORE);
+    delist(mpi, transfer->handle);
+    network->has_strays |= !ended;
+    return ended;
+}
+
+static void close_network(shc_network *network)
+{
+    shc_mpi_network *mpi = (shc_mpi_network *)network;
+    /* MPI gives a freed communicator's id to the next, which would then get our strays. */
+    if (mpi->comm != MPI_COMM_NULL && !network->has_strays) {
+        PMPI_Comm_free(&mpi->comm);
+    }
+    free(mpi->active);
+    free(mpi->requests);
+    free(mpi->ended);
+    free(mpi->statuses);
+    free(mpi);
+}
+
+shc_status shc_mpi_network_create(shc_mpi_network **network)
+{
+    static const shc_network_ops ops = {.send = start_send,
+                                        .receive = start_receive,
+                                        .progress = progress,
+                                        .abandon = abandon,
+                                        .close = close_network};
+    int level;
+    int *most_tag;
+    int found;
+    SHC_TRY(shc_mpi_check(PMPI_Query_thread(&level), "MPI_Query_thread"));
+    SHC_TRY(shc_mpi_check(PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &most_tag, &found),
+                          "MPI_Comm_get_attr"));
+    *network = malloc(sizeof **network);
+    if (*network == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for the MPI transport");
+    }
+    **network = (shc_mpi_network){
+        .base = {.ops = &ops,
+                 .transport = SHC_TRANSPORT_MPI,
+                 .most_tag = found ? *most_tag : 32767,
+                 .any_thread = level == MPI_THREAD_MULTIPLE},
+        .comm = MPI_COMM_NULL,
+    };
+    return SHC_OK;
+}

@@ -1,0 +1,117 @@
+/* Lays out a rank's segment: its board, its lanes' scratch, and a slot for each mate and lane. */
+#include "transport/shm.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    BOARD_BYTES = 4096
+};
+
+_Static_assert(sizeof(shc_board) <= BOARD_BYTES, "the board has outgrown its page");
+_Static_assert(sizeof(shc_letter) == SHC_CACHE_LINE, "a letter is one cache line");
+
+/* What one mate writes to this rank on one lane. */
+typedef struct slot {
+    shc_letter letter;
+    shc_receipt receipt;
+} slot;
+
+static slot *slot_of(const shc_mate *owner, size_t lane_bytes, int writer, int lane)
+{
+    return (slot *)(owner->scratch + SHC_LANES * lane_bytes) + (size_t)writer * SHC_LANES + lane;
+}
+
+shc_status shc_shm_create_segment(int most_mates, size_t lane_bytes, shc_segment **segment)
+{
+    size_t bytes = BOARD_BYTES + SHC_LANES * (lane_bytes + (size_t)most_mates * sizeof(slot));
+    return shc_segment_create(bytes, SHC_SEGMENT_CONTROL, segment);
+}
+
+shc_status shc_shm_init(shc_shm *shm, int size, int self)
+{
+    shc_mate *mates = calloc((size_t)size, sizeof *mates);
+    if (mates == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for %d host-mates", size);
+    }
+    *shm = (shc_shm){.size = size, .self = self, .mates = mates};
+    return SHC_OK;
+}
+
+shc_status shc_shm_attach(shc_shm *shm, int index, const shc_segment_key *segment,
+                          const shc_segment_key *bell, size_t lane_bytes)
+{
+    shc_mate *mate = &shm->mates[index];
+    SHC_TRY(shc_segment_attach(segment, SHC_SEGMENT_CONTROL, &mate->segment));
+    SHC_TRY(shc_segment_attach(bell, SHC_SEGMENT_CONTROL, &mate->bell_segment));
+    mate->board = (shc_board *)mate->segment->base;
+    mate->bell = (shc_bell *)mate->bell_segment->base;
+    mate->scratch = mate->segment->base + BOARD_BYTES;
+    for (int lane = 0; lane < SHC_LANES; lane++) {
+        slot *theirs = slot_of(mate, lane_bytes, shm->self, lane);
+        slot *ours = slot_of(&shm->mates[shm->self], lane_bytes, index, lane);
+        mate->channels[lane] = (shc_channel){
+            .outgoing = &theirs->letter,
+            .outgoing_receipt = &ours->receipt,
+            .incoming = &ours->letter,
+            .incoming_receipt = &theirs->receipt,
+            .bell = mate->bell,
+        };
+    }
+    return SHC_OK;
+}
+
+void shc_shm_close(shc_shm *shm)
+{
+    for (int mate = 0; mate < shm->size; mate++) {
+        shc_segment_release(shm->mates[mate].segment);
+        shc_segment_release(shm->mates[mate].bell_segment);
+    }
+    free(shm->mates);
+}
+
+int shc_shm_lane_holder(shc_shm *shm, int lane)
+{
+    for (int mate = 0; mate < shm->size; mate++) {
+        if (!shc_channel_is_free(&shm->mates[mate].channels[lane])) {
+            return mate;
+        }
+    }
+    return -1;
+}
+
+void shc_shm_announce_failure(shc_shm *shm, shc_status status, const char *error)
+{
+    shc_board *board = shm->mates[shm->self].board;
+    shc_copy_text(board->error, sizeof board->error, error);
+    atomic_store(&board->status, (int)status);
+    for (int mate = 0; mate < shm->size; mate++) {
+        int quiet = 0;
+        atomic_compare_exchange_strong(&shm->mates[mate].board->alarm, &quiet, 1 + shm->self);
+        shc_bell_ring(shm->mates[mate].bell);
+    }
+}
+
+void shc_shm_show_stall(shc_shm *shm, const shc_signature *signature)
+{
+    shc_board *board = shm->mates[shm->self].board;
+    uint64_t words[SHC_COUNT_OF(board->stall)];
+    memcpy(words, signature, sizeof words);
+    atomic_fetch_add(&board->stall_edits, 1);
+    for (size_t i = 0; i < SHC_COUNT_OF(words); i++) {
+        atomic_store(&board->stall[i], words[i]);
+    }
+    atomic_fetch_add(&board->stall_edits, 1);
+}
+
+bool shc_shm_read_stall(const shc_shm *shm, int mate, shc_signature *signature)
+{
+    shc_board *board = shm->mates[mate].board;
+    uint64_t words[SHC_COUNT_OF(board->stall)];
+    uint32_t edits = atomic_load(&board->stall_edits);
+    for (size_t i = 0; i < SHC_COUNT_OF(words); i++) {
+        words[i] = atomic_load(&board->stall[i]);
+    }
+    memcpy(signature, words, sizeof words);
+    return edits != 0 && edits % 2 == 0 && edits == atomic_load(&board->stall_edits);
+}

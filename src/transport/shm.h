@@ -1,0 +1,135 @@
+/* The transport within a host. Data is not sent: a letter says where it lies, the receiver reads it
+ * there, and then releases it. Each lane has room for one letter to each host-mate.
+ *
+ * Mates are named by their index on the host. All atomics here are sequentially consistent, as the
+ * bells need, and each store is followed by a ring of its reader's bell. */
+#ifndef SHC_TRANSPORT_SHM_H
+#define SHC_TRANSPORT_SHM_H
+
+#include "base/error.h"
+#include "diag/signature.h"
+#include "memory/segment.h"
+#include "schedule/schedule.h"
+#include "transport/bell.h"
+
+#define SHC_LETTER_PAYLOAD_BYTES 48
+
+/* A letter's `region` is one of these, or the number of a region of the shared heap. */
+enum {
+    SHC_REGION_SCRATCH = -1,
+    SHC_REGION_LETTER = -2
+};
+
+/* One cache line, so that a tiny payload arrives with its flag. */
+typedef struct shc_letter {
+    _Alignas(SHC_CACHE_LINE) _Atomic uint32_t number; /* counts letters, and publishes the rest */
+    int32_t region;
+    uint64_t digest; /* of the sender's signature */
+    union {
+        struct {
+            uint64_t offset;
+            bool spread; /* blocks lie as in the caller's buffer, and not packed */
+        };
+        char payload[SHC_LETTER_PAYLOAD_BYTES];
+    };
+} shc_letter;
+
+/* Counts the letters that a mate has released, and pairs with the sender's check of that. */
+typedef struct shc_receipt {
+    _Alignas(SHC_CACHE_LINE) _Atomic uint32_t number;
+} shc_receipt;
+
+/* What a rank shows its mates. */
+typedef struct shc_board {
+    _Alignas(SHC_CACHE_LINE) _Atomic int alarm; /* 1 + a mate that has failed; that mate sets it */
+    _Atomic int status;                         /* publishes `error` */
+    char error[SHC_ERROR_BYTES];
+    _Atomic uint32_t stall_edits; /* odd while `stall` is being written */
+    _Atomic uint64_t stall[sizeof(shc_signature) / sizeof(uint64_t)];
+    /* Each lane's call. A letter publishes it, and it holds until the letter is released. */
+    _Alignas(SHC_CACHE_LINE) shc_signature calls[SHC_LANES];
+} shc_board;
+
+/* This rank's view of one lane's traffic with one mate. */
+typedef struct shc_channel {
+    shc_letter *outgoing;
+    shc_receipt *outgoing_receipt;
+    shc_letter *incoming;
+    shc_receipt *incoming_receipt;
+    uint32_t posted;
+    uint32_t known_released; /* spares a look at a line that the mate writes */
+    uint32_t received;
+    shc_bell *bell;
+} shc_channel;
+
+typedef struct shc_mate {
+    shc_segment *segment;
+    shc_segment *bell_segment;
+    shc_board *board;
+    shc_bell *bell;
+    char *scratch; /* SHC_LANES lanes, one after another */
+    shc_channel channels[SHC_LANES];
+} shc_mate;
+
+typedef struct shc_shm {
+    int size;
+    int self;
+    shc_mate *mates; /* this rank is among them */
+} shc_shm;
+
+/* Creates this rank's segment, for a host of at most `most_mates` ranks. */
+shc_status shc_shm_create_segment(int most_mates, size_t lane_bytes, shc_segment **segment);
+
+shc_status shc_shm_init(shc_shm *shm, int size, int self);
+
+/* Attaches to one mate. This rank itself must come first. */
+shc_status shc_shm_attach(shc_shm *shm, int mate, const shc_segment_key *segment,
+                          const shc_segment_key *bell, size_t lane_bytes);
+void shc_shm_close(shc_shm *shm);
+
+/* Whether the letter of that number has been released. */
+static inline bool shc_channel_is_released(shc_channel *channel, uint32_t number)
+{
+    if ((int32_t)(channel->known_released - number) < 0) {
+        channel->known_released = atomic_load(&channel->outgoing_receipt->number);
+    }
+    return (int32_t)(channel->known_released - number) >= 0;
+}
+
+static inline bool shc_channel_is_free(shc_channel *channel)
+{
+    return shc_channel_is_released(channel, channel->posted);
+}
+
+/* Posts what has been written into `outgoing`, and returns its number. */
+static inline uint32_t shc_channel_post(shc_channel *channel)
+{
+    atomic_store(&channel->outgoing->number, ++channel->posted);
+    shc_bell_ring(channel->bell);
+    return channel->posted;
+}
+
+/* The letter that has arrived, or NULL. */
+static inline const shc_letter *shc_channel_peek(const shc_channel *channel)
+{
+    return atomic_load(&channel->incoming->number) != channel->received ? channel->incoming : NULL;
+}
+
+static inline void shc_channel_release(shc_channel *channel)
+{
+    atomic_store(&channel->incoming_receipt->number, ++channel->received);
+    shc_bell_ring(channel->bell);
+}
+
+/* A mate that has yet to release a letter of that lane, or -1. */
+int shc_shm_lane_holder(shc_shm *shm, int lane);
+
+/* Tells every mate that this rank has failed. Call it once. */
+void shc_shm_announce_failure(shc_shm *shm, shc_status status, const char *error);
+
+/* Shows the call that this rank is stuck in, and reads a mate's. Reading fails if the mate has
+ * never been stuck, or is just writing. */
+void shc_shm_show_stall(shc_shm *shm, const shc_signature *signature);
+bool shc_shm_read_stall(const shc_shm *shm, int mate, shc_signature *signature);
+
+#endif
