@@ -10,7 +10,9 @@ libcore_la_SOURCES += \
 	src/engine/open.c src/engine/open.h \
 	src/engine/program.c src/engine/program.h \
 	src/engine/progress.c src/engine/progress.h \
+	src/engine/relay.c src/engine/relay.h \
 	src/engine/request.c src/engine/request.h \
 	src/engine/slice.c src/engine/slice.h \
 	src/engine/split.c \
-	src/engine/watch.c src/engine/watch.h
+	src/engine/watch.c src/engine/watch.h \
+	src/engine/window.c src/engine/window.h

@@ -7,7 +7,7 @@
 
 typedef struct shc_device {
     /* Zeroed and page-aligned. Memory that is never written takes up no room. */
-    shc_status (*allocate)(size_t bytes, void **memory);
+    shc_status (*allocate)(size_t bytes, char **memory);
     void (*free)(void *memory, size_t bytes);
     void (*zero)(void *to, size_t bytes);
     void (*copy)(void *to, const void *from, size_t bytes);

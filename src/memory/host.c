@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "memory/device.h"
 
-static shc_status allocate(size_t bytes, void **memory)
+static shc_status allocate(size_t bytes, char **memory)
 {
     void *mapped =
         mmap(NULL, shc_max(bytes, 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

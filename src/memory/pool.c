@@ -17,7 +17,7 @@ static shc_status grow(shc_pool *pool, size_t bytes, shc_block **result)
     if (block == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a buffer of %zu bytes", bytes);
     }
-    void *memory;
+    char *memory;
     shc_status status = pool->device->allocate(bytes, &memory);
     if (status != SHC_OK) {
         free(block);

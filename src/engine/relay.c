@@ -1,0 +1,303 @@
+/* The proxy's side and the owner's side of a read between hosts. */
+#include "engine/relay.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine/comm.h"
+
+enum {
+    PAGE_BYTES = 4096,
+    FEWEST_ENTRIES = 4,
+    MOST_ENTRIES = 1024,
+    OPEN_REPLIES = 32
+};
+
+/* Asks the owner for a chunk. Its reply is the bare data: replies come in the order of fetches. */
+typedef struct fetch {
+    shc_chunk chunk;
+    int64_t proxy;
+} fetch;
+
+typedef struct entry {
+    fetch fetch; /* with no bytes while the entry is empty */
+    shc_transfer request;
+    shc_transfer reply;
+    int readers; /* that have been promised it */
+    uint64_t last_use;
+} entry;
+
+/* The proxy's own record of a counter. Asks are granted an entry, answered once that is filled, and
+ * settled once the reader has taken it. */
+typedef struct client {
+    uint64_t granted;
+    uint64_t answered;
+    uint64_t settled;
+    entry *entries[SHC_OPEN_ASKS];
+} client;
+
+struct shc_relay {
+    shc_service service;
+    shc_comm *comm;
+    int memory_region;
+    int desk_region;
+    size_t memory_bytes;
+    shc_desk *desk;
+
+    client *clients; /* by mate */
+    uint64_t uses;
+    uint64_t fetched_bytes;
+
+    fetch incoming;
+    shc_transfer listener;
+    shc_transfer replies[OPEN_REPLIES];
+    int reply_ranks[OPEN_REPLIES];
+
+    size_t entry_count;
+    entry entries[];
+};
+
+static size_t count_entries(const shc_comm *comm)
+{
+    size_t wanted = comm->settings.read_cache_bytes / SHC_CHUNK_BYTES;
+    return comm->spans_hosts ? shc_min(shc_max(wanted, FEWEST_ENTRIES), MOST_ENTRIES) : 0;
+}
+
+static size_t entry_offset(const shc_comm *comm, size_t index)
+{
+    size_t counters = comm->spans_hosts ? (size_t)comm->shm.size : 0;
+    return shc_round_up(sizeof(shc_desk) + counters * sizeof(shc_counter), PAGE_BYTES) +
+           index * SHC_CHUNK_BYTES;
+}
+
+size_t shc_desk_bytes(const shc_comm *comm)
+{
+    return entry_offset(comm, count_entries(comm));
+}
+
+static size_t offset_of(const shc_relay *relay, const entry *e)
+{
+    return entry_offset(relay->comm, (size_t)(e - relay->entries));
+}
+
+/* ---- The proxy ---- */
+
+static shc_status start_fetch(shc_relay *relay, entry *e, const shc_chunk *chunk)
+{
+    shc_comm *comm = relay->comm;
+    e->fetch = (fetch){.chunk = *chunk, .proxy = comm->rank};
+    relay->fetched_bytes += chunk->bytes;
+    SHC_TRY(shc_comm_receive(comm, chunk->owner, SHC_TAG_FETCHED,
+                             (char *)relay->desk + offset_of(relay, e), chunk->bytes, &e->reply));
+    return shc_comm_send(comm, chunk->owner, SHC_TAG_FETCH, &e->fetch, sizeof e->fetch,
+                         &e->request);
+}
+
+/* Finds the chunk, or fetches it over the entry that has gone unused longest. The result is NULL
+ * while every entry is promised; readers give them back without waiting for anything. */
+static shc_status find_entry(shc_relay *relay, const shc_chunk *chunk, entry **result)
+{
+    entry *stalest = NULL;
+    for (entry *e = relay->entries; e < relay->entries + relay->entry_count; e++) {
+        const shc_chunk *held = &e->fetch.chunk;
+        if (held->offset == chunk->offset && held->owner == chunk->owner &&
+            held->version == chunk->version && held->bytes == chunk->bytes) {
+            *result = e;
+            return SHC_OK;
+        }
+        if (e->readers == 0 && (stalest == NULL || e->last_use < stalest->last_use)) {
+            stalest = e;
+        }
+    }
+    *result = stalest;
+    return stalest != NULL ? start_fetch(relay, stalest, chunk) : SHC_OK;
+}
+
+static shc_status check_filled(const shc_relay *relay, const entry *e, bool *filled)
+{
+    *filled = e->request.state != SHC_TRANSFER_ACTIVE && e->reply.state != SHC_TRANSFER_ACTIVE;
+    bool whole = e->reply.state == SHC_TRANSFER_DONE && e->reply.bytes == e->fetch.chunk.bytes;
+    if (e->request.state == SHC_TRANSFER_BROKEN || (*filled && !whole)) {
+        return shc_comm_broken(relay->comm, e->fetch.chunk.owner);
+    }
+    return SHC_OK;
+}
+
+static shc_status serve_mate(shc_relay *relay, int mate, bool *moved)
+{
+    shc_counter *counter = &relay->desk->counters[mate];
+    client *c = &relay->clients[mate];
+    /* In this order, every ask that is seen finds its place in the ring settled. */
+    uint64_t asked = atomic_load(&counter->asked);
+    for (uint64_t taken = atomic_load(&counter->taken); c->settled < taken; c->settled++) {
+        c->entries[c->settled % SHC_OPEN_ASKS]->readers--;
+        *moved = true;
+    }
+    for (; c->granted < asked; c->granted++) {
+        entry *e;
+        SHC_TRY(find_entry(relay, &counter->chunks[c->granted % SHC_OPEN_ASKS], &e));
+        if (e == NULL) {
+            break;
+        }
+        e->readers++;
+        e->last_use = ++relay->uses;
+        c->entries[c->granted % SHC_OPEN_ASKS] = e;
+        *moved = true;
+    }
+    uint64_t answered_before = c->answered;
+    for (; c->answered < c->granted; c->answered++) {
+        const entry *e = c->entries[c->answered % SHC_OPEN_ASKS];
+        bool filled;
+        SHC_TRY(check_filled(relay, e, &filled));
+        if (!filled) {
+            break;
+        }
+        counter->offsets[c->answered % SHC_OPEN_ASKS] = offset_of(relay, e);
+    }
+    if (c->answered != answered_before) {
+        atomic_store(&counter->answered, c->answered);
+        shc_bell_ring(relay->comm->shm.mates[mate].bell);
+        *moved = true;
+    }
+    return SHC_OK;
+}
+
+/* ---- The owner ---- */
+
+static shc_status listen_for_fetch(shc_relay *relay)
+{
+    return shc_comm_receive(relay->comm, SHC_ANY_PEER, SHC_TAG_FETCH, &relay->incoming,
+                            sizeof relay->incoming, &relay->listener);
+}
+
+static shc_status check_fetch(const shc_relay *relay, uint64_t version)
+{
+    const shc_comm *comm = relay->comm;
+    const shc_chunk *chunk = &relay->incoming.chunk;
+    if (relay->listener.state != SHC_TRANSFER_DONE || relay->incoming.proxy < 0 ||
+        relay->incoming.proxy >= comm->ranks || chunk->bytes > relay->memory_bytes ||
+        chunk->offset > relay->memory_bytes - chunk->bytes) {
+        return shc_fail(SHC_ERR_PEER, "the network garbled a message to rank %d on \"%s\"",
+                        comm->rank, comm->name);
+    }
+    if (chunk->version < version) {
+        return shc_fail(SHC_ERR_INTERNAL,
+                        "rank %d was asked for version %" PRIu64 " of \"%s\", but has %" PRIu64,
+                        comm->rank, chunk->version, comm->name, version);
+    }
+    return SHC_OK;
+}
+
+/* A fetch of the next version holds up those behind it, but they can only be of that version too.
+ */
+static shc_status answer_fetch(shc_relay *relay, bool *moved)
+{
+    shc_comm *comm = relay->comm;
+    int idle = -1;
+    for (int i = 0; i < OPEN_REPLIES; i++) {
+        if (relay->replies[i].state == SHC_TRANSFER_BROKEN) {
+            return shc_comm_broken(comm, relay->reply_ranks[i]);
+        }
+        idle = relay->replies[i].state != SHC_TRANSFER_ACTIVE ? i : idle;
+    }
+    if (relay->listener.state == SHC_TRANSFER_ACTIVE || idle < 0) {
+        return SHC_OK;
+    }
+    const shc_chunk *chunk = &relay->incoming.chunk;
+    uint64_t version = atomic_load(&relay->desk->version);
+    SHC_TRY(check_fetch(relay, version));
+    if (chunk->version > version) {
+        return SHC_OK;
+    }
+    *moved = true;
+    relay->reply_ranks[idle] = (int)relay->incoming.proxy;
+    char *data = shc_heap_base(comm, relay->memory_region, comm->shm.self) + chunk->offset;
+    SHC_TRY(shc_comm_send(comm, relay->reply_ranks[idle], SHC_TAG_FETCHED, data, chunk->bytes,
+                          &relay->replies[idle]));
+    return listen_for_fetch(relay);
+}
+
+/* ---- The service ---- */
+
+static shc_status advance(shc_service *service, bool *moved)
+{
+    shc_relay *relay = (shc_relay *)service;
+    SHC_TRY(answer_fetch(relay, moved));
+    for (int mate = 0; mate < relay->comm->shm.size; mate++) {
+        SHC_TRY(serve_mate(relay, mate, moved));
+    }
+    return SHC_OK;
+}
+
+static int waits_for(const shc_service *service, char *text, size_t capacity)
+{
+    const shc_relay *relay = (const shc_relay *)service;
+    for (int i = 0; i < OPEN_REPLIES; i++) {
+        if (relay->replies[i].state == SHC_TRANSFER_ACTIVE) {
+            if (text != NULL) {
+                snprintf(text, capacity, " to take a shard that it asked for");
+            }
+            return relay->reply_ranks[i];
+        }
+    }
+    return -1;
+}
+
+static bool is_busy(const shc_service *service)
+{
+    return waits_for(service, NULL, 0) >= 0;
+}
+
+static void close_relay(shc_service *service)
+{
+    shc_relay *relay = (shc_relay *)service;
+    shc_comm *comm = relay->comm;
+    bool released = shc_comm_abandon(comm, &relay->listener);
+    for (int i = 0; i < OPEN_REPLIES; i++) {
+        if (!shc_comm_abandon(comm, &relay->replies[i])) {
+            shc_heap_pin(comm, relay->memory_region);
+        }
+    }
+    for (size_t i = 0; i < relay->entry_count; i++) {
+        released &= shc_comm_abandon(comm, &relay->entries[i].request);
+        if (!shc_comm_abandon(comm, &relay->entries[i].reply)) {
+            shc_heap_pin(comm, relay->desk_region);
+        }
+    }
+    free(relay->clients);
+    if (released) {
+        free(relay);
+    }
+}
+
+shc_status shc_relay_start(shc_comm *comm, int memory_region, size_t memory_bytes, int desk_region,
+                           shc_relay **result)
+{
+    static const shc_service_ops ops = {
+        .advance = advance, .is_busy = is_busy, .waits_for = waits_for, .close = close_relay};
+    size_t entry_count = count_entries(comm);
+    shc_relay *relay = calloc(1, sizeof *relay + entry_count * sizeof(entry));
+    client *clients = calloc((size_t)comm->shm.size, sizeof *clients);
+    if (relay == NULL || clients == NULL) {
+        free(relay);
+        free(clients);
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for a cache of %zu chunks", entry_count);
+    }
+    *relay = (shc_relay){.service = {.ops = &ops, .listens = true},
+                         .comm = comm,
+                         .memory_region = memory_region,
+                         .desk_region = desk_region,
+                         .memory_bytes = memory_bytes,
+                         .desk = (shc_desk *)shc_heap_base(comm, desk_region, comm->shm.self),
+                         .clients = clients,
+                         .entry_count = entry_count};
+    shc_comm_add_service(comm, &relay->service);
+    *result = relay;
+    return listen_for_fetch(relay);
+}
+
+uint64_t shc_relay_fetched_bytes(const shc_relay *relay)
+{
+    return relay->fetched_bytes;
+}

@@ -1,0 +1,53 @@
+/* A window: equal memory on every rank, which any rank can read at any time, by version.
+ *
+ * A read is not a collective. It has no sequence number, and the owner's program takes no part. A
+ * host-mate's memory is copied directly. A rank on another host is read through its proxy on this
+ * one: see relay.h.
+ *
+ * A rank may write its memory only while no read of the current version can be under way, which
+ * the ranks arrange with a barrier. It then publishes the next version. Readers that are ahead of
+ * it wait for that. */
+#ifndef SHC_ENGINE_WINDOW_H
+#define SHC_ENGINE_WINDOW_H
+
+#include "base/util.h"
+
+typedef struct shc_window shc_window;
+
+/* Rank r's `bytes` from `offset` land at destination + r * bytes. */
+typedef struct shc_piece {
+    size_t offset;
+    size_t bytes;
+    char *destination;
+} shc_piece;
+
+typedef struct shc_read {
+    const shc_piece *pieces; /* at least one; in ascending order, and close together */
+    size_t piece_count;
+    const char *name;  /* of what is read, for errors */
+    size_t parts_left; /* 0 once it is done */
+    struct shc_read *next;
+} shc_read;
+
+/* Collective, as part of `function`. The window starts as zeros at version 0, and lasts as long as
+ * `comm`, which can have one. */
+shc_status shc_window_create(shc_comm *comm, const char *function, size_t bytes,
+                             shc_window **window);
+
+char *shc_window_memory(const shc_window *window);
+
+/* The engine's lock is held in the rest. */
+
+/* Starts reading every rank at this rank's version. Reads end in the order of their starts. */
+void shc_window_read(shc_window *window, shc_read *read);
+
+/* Waits for one read, or with NULL for all. */
+shc_status shc_window_wait(shc_window *window, const shc_read *read);
+
+void shc_window_publish(shc_window *window);
+uint64_t shc_window_version(const shc_window *window);
+
+/* What this rank has fetched from other hosts, as a proxy. */
+uint64_t shc_window_fetched_bytes(const shc_window *window);
+
+#endif
