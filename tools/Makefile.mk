@@ -3,17 +3,30 @@
 bin_PROGRAMS += tools/shardcoll
 tools_shardcoll_SOURCES = tools/main.c
 tools_shardcoll_LDADD = $(COMMAND_LIBS)
+COMMAND_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tools
 COMMAND_LIBS = tools/libcommand.la libshardcoll.la $(JSONC_LIBS) -lm
 
 noinst_LTLIBRARIES += tools/libcommand.la
+tools_libcommand_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
 tools_libcommand_la_SOURCES = \
+	tools/bench.c \
+	tools/bench/bounds.h \
+	tools/bench/host.c tools/bench/host.h \
+	tools/bench/pattern.c tools/bench/pattern.h \
+	tools/bench/step_plan.c tools/bench/step_plan.h \
 	tools/command.c tools/command.h \
 	tools/info.c \
 	tools/options.c tools/options.h \
-	tools/output.c tools/output.h
+	tools/output.c tools/output.h \
+	tools/parameters.c tools/parameters.h tools/parameters_file.c
 
 if HAVE_MPI
+COMMAND_LIBS += libshardcoll-mpi.la $(MPI_LIBS)
 tools_libcommand_la_SOURCES += \
+	tools/bench/baseline.c tools/bench/baseline.h \
+	tools/bench/call.c tools/bench/call.h \
+	tools/bench/contest.c tools/bench/contest.h \
+	tools/bench/sweep.c tools/bench/sweep.h tools/bench/sweep_report.c \
 	tools/job.c tools/job.h
 endif
 

@@ -1,6 +1,4 @@
 /* The shardcoll command: finds the subcommand and runs it. */
-#include "config.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +12,7 @@ static const struct {
     int (*run)(int argc, char **argv);
     const char *summary;
 } subcommands[] = {
+    {"bench", command_bench, "time collectives, or a whole training step, against MPI"},
     {"info", command_info, "show the version, the kernels and every setting"},
 };
 

@@ -71,6 +71,10 @@ needs() {
     command -v "$1" >/dev/null || skip "$1 is not installed"
 }
 
+needs_mpi() {
+    grep -q 'define HAVE_MPI' "$top_builddir/config.h" || skip "built without MPI"
+}
+
 # run STATUS COMMAND...: runs a program, with its output in $out and $err, and expects that status.
 run() {
     local expected=$1 status=0
@@ -112,4 +116,12 @@ json_holds() {
     needs jq
     jq -es "length == 1 and (.[0] | .format == 1 and ($1))" "$out" >/dev/null ||
         fail "the JSON output does not satisfy: $1"
+}
+
+# command_refuses STATUS TEXT ARG...: the shardcoll command prints one such error, and nothing else.
+command_refuses() {
+    run "$1" "$shardcoll" "${@:3}"
+    has_once "$err" "$2"
+    is_plain_text "$err"
+    [[ ! -s $out ]] || fail "there is output beside the error"
 }

@@ -2,3 +2,23 @@ EXTRA_DIST += test/support/tap.sh
 
 TESTS += test/tools/command.sh
 EXTRA_DIST += test/tools/command.sh
+
+check_PROGRAMS += test/tools/figures test/tools/parameters test/tools/pattern
+TESTS += test/tools/figures test/tools/parameters test/tools/pattern
+EXTRA_DIST += test/tools/gpt2.json
+test_tools_figures_CPPFLAGS = $(COMMAND_CPPFLAGS)
+test_tools_figures_LDADD = test/libunit.la $(COMMAND_LIBS) $(CHECK_LIBS)
+test_tools_parameters_CPPFLAGS = $(COMMAND_CPPFLAGS)
+test_tools_parameters_LDADD = $(test_tools_figures_LDADD)
+test_tools_pattern_CPPFLAGS = $(COMMAND_CPPFLAGS)
+test_tools_pattern_LDADD = $(test_tools_figures_LDADD)
+
+EXTRA_DIST += test/tools/sweep.sh
+if HAVE_MPI
+TESTS += test/tools/sweep.sh
+
+# The command, with faults between it and the two libraries.
+check_PROGRAMS += test/tools/faulty
+test_tools_faulty_SOURCES = tools/main.c test/tools/faulty.c
+test_tools_faulty_LDADD = $(COMMAND_LIBS)
+endif

@@ -7,10 +7,6 @@ version=$(sed -n 's/^AC_INIT(\[shardcoll\], \[\(.*\)\])$/\1/p' "$top_srcdir/conf
 mapfile -t settings < <(sed -n 's/.*\.name = "\(SHC_[A-Z0-9_]*\)".*/\1/p' \
     "$top_srcdir/src/base/settings.c")
 
-needs_mpi() {
-    grep -q 'define HAVE_MPI' "$top_builddir/config.h" || skip "built without MPI"
-}
-
 prints_the_version_of_the_package() {
     run 0 "$shardcoll" --version
     [[ $(<"$out") == "shardcoll $version" ]]
@@ -26,19 +22,22 @@ lists_commands_that_have_help() {
     done
 }
 
-refuses() {
-    run 2 "$shardcoll" "${@:2}"
-    has_once "$err" "$1"
-    is_plain_text "$err"
-    [[ ! -s $out ]]
-}
-
 speaks_once_under_mpirun() {
     needs_mpi
     run_ranks 0 3 "$shardcoll" --help
     has_once "$out" 'usage:'
     run_ranks 2 3 "$shardcoll" info --colour
     has_once "$err" '"--colour" is not an option'
+}
+
+has_bench_or_says_why_not() {
+    run 0 "$shardcoll" info --json
+    if grep -q '"mpi": true' "$out"; then
+        run 0 "$shardcoll" bench --help
+        lacks "$out" 'no MPI'
+    else
+        command_refuses 1 'this build has no MPI' bench step
+    fi
 }
 
 fails_if_its_output_is_lost() {
@@ -89,12 +88,13 @@ settings_are_valid_mdoc() {
 
 check prints_the_version_of_the_package
 check lists_commands_that_have_help
-check refuses 'a command is needed'
-check refuses '"bnech" is not a command' bnech
-check refuses '"?[2J" is not a command' $'\e[2J'
-check refuses '"extra" is not an option' info extra
-check refuses '--json takes no value' info --json=1
+check command_refuses 2 'a command is needed'
+check command_refuses 2 '"bnech" is not a command' bnech
+check command_refuses 2 '"?[2J" is not a command' $'\e[2J'
+check command_refuses 2 '"extra" is not an option' info extra
+check command_refuses 2 '--json takes no value' info --json=1
 check speaks_once_under_mpirun
+check has_bench_or_says_why_not
 check fails_if_its_output_is_lost
 check info_shows_every_setting
 check info_has_a_json_form

@@ -1,0 +1,38 @@
+/* shardcoll bench: the size sweep, or with "step" the sharded training step. */
+#include "config.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "command.h"
+
+#ifdef HAVE_MPI
+
+#include "bench/sweep.h"
+
+int command_bench(int argc, char **argv)
+{
+    return bench_sweep(argc, argv);
+}
+
+#else
+
+#include "options.h"
+
+int command_bench(int argc, char **argv)
+{
+    static const char absence[] =
+        "bench starts its ranks with MPI and compares shardcoll with it, and this build has no "
+        "MPI: install Open MPI (Debian: libopenmpi-dev), and configure again with --with-mpi";
+    const option_table table = {.command = "bench", .synopsis = "...", .description = absence};
+    int exit_status;
+    if (argc > 1 && strcmp(argv[argc - 1], "--help") == 0 &&
+        !options_parse(&table, 2, argv + argc - 2, &exit_status)) {
+        return exit_status;
+    }
+    shc_set_error("%s", absence);
+    return command_fail(EXIT_FAILURE);
+}
+
+#endif

@@ -1,0 +1,55 @@
+/* A model's parameters: their names and shapes, in the groups that their names suggest.
+ *
+ * A name is cut after its first part that is a number, so "h.7.mlp.weight" is in the layer "h.7".
+ * A name with no such part loses its last one: "wte.weight" is in "wte". Groups are in the order of
+ * their first parameters, except that the layers of one stack ("h") follow each other by number. */
+#ifndef SHC_TOOLS_PARAMETERS_H
+#define SHC_TOOLS_PARAMETERS_H
+
+#include <stdint.h>
+
+#include "base/util.h"
+#include "shardcoll_model.h"
+
+#define PARAMETERS_MAX_TENSORS 200000
+#define PARAMETERS_MAX_ELEMENTS (UINT64_C(1) << 48) /* of an extent, a tensor, and the model */
+#define PARAMETERS_MAX_HEADER_BYTES (32 << 20)
+#define PARAMETERS_MAX_ENTRY_BYTES (1 << 20) /* of the JSON of one tensor, or of the metadata */
+
+typedef struct parameter_entry {
+    char *name;
+    shc_dtype dtype; /* as stored; SHC_DTYPE_DEFAULT if shardcoll has no such dtype */
+    int dimensions;
+    size_t shape[SHC_MAX_DIMENSIONS];
+    size_t elements;
+    int group;
+} parameter_entry;
+
+/* A group's parameters are consecutive. */
+typedef struct parameter_group {
+    char *name;
+    int first;
+    int end;
+} parameter_group;
+
+typedef struct parameter_list {
+    parameter_entry *entries;
+    int count;
+    size_t capacity;
+    parameter_group *groups;
+    int group_count;
+    size_t elements;
+} parameter_list;
+
+/* `source` is "gpt2", or the path of a .safetensors file, of which only the header is read, or of
+ * a JSON file that holds such a header. After a failure there is nothing to free. */
+shc_status parameters_load(const char *source, parameter_list *list);
+void parameters_free(parameter_list *list);
+
+/* For the sources of a list. The name is copied, and `elements` and `group` are worked out. */
+shc_status parameters_add(parameter_list *list, const char *name, const parameter_entry *entry);
+
+/* Adds a file's tensors, in its order. */
+shc_status parameters_read_file(const char *path, parameter_list *list);
+
+#endif
