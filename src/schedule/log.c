@@ -15,11 +15,7 @@ typedef struct cube {
 
 static int floor_log2(int value)
 {
-    int bits = 0;
-    for (; value > 1; value /= 2) {
-        bits++;
-    }
-    return bits;
+    return 31 - __builtin_clz((unsigned)value);
 }
 
 static cube find_cube(const shc_schedule *schedule)
@@ -149,10 +145,10 @@ static void all_gather(shc_schedule *schedule, int own)
     if (has_guest(&c, c.corner)) {
         take(schedule, guest_at(&c, c.corner), guest_block(schedule));
     }
-    for (int bit = c.dimensions - 1; bit >= 0; bit--) {
-        int other = c.corner ^ (1 << bit);
-        shc_schedule_send(schedule, member_at(&c, other), SHC_OUTPUT, share(&c, c.corner, bit + 1));
-        take(schedule, member_at(&c, other), share(&c, other, bit + 1));
+    for (int bits = c.dimensions; bits > 0; bits--) {
+        int other = c.corner ^ (1 << (bits - 1));
+        shc_schedule_send(schedule, member_at(&c, other), SHC_OUTPUT, share(&c, c.corner, bits));
+        take(schedule, member_at(&c, other), share(&c, other, bits));
     }
     if (has_guest(&c, c.corner)) {
         shc_schedule_send(schedule, guest_at(&c, c.corner), SHC_OUTPUT, all);
