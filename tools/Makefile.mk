@@ -18,7 +18,10 @@ tools_libcommand_la_SOURCES = \
 	tools/info.c \
 	tools/options.c tools/options.h \
 	tools/output.c tools/output.h \
-	tools/parameters.c tools/parameters.h tools/parameters_file.c
+	tools/parameters.c tools/parameters.h tools/parameters_file.c \
+	tools/topo.c tools/topo.h \
+	tools/topo_plans.c \
+	tools/topo_seats.c
 
 if HAVE_MPI
 COMMAND_LIBS += libshardcoll-mpi.la $(MPI_LIBS)

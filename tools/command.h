@@ -11,6 +11,7 @@ enum {
 /* Each gets the arguments from its own name on, and returns the exit status. */
 int command_bench(int argc, char **argv);
 int command_info(int argc, char **argv);
+int command_topo(int argc, char **argv);
 
 /* False in a process that a launcher such as mpirun started as any rank but 0. It needs no MPI. */
 bool command_speaks(void);

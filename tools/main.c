@@ -13,6 +13,7 @@ static const struct {
     const char *summary;
 } subcommands[] = {
     {"bench", command_bench, "time collectives, or a whole training step, against MPI"},
+    {"topo", command_topo, "show where ranks sit, and which algorithm each size gets"},
     {"info", command_info, "show the version, the kernels and every setting"},
 };
 

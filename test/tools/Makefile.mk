@@ -22,3 +22,6 @@ check_PROGRAMS += test/tools/faulty
 test_tools_faulty_SOURCES = tools/main.c test/tools/faulty.c
 test_tools_faulty_LDADD = $(COMMAND_LIBS)
 endif
+
+TESTS += test/tools/topo.sh
+EXTRA_DIST += test/tools/topo.sh
