@@ -29,6 +29,9 @@ tools_libcommand_la_SOURCES += \
 	tools/bench/baseline.c tools/bench/baseline.h \
 	tools/bench/call.c tools/bench/call.h \
 	tools/bench/contest.c tools/bench/contest.h \
+	tools/bench/progress.c tools/bench/progress.h \
+	tools/bench/step.c tools/bench/step.h tools/bench/step_report.c tools/bench/step_run.c \
+	tools/bench/step_mpi.c tools/bench/step_shardcoll.c \
 	tools/bench/sweep.c tools/bench/sweep.h tools/bench/sweep_report.c \
 	tools/job.c tools/job.h
 endif

@@ -9,10 +9,14 @@
 
 #ifdef HAVE_MPI
 
+#include "bench/step.h"
 #include "bench/sweep.h"
 
 int command_bench(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], "step") == 0) {
+        return bench_step(argc - 1, argv + 1);
+    }
     return bench_sweep(argc, argv);
 }
 

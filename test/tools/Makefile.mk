@@ -13,9 +13,9 @@ test_tools_parameters_LDADD = $(test_tools_figures_LDADD)
 test_tools_pattern_CPPFLAGS = $(COMMAND_CPPFLAGS)
 test_tools_pattern_LDADD = $(test_tools_figures_LDADD)
 
-EXTRA_DIST += test/tools/sweep.sh
+EXTRA_DIST += test/tools/step.sh test/tools/sweep.sh
 if HAVE_MPI
-TESTS += test/tools/sweep.sh
+TESTS += test/tools/step.sh test/tools/sweep.sh
 
 # The command, with faults between it and the two libraries.
 check_PROGRAMS += test/tools/faulty

@@ -25,15 +25,15 @@ static void fill_buckets(step_plan *plan)
     size_t filled_bytes = 0;
     plan->buckets = 1;
     for (int group = plan->list->group_count - 1; group >= 0; group--) {
-        size_t bytes = plan->groups[group].sharded_bytes;
-        if (filled_bytes > 0 && bytes > 0 && filled_bytes + bytes > plan->config.bucket_bytes) {
+        size_t bytes = plan->groups[group].gradient_bytes;
+        if (filled_bytes > 0 && filled_bytes + bytes > plan->config.bucket_bytes) {
             plan->buckets++;
             filled_bytes = 0;
         }
         filled_bytes += bytes;
         plan->groups[group].bucket = plan->buckets - 1;
         plan->largest_bucket_bytes = shc_max(plan->largest_bucket_bytes, filled_bytes);
-        if (bytes >= plan->groups[plan->largest_group].sharded_bytes) {
+        if (plan->groups[group].sharded_bytes >= plan->groups[plan->largest_group].sharded_bytes) {
             plan->largest_group = group;
         }
     }
@@ -48,12 +48,14 @@ shc_status step_plan_complete(step_plan *plan)
     }
     for (int parameter = 0; parameter < list->count; parameter++) {
         size_t bytes = step_plan_view_bytes(plan, parameter);
+        step_group *group = &plan->groups[list->entries[parameter].group];
+        group->gradient_bytes += bytes;
         if (step_plan_persists(plan, parameter)) {
             plan->persistent_parameters++;
             plan->persistent_elements += list->entries[parameter].elements;
             plan->persistent_bytes += bytes;
         } else {
-            plan->groups[list->entries[parameter].group].sharded_bytes += bytes;
+            group->sharded_bytes += bytes;
             plan->sharded_bytes += bytes;
         }
     }

@@ -1,13 +1,15 @@
 /* What persists and which groups share a bucket, by the rules of shardcoll_model.h. The baseline
- * follows this plan, and the report describes it. */
+ * follows this plan, and the report describes it. The library also counts the few bytes that pad
+ * its shards, so it may close a bucket that is full to the brim one group sooner. */
 #ifndef SHC_TOOLS_BENCH_STEP_PLAN_H
 #define SHC_TOOLS_BENCH_STEP_PLAN_H
 
 #include "parameters.h"
 
 typedef struct step_group {
-    size_t sharded_bytes; /* of its parameters that do not persist, each aligned */
-    int bucket;           /* buckets are numbered as they fill, from the last group */
+    size_t sharded_bytes;  /* of its parameters that do not persist, each aligned */
+    size_t gradient_bytes; /* of all of them */
+    int bucket;            /* buckets are numbered as they fill, from the last group */
 } step_group;
 
 typedef struct step_plan {
