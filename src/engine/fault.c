@@ -7,21 +7,34 @@
 
 #include "engine/comm.h"
 
-/* With SHC_OK it says that `rank` is stuck in `call`, and ends before `error`. */
+typedef enum note_kind {
+    NOTE_CULPRIT, /* answers a stall: the sender is stalled too, behind `culprit` */
+    NOTE_STALL,   /* the sender waits for the receiver in `call` */
+    NOTE_FAILURE
+} note_kind;
+
+/* Only a failure is sent with its `error`. */
 typedef struct note {
+    int32_t kind;
+    int32_t rank; /* the sender */
+    int32_t culprit;
     int32_t status;
-    int32_t rank;
     shc_signature call;
     char error[SHC_ERROR_BYTES];
 } note;
 
+/* A stall for each lane, and as many answers. */
+enum {
+    BRIEF_NOTES = 2 * SHC_LANES
+};
+
 typedef struct shc_notes {
     note incoming;
     shc_transfer receive;
-    note stalls[SHC_LANES];
+    note briefs[BRIEF_NOTES];
     note failure;
     int send_count;
-    shc_transfer sends[]; /* of `stalls`, and then of `failure` to each rank */
+    shc_transfer sends[]; /* of `briefs`, and then of `failure` to each rank */
 } shc_notes;
 
 static shc_status await_note(shc_comm *comm)
@@ -37,12 +50,12 @@ shc_status shc_fault_open(shc_comm *comm)
         return SHC_OK;
     }
     comm->fault.notes =
-        calloc(1, sizeof(shc_notes) + (size_t)(SHC_LANES + comm->ranks) * sizeof(shc_transfer));
+        calloc(1, sizeof(shc_notes) + (size_t)(BRIEF_NOTES + comm->ranks) * sizeof(shc_transfer));
     if (comm->fault.notes == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a communicator of %d ranks",
                         comm->ranks);
     }
-    comm->fault.notes->send_count = SHC_LANES;
+    comm->fault.notes->send_count = BRIEF_NOTES;
     return await_note(comm);
 }
 
@@ -82,7 +95,8 @@ static void fail_on_this_host(shc_comm *comm, shc_status status, const char *err
 static void tell_other_hosts(shc_comm *comm)
 {
     shc_notes *notes = comm->fault.notes;
-    notes->failure = (note){.status = (int32_t)comm->fault.status, .rank = comm->rank};
+    notes->failure =
+        (note){.kind = NOTE_FAILURE, .rank = comm->rank, .status = (int32_t)comm->fault.status};
     shc_copy_text(notes->failure.error, sizeof notes->failure.error, comm->fault.error);
     size_t bytes = offsetof(note, error) + strlen(notes->failure.error) + 1;
     for (int rank = 0; rank < comm->ranks; rank++) {
@@ -128,22 +142,67 @@ shc_status shc_fault_adopt_from_mate(shc_comm *comm, int mate)
     return shc_fault_status(comm);
 }
 
+/* Stalls are told again and again, so a note that finds its place taken is dropped. */
+static shc_status send_brief(shc_comm *comm, int place, int rank, const note *brief)
+{
+    shc_notes *notes = comm->fault.notes;
+    if (notes->sends[place].state == SHC_TRANSFER_ACTIVE) {
+        return SHC_OK;
+    }
+    notes->briefs[place] = *brief;
+    return shc_comm_send(comm, rank, SHC_TAG_NOTE, &notes->briefs[place], offsetof(note, error),
+                         &notes->sends[place]);
+}
+
+shc_status shc_fault_send_stall(shc_comm *comm, int lane, int rank, const shc_signature *call)
+{
+    return send_brief(comm, lane, rank,
+                      &(note){.kind = NOTE_STALL, .rank = comm->rank, .call = *call});
+}
+
+static shc_status answer_stall(shc_comm *comm, const note *stall)
+{
+    SHC_TRY(shc_watch_compare(comm, &stall->call, stall->rank));
+    note answer = {.kind = NOTE_CULPRIT, .rank = comm->rank, .culprit = shc_watch_culprit(comm)};
+    if (answer.culprit < 0 || comm->watch.is_leaving) {
+        return SHC_OK;
+    }
+    int place = SHC_LANES;
+    while (place + 1 < BRIEF_NOTES &&
+           comm->fault.notes->sends[place].state == SHC_TRANSFER_ACTIVE) {
+        place++;
+    }
+    return send_brief(comm, place, stall->rank, &answer);
+}
+
+static shc_status act_on(shc_comm *comm, note *incoming)
+{
+    if (incoming->kind == NOTE_STALL) {
+        return answer_stall(comm, incoming);
+    }
+    if (incoming->kind == NOTE_CULPRIT) {
+        shc_watch_hear(comm, incoming->rank, incoming->culprit);
+    } else {
+        incoming->error[sizeof incoming->error - 1] = '\0';
+        adopt(comm, incoming->rank, (shc_status)incoming->status, incoming->error);
+    }
+    return SHC_OK;
+}
+
 static shc_status read_note(shc_comm *comm)
 {
     shc_notes *notes = comm->fault.notes;
     note *incoming = &notes->incoming;
-    if (notes->receive.state != SHC_TRANSFER_DONE || incoming->rank < 0 ||
-        incoming->rank >= comm->ranks) {
-        notes->receive.state = SHC_TRANSFER_IDLE;
-        return shc_fail(SHC_ERR_PEER, "the network lost a message to rank %d on \"%s\"", comm->rank,
-                        comm->name);
+    bool whole = notes->receive.state == SHC_TRANSFER_DONE;
+    notes->receive.state = SHC_TRANSFER_IDLE;
+    if (!whole || incoming->rank < 0 || incoming->rank >= comm->ranks ||
+        incoming->culprit >= comm->ranks) {
+        return shc_fail(SHC_ERR_PEER, "the network garbled a message to rank %d on \"%s\"",
+                        comm->rank, comm->name);
     }
-    if (incoming->status != SHC_OK) {
-        incoming->error[sizeof incoming->error - 1] = '\0';
-        adopt(comm, incoming->rank, (shc_status)incoming->status, incoming->error);
-    } else if (comm->fault.status == SHC_OK &&
-               shc_watch_compare(comm, &incoming->call, incoming->rank) != SHC_OK) {
-        shc_fault_raise(comm, SHC_ERR_MISMATCH);
+    shc_status status = comm->fault.status == SHC_OK ? act_on(comm, incoming) : SHC_OK;
+    if (status != SHC_OK) {
+        shc_fault_raise(comm, status);
     }
     return await_note(comm);
 }
@@ -163,18 +222,6 @@ void shc_fault_listen(shc_comm *comm)
             shc_fault_raise(comm, status);
         }
     }
-}
-
-shc_status shc_fault_send_stall(shc_comm *comm, int lane, int rank, const shc_signature *call)
-{
-    shc_notes *notes = comm->fault.notes;
-    if (notes->sends[lane].state == SHC_TRANSFER_ACTIVE) {
-        return SHC_OK;
-    }
-    notes->stalls[lane].rank = comm->rank;
-    notes->stalls[lane].call = *call;
-    return shc_comm_send(comm, rank, SHC_TAG_NOTE, &notes->stalls[lane], offsetof(note, error),
-                         &notes->sends[lane]);
 }
 
 bool shc_fault_is_sending(const shc_comm *comm)

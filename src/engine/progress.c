@@ -96,7 +96,9 @@ static bool advance(shc_comm *comm)
     if (status != SHC_OK) {
         shc_fault_raise(comm, status);
     }
-    comm->watch.moved |= moved;
+    if (moved) {
+        shc_watch_moved(comm);
+    }
     return moved;
 }
 

@@ -2,7 +2,10 @@
  *
  * Ranks that disagree may send each other nothing. So a stalled rank shows its call to its
  * host-mates and to the ranks it waits for. Schedules cannot deadlock among ranks that agree, so
- * some chain of waits leads to one that does not, and that rank sees the difference. */
+ * some chain of waits leads to one that does not, and that rank sees the difference.
+ *
+ * The same chain leads to a rank that has not come. Each stalled rank passes back whom it found at
+ * the end, so that a warning or a timeout names that rank and not a neighbour who did no wrong. */
 #include "engine/watch.h"
 
 #include <inttypes.h>
@@ -16,6 +19,10 @@
 #define STRANGER_PATIENCE_NS (2 * SHC_SECOND)
 /* Time in which nobody looked, as when the job was suspended, counts for no more than this. */
 #define LONGEST_UNSEEN_NS SHC_SECOND
+
+enum {
+    WHAT_BYTES = SHC_SIGNATURE_TEXT_BYTES + 128
+};
 
 static shc_status mismatch(const shc_comm *comm, const shc_signature *ours,
                            const shc_signature *theirs, int rank)
@@ -82,7 +89,7 @@ static shc_status compare_with_mates(const shc_comm *comm)
 }
 
 /* The rank that holds up the oldest wave, or else keeps the next from starting. */
-static int find_awaited(shc_comm *comm)
+static int find_blocker(shc_comm *comm)
 {
     for (unsigned age = 0; age < SHC_LANES; age++) {
         const shc_lane *lane = &comm->lanes[(comm->queue.waves + age) % SHC_LANES];
@@ -94,31 +101,86 @@ static int find_awaited(shc_comm *comm)
     return mate < 0 ? -1 : shc_comm_mate_rank(comm, mate);
 }
 
-/* Sets the error text to who waits for whom, and in what. */
-static void describe_wait(shc_comm *comm, const char *verdict, const char *advice)
+/* Returns the rank that this one waits for, or -1, and writes what for. */
+static int find_awaited(shc_comm *comm, char *what)
 {
-    char what[SHC_SIGNATURE_TEXT_BYTES + 32] = "";
     int awaited = -1;
+    what[0] = '\0';
     for (shc_service *service = comm->services; service != NULL && awaited < 0;
          service = service->next) {
         awaited = service->ops->waits_for != NULL
-                      ? service->ops->waits_for(service, what, sizeof what)
+                      ? service->ops->waits_for(service, what, WHAT_BYTES)
                       : -1;
     }
     if (awaited < 0 && comm->queue.oldest != NULL) {
         char call[SHC_SIGNATURE_TEXT_BYTES];
         shc_signature_describe(&comm->queue.oldest->signature, call);
-        snprintf(what, sizeof what, " in call %" PRIu64 ", %s,",
+        snprintf(what, WHAT_BYTES, " in call %" PRIu64 ", %s,",
                  comm->queue.oldest->signature.sequence, call);
-        awaited = find_awaited(comm);
+        awaited = find_blocker(comm);
     }
-    char whom[SHC_HOST_BYTES + 32] = "another host";
-    if (awaited >= 0) {
-        snprintf(whom, sizeof whom, "rank %d (%s)", awaited, shc_comm_host_name(comm, awaited));
+    return awaited;
+}
+
+static void show_culprit(const shc_comm *comm, int culprit)
+{
+    atomic_store(&comm->shm.mates[comm->shm.self].board->culprit, 1 + culprit);
+}
+
+static void follow_waits(shc_comm *comm)
+{
+    shc_watch *watch = &comm->watch;
+    char what[WHAT_BYTES];
+    int awaited = find_awaited(comm, what);
+    if (awaited != watch->awaited) {
+        watch->awaited = watch->culprit = awaited;
+    }
+    if (awaited >= 0 && shc_placement_are_mates(comm->placement, comm->rank, awaited)) {
+        int theirs = atomic_load(&comm->shm.mates[shc_comm_mate(comm, awaited)].board->culprit) - 1;
+        watch->culprit = theirs >= 0 && theirs != comm->rank ? theirs : awaited;
+    }
+    show_culprit(comm, watch->culprit);
+}
+
+int shc_watch_culprit(const shc_comm *comm)
+{
+    return comm->watch.stalled_ns > 0 ? comm->watch.culprit : -1;
+}
+
+void shc_watch_hear(shc_comm *comm, int rank, int culprit)
+{
+    if (rank == comm->watch.awaited && culprit >= 0 && culprit != comm->rank) {
+        comm->watch.culprit = culprit;
+    }
+}
+
+void shc_watch_moved(shc_comm *comm)
+{
+    if (comm->watch.stalled_ns > 0) {
+        comm->watch.stalled_ns = 0;
+        show_culprit(comm, -1);
+    }
+    comm->watch.moved = true;
+}
+
+/* Sets the error text to who waits for whom, and in what. */
+static void describe_wait(shc_comm *comm, const char *verdict, const char *advice)
+{
+    const shc_watch *watch = &comm->watch;
+    char what[WHAT_BYTES];
+    char whom[SHC_HOST_BYTES + 64] = "another host";
+    find_awaited(comm, what);
+    if (watch->culprit >= 0) {
+        int length = snprintf(whom, sizeof whom, "rank %d (%s)", watch->culprit,
+                              shc_comm_host_name(comm, watch->culprit));
+        if (watch->culprit != watch->awaited) {
+            snprintf(whom + length, sizeof whom - (size_t)length, ", which holds up rank %d,",
+                     watch->awaited);
+        }
     }
     shc_set_error("%s: rank %d (%s) has waited %.1f s for %s%s on \"%s\". %s", verdict, comm->rank,
-                  shc_comm_host_name(comm, comm->rank), shc_seconds(comm->watch.stalled_ns), whom,
-                  what, comm->name, advice);
+                  shc_comm_host_name(comm, comm->rank), shc_seconds(watch->stalled_ns), whom, what,
+                  comm->name, advice);
 }
 
 static shc_status check_deadlines(shc_comm *comm)
@@ -131,15 +193,16 @@ static shc_status check_deadlines(shc_comm *comm)
     }
     if (timed_out) {
         describe_wait(comm, "timeout",
-                      "See what that rank is doing, or whom it waits for in turn; if it is only "
-                      "slow, raise SHC_TIMEOUT.");
+                      "See what that rank is doing; if it is only slow, raise SHC_TIMEOUT.");
         return SHC_ERR_TIMEOUT;
     }
     if (settings->warn_after_ns != 0 && watch->stalled_ns >= settings->warn_after_ns &&
         !watch->warned) {
         watch->warned = true;
-        describe_wait(comm, "straggler", "It is still waiting.");
-        shc_warn("%s", shc_last_error());
+        if (watch->culprit == watch->awaited) { /* those further back would only repeat it */
+            describe_wait(comm, "straggler", "It is still waiting.");
+            shc_warn("%s", shc_last_error());
+        }
     }
     return SHC_OK;
 }
@@ -151,14 +214,16 @@ shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns)
     watch->looked_ns = now_ns;
     bool waiting = watch->waiters > 0 || shc_comm_is_busy(comm);
     if (watch->moved || !waiting) {
+        shc_watch_moved(comm);
         watch->moved = !waiting; /* so that the next wait starts from its own first look */
-        watch->stalled_ns = 0;
+        watch->awaited = watch->culprit = -1;
         watch->next_comparison_ns = FIRST_COMPARISON_NS;
         watch->warned = false;
         return SHC_OK;
     }
 
     watch->stalled_ns += unseen_ns < LONGEST_UNSEEN_NS ? unseen_ns : LONGEST_UNSEEN_NS;
+    follow_waits(comm);
     if (watch->stalled_ns >= FIRST_COMPARISON_NS && !watch->is_leaving) {
         if (watch->stalled_ns >= watch->next_comparison_ns) {
             uint64_t gap_ns = watch->stalled_ns < LONGEST_COMPARISON_GAP_NS

@@ -14,6 +14,8 @@ typedef struct shc_watch {
     uint64_t stalled_ns;
     uint64_t next_comparison_ns; /* on the scale of `stalled_ns` */
     bool warned;
+    int awaited; /* while stalled: the rank that this one waits for, or -1 */
+    int culprit; /* and the one at the end of that rank's waits, as far as is known */
 
     /* Data that arrived from a call which this rank cannot compare with any of its own. */
     bool has_stranger;
@@ -29,6 +31,15 @@ shc_status shc_watch_compare(const shc_comm *comm, const shc_signature *theirs, 
  * return SHC_OK for a while, as the call where the two parted is looked for. */
 shc_status shc_watch_stranger(shc_comm *comm, const shc_signature *ours,
                               const shc_signature *theirs, int rank);
+
+/* Something has moved, so a stall is over. */
+void shc_watch_moved(shc_comm *comm);
+
+/* The rank that keeps this one stalled, in the end, or -1. */
+int shc_watch_culprit(const shc_comm *comm);
+
+/* A rank on another host says that it is stalled behind `culprit`. */
+void shc_watch_hear(shc_comm *comm, int rank, int culprit);
 
 /* Called every so often. It warns of a long wait, and returns the error that ends one. */
 shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns);

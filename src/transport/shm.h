@@ -44,6 +44,7 @@ typedef struct shc_board {
     _Alignas(SHC_CACHE_LINE) _Atomic int alarm; /* 1 + a mate that has failed; that mate sets it */
     _Atomic int status;                         /* publishes `error` */
     char error[SHC_ERROR_BYTES];
+    _Atomic int culprit;          /* while it is stalled: 1 + the rank at the end of its waits */
     _Atomic uint32_t stall_edits; /* odd while `stall` is being written */
     _Atomic uint64_t stall[sizeof(shc_signature) / sizeof(uint64_t)];
     /* Each lane's call. A letter publishes it, and it holds until the letter is released. */
