@@ -204,7 +204,7 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
         .network_hops = hops - local,
         .local_messages = placement->most_local > 1 ? hops : 0,
         .network_messages = hops - local,
-        .network_fanout = hops > local,
+        .network_fanout = hops - local, /* the lanes are at different hops */
     };
     bool spans_numa = placement->most_numa_pairs > 0;
     if (collective == SHC_BROADCAST) {

@@ -12,8 +12,9 @@ static const double NETWORK_HOP_SECONDS = 10e-6;
 static const double NETWORK_MESSAGE_SECONDS = 2e-6;
 static const double MEMORY_BYTES_PER_S = 20e9;
 static const double NUMA_BYTES_PER_S = 30e9;
-/* Flows to different hosts collide in switches. This much is lost each time their number doubles.
- */
+/* More than a few flows from one NIC collide in switches. This much is lost each time their number
+ * doubles. */
+static const int FREE_FANOUT = 4;
 static const double FANOUT_LOSS = 0.05;
 
 enum {
@@ -102,7 +103,7 @@ static shc_cost estimate(const shc_plan *plan, const shc_placement *placement, c
     double nic_rate =
         placement->nic_bytes_per_s > 0 ? placement->nic_bytes_per_s : SHC_UNKNOWN_NIC_BYTES_PER_S;
     double congestion = 1;
-    for (int flows = 1; flows < load->network_fanout; flows *= 2) {
+    for (int flows = FREE_FANOUT; flows < load->network_fanout; flows *= 2) {
         congestion += FANOUT_LOSS;
     }
     shc_cost cost = {

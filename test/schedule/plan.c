@@ -42,11 +42,11 @@ START_TEST(the_same_hosts_get_hier_with_four_nics_and_ring_with_one)
 {
     char *xml = made_up_xml();
     xml_replace_all(xml, "200 Gb/sec", "25 Gb/sec");
-    ck_assert_str_eq(choice(xml, "12x8", SHC_ALL_GATHER, GIB), "hier");
+    ck_assert_str_eq(choice(xml, "24x8", SHC_ALL_GATHER, GIB), "hier");
     xml_remove(xml, "0000:20:03.0");
     xml_remove(xml, "0000:90:03.0");
     xml_remove(xml, "0000:a0:03.0");
-    ck_assert_str_eq(choice(xml, "12x8", SHC_ALL_GATHER, GIB), "ring");
+    ck_assert_str_eq(choice(xml, "24x8", SHC_ALL_GATHER, GIB), "ring");
 }
 
 /* In hier every rank reads from all its host-mates, and a ring leaves each NUMA node once. */
