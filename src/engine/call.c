@@ -29,6 +29,7 @@ typedef struct reader {
     int ranks;
     shc_blocks *blocks;
     shc_signature *signature;
+    shc_extents *extents;
     size_t extent_count;
 } reader;
 
@@ -203,7 +204,7 @@ static shc_status check_buffer(reader *r, size_t index, const shc_buffer *buffer
         return refuse_overlap(r, index);
     }
     if (has_many(r->call) && all > 0) {
-        extent *extents = r->blocks->extents;
+        extent *extents = r->extents->items;
         if (overlap) {
             recv.start = shc_min(send.start, recv.start);
             recv.end = shc_max(send.end, recv.end);
@@ -232,7 +233,7 @@ static void sort_extents(extent *extents, size_t count)
 
 static shc_status check_buffers_apart(const reader *r)
 {
-    extent *extents = r->blocks->extents;
+    extent *extents = r->extents->items;
     sort_extents(extents, r->extent_count);
     extent farthest = {0};
     extent farthest_written = {0};
@@ -268,7 +269,7 @@ static shc_status read_many(reader *r)
     }
     SHC_TRY(shc_reserve(&blocks->parts, &blocks->part_capacity, call->buffer_count,
                         sizeof(shc_buffer)));
-    SHC_TRY(shc_reserve(&blocks->extents, &blocks->extent_capacity, 2 * call->buffer_count,
+    SHC_TRY(shc_reserve(&r->extents->items, &r->extents->capacity, 2 * call->buffer_count,
                         sizeof(extent)));
     size_t ranks = (size_t)r->ranks;
     size_t parts = 0;
@@ -360,13 +361,14 @@ static shc_status read_call(reader *r)
     return uneven ? read_uneven(r) : read_even(r);
 }
 
-shc_status shc_call_read(const shc_call *call, int rank, int ranks, shc_blocks *blocks,
-                         shc_signature *signature)
+shc_status shc_call_read(const shc_call *call, int rank, int ranks, shc_extents *extents,
+                         shc_blocks *blocks, shc_signature *signature)
 {
     reader r = {.call = call,
                 .collective = shc_call_collective(call->kind),
                 .rank = rank,
                 .ranks = ranks,
+                .extents = extents,
                 .blocks = blocks,
                 .signature = signature};
     shc_status status = read_call(&r);
@@ -376,9 +378,16 @@ shc_status shc_call_read(const shc_call *call, int rank, int ranks, shc_blocks *
     return SHC_OK;
 }
 
+shc_status shc_blocks_match(shc_blocks *blocks, const shc_blocks *other)
+{
+    SHC_TRY(shc_reserve(&blocks->parts, &blocks->part_capacity, other->part_capacity,
+                        sizeof(shc_buffer)));
+    return shc_reserve(&blocks->starts, &blocks->start_capacity, other->start_capacity,
+                       sizeof(size_t));
+}
+
 void shc_blocks_free(shc_blocks *blocks)
 {
     free(blocks->parts);
     free(blocks->starts);
-    free(blocks->extents);
 }

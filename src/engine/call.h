@@ -32,16 +32,22 @@ typedef struct shc_blocks {
 
     size_t part_capacity;
     size_t start_capacity;
-    struct shc_extent *extents; /* for finding overlaps */
-    size_t extent_capacity;
 } shc_blocks;
+
+/* Room in which to look for overlaps. It starts as zeros, and its owner frees `items`. */
+typedef struct shc_extents {
+    struct shc_extent *items;
+    size_t capacity;
+} shc_extents;
 
 shc_collective shc_call_collective(shc_call_kind kind);
 
 /* Checks every argument, and fills in `blocks` and all of `signature` but its sequence number. */
-shc_status shc_call_read(const shc_call *call, int rank, int ranks, shc_blocks *blocks,
-                         shc_signature *signature);
+shc_status shc_call_read(const shc_call *call, int rank, int ranks, shc_extents *extents,
+                         shc_blocks *blocks, shc_signature *signature);
 
+/* Gives `blocks` as much room as `other` has. */
+shc_status shc_blocks_match(shc_blocks *blocks, const shc_blocks *other);
 void shc_blocks_free(shc_blocks *blocks);
 
 /* The element at which a block starts, in a buffer of `part` that has them all. */

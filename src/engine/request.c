@@ -8,18 +8,41 @@
 #include "engine/comm.h"
 #include "engine/progress.h"
 
-static shc_status ensure_spare(shc_comm *comm)
+/* Which request a call gets, and how many a model has pending, depends on timing. So that a
+ * repeated call never allocates, requests are made a few at a time, and all are kept equally roomy.
+ */
+enum {
+    REQUESTS_AT_ONCE = 8
+};
+
+static shc_status make_spares(shc_comm *comm)
 {
     shc_queue *queue = &comm->queue;
-    if (queue->spares == NULL) {
+    for (int i = 0; i < REQUESTS_AT_ONCE; i++) {
         shc_request *request = calloc(1, sizeof *request);
         if (request == NULL) {
             return shc_fail(SHC_ERR_MEMORY, "out of memory for a request");
         }
-        request->comm = comm;
-        request->made_next = queue->made;
-        queue->made = request;
-        queue->spares = request;
+        *request = (shc_request){.comm = comm, .next = queue->spares, .made_next = queue->made};
+        queue->made = queue->spares = request;
+        SHC_TRY(request->made_next != NULL
+                    ? shc_blocks_match(&request->blocks, &request->made_next->blocks)
+                    : SHC_OK);
+    }
+    return SHC_OK;
+}
+
+static shc_status read_into(shc_request *request, const shc_call *call)
+{
+    shc_comm *comm = request->comm;
+    shc_blocks *blocks = &request->blocks;
+    size_t room = blocks->part_capacity + blocks->start_capacity;
+    SHC_TRY(shc_call_read(call, comm->rank, comm->ranks, &comm->queue.extents, blocks,
+                          &request->signature));
+    if (blocks->part_capacity + blocks->start_capacity > room) {
+        for (shc_request *other = comm->queue.made; other != NULL; other = other->made_next) {
+            SHC_TRY(shc_blocks_match(&other->blocks, blocks));
+        }
     }
     return SHC_OK;
 }
@@ -41,10 +64,10 @@ static double find_host_scale(const shc_request *request, int ranks)
 shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result)
 {
     SHC_TRY(shc_fault_status(comm));
-    SHC_TRY(ensure_spare(comm));
     shc_queue *queue = &comm->queue;
+    SHC_TRY(queue->spares == NULL ? make_spares(comm) : SHC_OK);
     shc_request *request = queue->spares;
-    SHC_TRY(shc_call_read(call, comm->rank, comm->ranks, &request->blocks, &request->signature));
+    SHC_TRY(read_into(request, call));
     shc_task task = {.collective = shc_call_collective(call->kind),
                      .dtype = call->dtype,
                      .output_dtype = request->signature.output_dtype,
@@ -178,4 +201,5 @@ void shc_queue_free(shc_queue *queue)
         shc_blocks_free(&request->blocks);
         free(request);
     }
+    free(queue->extents.items);
 }

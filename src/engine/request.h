@@ -39,6 +39,7 @@ typedef struct shc_queue {
     shc_request *starting; /* the oldest that has waves to start */
     shc_request *spares;
     shc_request *made;
+    shc_extents extents;
     uint64_t calls;
     uint64_t waves;
     uint64_t calls_started;

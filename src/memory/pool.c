@@ -1,14 +1,18 @@
-/* A best-fit cache of device allocations. */
+/* A cache of device allocations. */
 #include "memory/pool.h"
 
 #include <stdlib.h>
 
 #include "base/error.h"
 
-/* A small request that sat in a far larger block would force a second large one. */
-static bool suits(const shc_block *block, size_t bytes)
+static size_t *class_of(shc_pool *pool, size_t bytes)
 {
-    return !block->taken && block->bytes >= bytes && block->bytes / 2 <= bytes;
+    return &pool->class_bytes[__builtin_clzll(bytes | 1)];
+}
+
+void shc_pool_expect(shc_pool *pool, size_t bytes)
+{
+    *class_of(pool, bytes) = shc_max(*class_of(pool, bytes), bytes);
 }
 
 static shc_status grow(shc_pool *pool, size_t bytes, shc_block **result)
@@ -32,17 +36,16 @@ static shc_status grow(shc_pool *pool, size_t bytes, shc_block **result)
 
 shc_status shc_pool_take(shc_pool *pool, size_t bytes, shc_block **result)
 {
-    shc_block *best = NULL;
-    for (shc_block *block = pool->blocks; block != NULL; block = block->next) {
-        if (suits(block, bytes) && (best == NULL || block->bytes < best->bytes)) {
-            best = block;
-        }
+    size_t class_bytes = *class_of(pool, bytes);
+    shc_block *block = pool->blocks;
+    while (block != NULL && (block->taken || block->bytes != class_bytes)) {
+        block = block->next;
     }
-    if (best == NULL) {
-        SHC_TRY(grow(pool, bytes, &best));
+    if (block == NULL) {
+        SHC_TRY(grow(pool, class_bytes, &block));
     }
-    best->taken = true;
-    *result = best;
+    block->taken = true;
+    *result = block;
     return SHC_OK;
 }
 

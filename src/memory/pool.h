@@ -1,5 +1,6 @@
-/* Large buffers that are used again and again. A pool grows until it serves a whole training step,
- * and from then on costs no system call and no page fault. It has no lock of its own. */
+/* Large buffers that are used again and again. Sizes with the same highest bit form a class, whose
+ * blocks are all alike. So a pool has all it needs after one training step, and from then on makes
+ * no system call. It has no lock of its own. */
 #ifndef SHC_MEMORY_POOL_H
 #define SHC_MEMORY_POOL_H
 
@@ -17,9 +18,13 @@ typedef struct shc_pool {
     const shc_device *device;
     shc_block *blocks;
     size_t bytes; /* of all blocks, taken or not */
+    size_t class_bytes[64];
 } shc_pool;
 
-/* A block of at least `bytes`, with undefined contents. */
+/* Announces a size, before any block is taken. */
+void shc_pool_expect(shc_pool *pool, size_t bytes);
+
+/* A block for an announced size other than 0, with undefined contents. */
 shc_status shc_pool_take(shc_pool *pool, size_t bytes, shc_block **block);
 
 /* Returns *block, if there is one, and sets it to NULL. */

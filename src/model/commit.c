@@ -108,6 +108,10 @@ static shc_status build(shc_model *model)
                         declaration->parameter_count);
     }
     SHC_TRY(state->device.allocate(state->layout.persistent_bytes, &state->persistent));
+    for (int group = 0; group < declaration->group_count; group++) {
+        shc_pool_expect(&state->pool, state->layout.groups[group].gathered_bytes);
+        shc_pool_expect(&state->pool, state->layout.groups[group].gradient_bytes);
+    }
     plan_reads(model);
     return shc_turns_start(&state->turns, state->comm, declaration, &state->layout);
 }

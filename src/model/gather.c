@@ -59,12 +59,10 @@ shc_status shc_model_release(shc_model *model, int group)
         return shc_fail(SHC_ERR_STATE, "%s: group \"%s\" is not acquired", __func__,
                         model->declaration.groups[group].name);
     }
-    if (--state->holds > 0) {
-        return SHC_OK;
+    if (--state->holds == 0) {
+        shc_pool_give(&state->gathered);
     }
-    shc_model_enter(model);
-    shc_pool_give(&state->gathered);
-    return shc_model_leave(model, SHC_OK);
+    return SHC_OK;
 }
 
 shc_residence shc_model_residence(const shc_model *model, int parameter)

@@ -1,5 +1,5 @@
 /* A model's state. It is its caller's thread's alone, except for what it shares with the engine:
- * the pool, the turns and the reads, which the engine's lock guards. */
+ * the turns and the reads, which the engine's lock guards. */
 #ifndef SHC_MODEL_MODEL_H
 #define SHC_MODEL_MODEL_H
 

@@ -109,21 +109,13 @@ static void add_to_shards(const shc_turns *turns, int bucket)
 
 static void retire(shc_turns *turns)
 {
-    const shc_bucket *bucket = &turns->layout->buckets[turns->bucket];
     if (turns->is_written[turns->bucket]) {
         add_to_shards(turns, turns->bucket);
     }
     turns->is_written[turns->bucket] = true;
     turns->reduced++;
     turns->bucket = -1;
-    if (turns->retired < turns->launched) {
-        shc_turn *turn = held_turn(turns, turns->retired++);
-        turn->members = 0;
-        for (int i = 0; i < bucket->end_group - bucket->first_group; i++) {
-            turn->has[i] = false;
-            shc_pool_give(&turn->blocks[i]);
-        }
-    }
+    turns->retired = turns->launched;
 }
 
 static shc_status collect_reductions(shc_turns *turns, bool *moved)
@@ -171,23 +163,43 @@ static bool is_busy(const shc_service *service)
 
 /* ---- The caller's side ---- */
 
-static bool has_room(const shc_comm *comm, const void *argument)
+static void empty_oldest(shc_turns *turns)
+{
+    shc_turn *turn = held_turn(turns, turns->emptied++);
+    const shc_bucket *bucket = &turns->layout->buckets[bucket_of(turns, turn->number)];
+    turn->members = 0;
+    for (int seat = 0; seat < bucket->end_group - bucket->first_group; seat++) {
+        turn->has[seat] = false;
+        shc_pool_give(&turn->blocks[seat]);
+    }
+}
+
+static bool is_full(const shc_turns *turns)
+{
+    return turns->closed - turns->emptied == SHC_HELD_TURNS;
+}
+
+static bool oldest_is_retired(const shc_comm *comm, const void *argument)
 {
     (void)comm;
     const shc_turns *turns = argument;
-    return turns->closed - turns->retired < SHC_HELD_TURNS;
+    return turns->emptied < turns->retired;
 }
 
 shc_status shc_turns_make_room(shc_turns *turns)
 {
-    return shc_progress_until(turns->comm, has_room, turns);
+    if (is_full(turns)) {
+        SHC_TRY(shc_progress_until(turns->comm, oldest_is_retired, turns));
+        empty_oldest(turns);
+    }
+    return shc_fault_status(turns->comm);
 }
 
 /* The turn that is being filled, or NULL. */
 static shc_turn *open_turn(shc_turns *turns)
 {
     shc_turn *turn = held_turn(turns, turns->closed);
-    return has_room(turns->comm, turns) && turn->members > 0 ? turn : NULL;
+    return !is_full(turns) && turn->members > 0 ? turn : NULL;
 }
 
 shc_status shc_turns_submit(shc_turns *turns, int group, shc_block **block)
@@ -233,6 +245,9 @@ shc_status shc_turns_finish(shc_turns *turns)
     turns->finishing = true;
     SHC_TRY(shc_progress_until(turns->comm, has_finished, turns));
     turns->next_number = 0;
+    while (turns->emptied < turns->closed) {
+        empty_oldest(turns);
+    }
     for (int bucket = 0; bucket < turns->layout->bucket_count; bucket++) {
         if (!turns->is_written[bucket]) {
             zero_shards(turns, bucket);

@@ -38,8 +38,11 @@ typedef struct shc_turns {
     bool *is_written; /* by bucket: its gradient shards hold this step's, and not stale data */
     uint64_t reduced;
 
-    /* A ring. Turns before `closed` are handed over, and the one at `closed` is being filled. */
+    /* A ring. The turn at `closed` is being filled; those before it are launched, retired and
+     * emptied in that order. The caller empties one only when it needs the place, so what the pool
+     * has to give does not depend on timing, and a repeated step never makes it grow. */
     shc_turn held[SHC_HELD_TURNS];
+    uint64_t emptied;
     uint64_t retired;
     uint64_t launched;
     uint64_t closed;
