@@ -28,20 +28,20 @@ typedef enum trial_memory {
 /* A field that is 0 asks for the plain thing: a blocking f32 sum between two private buffers. */
 typedef struct trial_spec {
     trial_kind kind;
-    size_t count; /* as the plain call takes it; uneven blocks and many buffers vary around it */
     shc_dtype dtype;
     shc_op op;
     int root;
-    shc_dtype output_dtype;
-    double scale;
+    size_t count;   /* as the plain call takes it; uneven blocks and many buffers vary around it */
+    size_t buffers; /* in a _many call; 0 is a few */
     const char *label;
+    double scale;
+    shc_dtype output_dtype;
+    trial_memory memory;
+    size_t misalignment_bytes;
     uint64_t seed;        /* of the data */
     unsigned counts_seed; /* of the lengths of uneven blocks */
-    size_t buffers;       /* in a _many call; 0 is a few */
     bool in_place;
     bool non_blocking;
-    size_t misalignment_bytes;
-    trial_memory memory;
 } trial_spec;
 
 typedef struct trial trial;

@@ -59,7 +59,7 @@ static void draw_order(uint64_t *random, int groups, int *order)
 /* Every rank follows the path of every rank, for the reference, and walks only its own. */
 static void follow_pass(toy *net, int rank, uint64_t random)
 {
-    int order[MOST_GROUPS];
+    int order[MOST_GROUPS] = {0};
     draw_order(&random, net->groups, order);
     size_t skip_in_4 = number_draw(&random, 3);
     for (int i = 0; i < net->groups; i++) {
