@@ -14,6 +14,7 @@ test_engine_libcases_la_SOURCES = test/engine/absence.c test/engine/arguments.c 
 	test/engine/resources.c test/engine/results.c test/engine/split.c test/engine/trial.c \
 	test/engine/trial.h
 
-EXTRA_PROGRAMS = test/engine/bootstrap test/engine/threads
+check_PROGRAMS += test/engine/bootstrap test/engine/threads
+TESTS += test/engine/bootstrap test/engine/threads
 test_engine_bootstrap_LDADD = $(UNIT_LIBS)
 test_engine_threads_LDADD = test/engine/libcases.la $(THREAD_LIBS)

@@ -158,7 +158,7 @@ static void a_rank_that_destroys_early_is_a_mismatch(const test_rank *self)
             status = shc_all_reduce(&value, &value, 1, SHC_F32, SHC_SUM, comm, NULL);
             expect(status != SHC_OK, "an all-reduce succeeded without rank %d", early);
         }
-        expect_mismatch(comm, status, SETTINGS("all_reduce", "destroy"));
+        expect_mismatch(comm, status, SETTINGS("all_reduce", "shc_comm_destroy"));
     }
 }
 

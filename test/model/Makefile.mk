@@ -2,5 +2,6 @@ check_LTLIBRARIES += test/model/libcases.la
 test_model_libcases_la_SOURCES = test/model/cases.h test/model/gathers.c test/model/gradients.c \
 	test/model/layout.c test/model/misuse.c test/model/toy.c test/model/toy.h test/model/training.c
 
-EXTRA_PROGRAMS += test/model/threads
+check_PROGRAMS += test/model/threads
+TESTS += test/model/threads
 test_model_threads_LDADD = test/model/libcases.la $(THREAD_LIBS)
