@@ -2,6 +2,7 @@
 #include "bench/sweep.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -34,7 +35,10 @@ static size_t warm_up(const bench_call *call, side_id side, const sweep_options 
     }
     double batch_seconds = (double)options->batch_ms / 1000;
     for (size_t iterations = 1;; iterations *= 4) {
-        double fitting = batch_seconds / time_batch(call, side, iterations).seconds;
+        /* The better of two, or one hiccup would leave all the batches too short. */
+        double first_seconds = time_batch(call, side, iterations).seconds;
+        double fitting =
+            batch_seconds / fmin(first_seconds, time_batch(call, side, iterations).seconds);
         if (fitting <= 4 * (double)iterations || iterations >= MAX_ITERATIONS) {
             return fitting < MAX_ITERATIONS ? shc_max((size_t)fitting, MIN_ITERATIONS)
                                             : MAX_ITERATIONS;
