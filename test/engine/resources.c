@@ -216,7 +216,8 @@ static void hosts_send_little_more_than_they_must(const test_rank *self)
     shc_comm *comm = rank_open(self, NULL);
     for (size_t i = 0; i < SHC_COUNT_OF(kinds); i++) {
         size_t count = count_for_total(kinds[i], comm, bytes / sizeof(float));
-        trial *call = trial_create(comm, (trial_spec){.kind = kinds[i], .count = count, .in_place = true});
+        trial *call =
+            trial_create(comm, (trial_spec){.kind = kinds[i], .count = count, .in_place = true});
         rank_meet(self);
         uint64_t before = rank_wire_bytes(self);
         rank_meet(self);

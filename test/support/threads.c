@@ -14,7 +14,8 @@
 
 enum {
     MOST_TESTS = 1024,
-    MOST_SETTINGS = 16
+    MOST_SETTINGS = 16,
+    BOARD_BYTES = MOST_RANKS * 16384
 };
 
 /* An all-gather between threads. Rounds use the two boards in turn, because a rank may start the
@@ -25,8 +26,7 @@ typedef struct meeting {
     int arrived;
     unsigned round;
     size_t bytes;
-    char *boards[2];
-    size_t capacities[2];
+    char boards[2][BOARD_BYTES]; /* fixed, since some cases count allocations */
 } meeting;
 
 typedef struct planned_test {
@@ -72,7 +72,7 @@ static shc_status meet(meeting *place, const test_rank *self, const void *send, 
     expect(place->arrived == 0 || place->bytes == bytes, "ranks gather %zu and %zu bytes",
            place->bytes, bytes);
     place->bytes = bytes;
-    expect_ok(shc_reserve(&place->boards[side], &place->capacities[side], all_bytes + 1, 1));
+    expect(all_bytes <= BOARD_BYTES, "ranks gather %zu bytes each", bytes);
     memcpy(place->boards[side] + (size_t)self->rank * bytes, send, bytes);
 
     bool met = ++place->arrived == self->ranks;
