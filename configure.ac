@@ -28,7 +28,9 @@ AC_SUBST([WARNING_CFLAGS])
 
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([JSONC], [json-c >= 0.15])
-PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
+PKG_CHECK_MODULES([CHECK], [check >= 0.15],
+    [have_check=yes check_summary="Check $($PKG_CONFIG --modversion check)"],
+    [have_check=no check_summary="no: 'make check' needs the Check library"])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 SHC_CHECK_MPI
 
@@ -42,6 +44,7 @@ AC_MSG_NOTICE([
     compiler            $CC $CFLAGS
     warnings as errors  $enable_werror
     hwloc               $($PKG_CONFIG --modversion hwloc)
+    json-c              $($PKG_CONFIG --modversion json-c)
     MPI                 $mpi_summary
-    tests (Check)       $have_check
+    tests               $check_summary
 ])
