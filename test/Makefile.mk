@@ -21,7 +21,19 @@ include test/engine/Makefile.mk
 include test/model/Makefile.mk
 include test/mpi/Makefile.mk
 include test/tools/Makefile.mk
+include test/package/Makefile.mk
 else
-check-local:
-	@echo "the tests need Check: install it (Debian: check) and run configure again" >&2; exit 1
+# A release made without Check would lack the tests' scripts and data.
+check-local dist-hook:
+	@echo "this needs Check: install it (Debian: check) and run configure again" >&2; exit 1
 endif
+
+.PHONY: check-full check-programs
+
+# The tests, with their heavy variants.
+check-full:
+	CHECK_FULL=1 $(MAKE) $(AM_MAKEFLAGS) check
+
+# Builds all that the tests need, and runs none.
+check-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_LTLIBRARIES) $(check_PROGRAMS)

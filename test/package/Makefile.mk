@@ -1,0 +1,3 @@
+PACKAGE_TESTS = test/package/install.sh test/package/quickstart.sh
+TESTS += $(PACKAGE_TESTS)
+EXTRA_DIST += $(PACKAGE_TESTS)

@@ -1,0 +1,179 @@
+#!/bin/bash
+# Does what a user does with a release: builds it, installs it under a prefix, and uses only that.
+# The scratch folder is not in /tmp, which may forbid running programs.
+# shellcheck source=test/support/tap.sh
+TMPDIR=${top_builddir:?} . "${top_srcdir:?}/test/support/tap.sh"
+
+release=$scratch/release
+prefix=$scratch/prefix
+manuals=$prefix/share/man
+tap_deadline_seconds=1200
+unset MAKEFLAGS MFLAGS MAKELEVEL DESTDIR # those of `make check` are not for this build
+export CONFIG_SITE=/dev/null
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+
+# Of this build's options, those that find its tools. Any that says where to install is left out.
+tool_options() {
+    "$top_builddir/config.status" --config | xargs printf '%s\n' |
+        sed -nE '/^(--with(out)?-|CC=|PKG_CONFIG_PATH=)/p'
+}
+
+# declared HEADER...: the functions of installed headers, as the preprocessor sees them.
+declared() {
+    (cd "$prefix/include" && sed '/^#include/d' "$@") | cc -E -P - |
+        grep -oP '\bshc_\w+(?=\()' | sort
+}
+
+# exported LIBRARY: a line "NAME NODE" for each symbol.
+exported() {
+    nm -D --defined-only --with-symbol-versions "$prefix/lib/$1" |
+        awk '$2 != "A" { sub(/@+/, " ", $3); print $3 }' | sort
+}
+
+# build_with PACKAGE COMPILER ARG...: makes $scratch/program, with no path but pkg-config's.
+build_with() {
+    local flags
+    read -ra flags < <(pkg-config --cflags --libs "$1")
+    run 0 "${@:2}" -Wall -Wextra -Werror -o "$scratch/program" "${flags[@]}"
+}
+
+the_release_builds_and_installs() {
+    local options
+    mapfile -t options < <(tool_options)
+    run 0 make -C "$top_builddir" distdir distdir="$release"
+    mkdir "$scratch/build"
+    cd "$scratch/build"
+    run 0 ../release/configure "${options[@]}" --prefix="$prefix" CFLAGS=-O0
+    run 0 make -j "$(nproc)" install
+    run 0 "$prefix/bin/shardcoll" --version
+    has "$out" "shardcoll $(pkg-config --modversion shardcoll)"
+}
+
+the_release_has_every_source() {
+    local file
+    cd "$top_srcdir"
+    while read -r file; do
+        [[ -e $release/$file ]] || fail "no Makefile.mk lists $file"
+    done < <(find include src tools examples man test -type f \
+        \( -name '*.[ch137]' -o -name '*.sh' -o -name '*.json' -o -name '*.xml' \))
+    [[ -x $release/quickstart && -x $release/test/testbed ]]
+}
+
+an_example_builds_and_runs() {
+    needs_mpi
+    build_with shardcoll-mpi cc -std=c11 -pedantic "$release/examples/$1.c"
+    run_ranks 0 3 -x LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
+        "$scratch/program"
+    has "$out" "$2"
+}
+
+# It takes the address of every function, so one with C++ linkage would not link.
+the_headers_work_in_cplusplus() {
+    needs g++
+    [[ $1 == shardcoll ]] || needs_mpi
+    {
+        printf '#include <%s>\n' "${@:2}"
+        declared "${@:2}" | sed 's/.*/auto *address_of_& = &;/'
+        (cd "$prefix/include" && sed -n 's/^#define SHC_\(.*\)_INIT .*/shc_\L\1 \1\E = SHC_\1_INIT;/p' "${@:2}")
+        echo 'int main() { return shc_dtype_size(SHC_BF16) != 2; }'
+    } >"$scratch/program.cc"
+    build_with "$1" g++ -std=c++11 -pedantic "$scratch/program.cc"
+    run 0 env LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" "$scratch/program"
+}
+
+libshardcoll_does_not_link_mpi() {
+    run 0 ldd "$prefix/lib/libshardcoll.so"
+    has "$out" libhwloc
+    lacks "$out" libmpi
+    run 0 nm -D --undefined-only "$prefix/lib/libshardcoll.so"
+    lacks "$out" MPI_
+    lacks "$out" ompi_
+}
+
+libshardcoll_mpi_calls_only_pmpi_names() {
+    needs_mpi
+    run 0 nm -D --undefined-only "$prefix/lib/libshardcoll-mpi.so"
+    has "$out" ' PMPI_'
+    lacks "$out" ' MPI_'
+}
+
+libshardcoll_exports_its_headers_and_the_private_node() {
+    exported libshardcoll.so >"$out"
+    has "$out" 'shc_all_gather SHARDCOLL_0.1'
+    diff <(declared shardcoll.h shardcoll_model.h) \
+        <(awk '$2 != "SHARDCOLL_PRIVATE" { print $1 }' "$out")
+    diff <(sed -n '/^SHARDCOLL_PRIVATE/,$s/^ *\(shc_\w*\);$/\1/p' "$release/src/libshardcoll.map" | sort) \
+        <(awk '$2 == "SHARDCOLL_PRIVATE" { print $1 }' "$out")
+}
+
+libshardcoll_mpi_exports_its_header() {
+    needs_mpi
+    exported libshardcoll-mpi.so >"$out"
+    diff <(declared shardcoll_mpi.h) <(cut -d ' ' -f 1 "$out")
+}
+
+# synopsis PAGE...: the prototypes of mdoc pages, as C.
+synopsis() {
+    awk '$1 == ".Sh" { inside = $2 == "SYNOPSIS" }
+        !inside { next }
+        { macro = $1; sub(/^[^ ]* ?/, "") }
+        macro == ".Ft" { printf "%s ", $0 }
+        macro == ".Fn" { sub(/ /, "("); gsub(/" "/, ", "); gsub(/"/, ""); print $0 ");" }
+        macro == ".Fo" { printf "%s", $0; before = "(" }
+        macro == ".Fa" { gsub(/"/, ""); printf "%s%s", before, $0; before = ", " }
+        macro == ".Fc" { print ");" }' "$@"
+}
+
+# The compiler refuses a second prototype that differs from the header's.
+every_function_has_a_manual_with_its_prototype() {
+    local headers function flags
+    mapfile -t headers < <(ls "$prefix/include")
+    printf '#include <%s>\n' "${headers[@]}" >"$scratch/manuals.c"
+    for function in $(declared "${headers[@]}"); do
+        synopsis "$manuals/man3/$function.3" | grep -F " $function(" >>"$scratch/manuals.c" ||
+            fail "$function(3) does not declare $function"
+    done
+    has "$scratch/manuals.c" 'shc_model_commit(shc_model *model);'
+    read -ra flags < <(pkg-config --cflags "$prefix"/lib/pkgconfig/*.pc)
+    run 0 cc -fsyntax-only "${flags[@]}" "$scratch/manuals.c"
+}
+
+every_setting_is_in_the_manual() {
+    local setting
+    needs jq
+    run 0 "$prefix/bin/shardcoll" info --json
+    has "$out" SHC_TIMEOUT
+    for setting in $(jq -r '.settings[].name' "$out"); do
+        has_once "$manuals/man7/shardcoll-settings.7" ".It Ev $setting "
+    done
+}
+
+every_reference_to_our_manuals_resolves() {
+    local name section
+    grep -rohP '\bXr \K(shc_|shardcoll)\S* \d' "$manuals" | sort -u >"$out"
+    while read -r name section; do
+        [[ -f $manuals/man$section/$name.$section ]] || fail "$name($section) is not installed"
+    done <"$out"
+}
+
+uninstall_leaves_no_file() {
+    run 0 make -C "$scratch/build" uninstall
+    run 0 find "$prefix" ! -type d
+    [[ ! -s $out ]]
+}
+
+check the_release_builds_and_installs
+check the_release_has_every_source
+check an_example_builds_and_runs collectives '3 ranks: 0 wrong weights'
+check an_example_builds_and_runs training 'step 30: loss'
+check the_headers_work_in_cplusplus shardcoll shardcoll.h shardcoll_model.h
+check the_headers_work_in_cplusplus shardcoll-mpi shardcoll_mpi.h
+check libshardcoll_does_not_link_mpi
+check libshardcoll_mpi_calls_only_pmpi_names
+check libshardcoll_exports_its_headers_and_the_private_node
+check libshardcoll_mpi_exports_its_header
+check every_function_has_a_manual_with_its_prototype
+check every_setting_is_in_the_manual
+check every_reference_to_our_manuals_resolves
+check uninstall_leaves_no_file
+finish

@@ -1,0 +1,75 @@
+#!/bin/bash
+# quickstart's command line, and its count of results. Nothing here installs or builds.
+# shellcheck source=test/support/tap.sh
+. "${top_srcdir:?}/test/support/tap.sh"
+
+quickstart=$top_srcdir/quickstart
+
+a_bad_command_line_is_refused() {
+    run 2 "$quickstart" "${@:2}"
+    has "$err" "$1"
+    is_plain_text "$err"
+    [[ ! -s $out ]]
+}
+
+hosts_become_slots() {
+    # shellcheck disable=SC2016 # the inner shell expands them
+    run 0 bash -c '. "$1" && slots_of "$2"' - "$quickstart" "$1"
+    [[ $(<"$out") == "$2" ]]
+}
+
+# count STATUS SCRIPT: counts a build whose one test is that shell script, under Automake's driver.
+count() {
+    local folder=$scratch/build
+    mkdir -p "$folder/test"
+    echo "$2" >"$folder/script"
+    printf 'check:\n\tsh "%s" --test-name t --log-file test/t.log --trs-file test/t.trs -- sh script\n' \
+        "$top_srcdir/build-aux/tap-driver.sh" >"$folder/Makefile"
+    # shellcheck disable=SC2016 # the inner shell expands them
+    run "$1" bash -c '. "$1"; build=$2; trap conclude EXIT; run_tests "$3"; list_skips' \
+        - "$quickstart" "$folder" "${3-check}"
+}
+
+last_line_is() {
+    [[ $(tail -n 1 "$out") == "$1" ]] || fail "the last line is not \"$1\""
+}
+
+passes_and_skips_are_counted() {
+    count 0 'printf "ok 1\nok 2\nok 3 - far # SKIP no hosts\n1..3\n"'
+    has "$out" 'far: no hosts'
+    last_line_is '2 passed, 0 failed, 1 skipped'
+}
+
+a_failure_is_counted_and_shown() {
+    count 1 'printf "ok 1\nnot ok 2 - sums\n1..2\n"'
+    has "$out" 'not ok 2 - sums'
+    last_line_is '1 passed, 1 failed'
+}
+
+a_crash_after_the_last_case_is_a_failure() {
+    count 1 'printf "ok 1\n1..1\n"; kill -KILL $$'
+    last_line_is '1 passed, 1 failed'
+}
+
+a_failure_of_make_does_not_count_old_results() {
+    count 0 'printf "ok 1\n1..1\n"'
+    count 1 '' no-such-target
+    last_line_is '0 passed, 1 failed'
+}
+
+check a_bad_command_line_is_refused usage:
+check a_bad_command_line_is_refused usage: bench
+check a_bad_command_line_is_refused 'no option "--fast"' check --fast
+check a_bad_command_line_is_refused 'no option "?[2J"' demo $'\e[2J'
+check a_bad_command_line_is_refused '--hosts is ""' demo --hosts
+check a_bad_command_line_is_refused '--hosts is "4x0"' demo --hosts=4x0
+check a_bad_command_line_is_refused 'more than 99 hosts' demo --hosts 99x1,1
+check a_bad_command_line_is_refused '--rate is "fast"' demo --hosts 2x2 --rate fast
+check a_bad_command_line_is_refused '--rate needs --hosts' demo --rate 1gbit
+check hosts_become_slots 4x8 8,8,8,8
+check hosts_become_slots 3,2x1,12 3,1,1,12
+check passes_and_skips_are_counted
+check a_failure_is_counted_and_shown
+check a_crash_after_the_last_case_is_a_failure
+check a_failure_of_make_does_not_count_old_results
+finish
