@@ -38,6 +38,13 @@ uint64_t shc_signature_digest(const shc_signature *signature)
     return digest;
 }
 
+bool shc_signature_same_call(const shc_signature *a, const shc_signature *b)
+{
+    shc_signature with_past_of_a = *b;
+    with_past_of_a.past = a->past;
+    return shc_signature_digest(a) == shc_signature_digest(&with_past_of_a);
+}
+
 SHC_PRINTF(2, 3) static void append(char *text, const char *format, ...)
 {
     size_t used = strlen(text);
@@ -78,8 +85,8 @@ void shc_signature_describe(const shc_signature *signature, char *text)
 
 const char *shc_signature_difference(const shc_signature *a, const shc_signature *b)
 {
-    if (a->sequence != b->sequence) {
-        return "They are at different calls, so they disagreed about an earlier one";
+    if (a->sequence != b->sequence || shc_signature_same_call(a, b)) {
+        return "They disagreed about an earlier call, which moved no data between them";
     }
     if (a->kind != b->kind || a->is_internal || b->is_internal) {
         return "Look for a branch that only one of them takes";

@@ -20,6 +20,7 @@ typedef enum shc_call_kind {
 } shc_call_kind;
 
 typedef struct shc_signature {
+    uint64_t past;        /* the digest of the call before, and so of all earlier ones */
     uint64_t sequence;    /* a communicator's calls count from 1 */
     uint64_t count;       /* as passed; in a _v or _many call, their sum */
     uint64_t counts_hash; /* of a _v or _many call's counts */
@@ -36,6 +37,9 @@ typedef struct shc_signature {
 
 /* Equal for equal signatures, and almost never otherwise. */
 uint64_t shc_signature_digest(const shc_signature *signature);
+
+/* Whether they are equal but for their pasts. */
+bool shc_signature_same_call(const shc_signature *a, const shc_signature *b);
 
 /* Such as: reduce_scatter sum bf16 x 221496 "h.7.mlp" */
 #define SHC_SIGNATURE_TEXT_BYTES 192

@@ -42,7 +42,8 @@ typedef struct shc_extents {
 
 shc_collective shc_call_collective(shc_call_kind kind);
 
-/* Checks every argument, and fills in `blocks` and all of `signature` but its sequence number. */
+/* Checks every argument, and fills in `blocks` and all of `signature` but its place among the
+ * calls. */
 shc_status shc_call_read(const shc_call *call, int rank, int ranks, shc_extents *extents,
                          shc_blocks *blocks, shc_signature *signature);
 

@@ -141,6 +141,8 @@ shc_status shc_engine_locate(shc_engine *engine, const char *topology, int local
             shc_machine_free(machine);
             shc_copy_text(engine->topology, sizeof engine->topology, topology);
             engine->located = true;
+        } else if (topology[0] != '\0') {
+            shc_set_error("SHC_TOPOLOGY: %s", shc_last_error());
         }
     }
     *location = engine->location;

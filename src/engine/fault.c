@@ -160,6 +160,21 @@ shc_status shc_fault_send_stall(shc_comm *comm, int lane, int rank, const shc_si
                       &(note){.kind = NOTE_STALL, .rank = comm->rank, .call = *call});
 }
 
+static shc_status send_answer(shc_comm *comm, int rank, const note *answer)
+{
+    int place = SHC_LANES;
+    while (place + 1 < BRIEF_NOTES &&
+           comm->fault.notes->sends[place].state == SHC_TRANSFER_ACTIVE) {
+        place++;
+    }
+    return send_brief(comm, place, rank, answer);
+}
+
+shc_status shc_fault_send_aside(shc_comm *comm, int rank, const shc_signature *call)
+{
+    return send_answer(comm, rank, &(note){.kind = NOTE_STALL, .rank = comm->rank, .call = *call});
+}
+
 static shc_status answer_stall(shc_comm *comm, const note *stall)
 {
     SHC_TRY(shc_watch_compare(comm, &stall->call, stall->rank));
@@ -167,12 +182,7 @@ static shc_status answer_stall(shc_comm *comm, const note *stall)
     if (answer.culprit < 0 || comm->watch.is_leaving) {
         return SHC_OK;
     }
-    int place = SHC_LANES;
-    while (place + 1 < BRIEF_NOTES &&
-           comm->fault.notes->sends[place].state == SHC_TRANSFER_ACTIVE) {
-        place++;
-    }
-    return send_brief(comm, place, stall->rank, &answer);
+    return send_answer(comm, stall->rank, &answer);
 }
 
 static shc_status act_on(shc_comm *comm, note *incoming)

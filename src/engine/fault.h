@@ -31,6 +31,9 @@ void shc_fault_listen(shc_comm *comm);
 /* Tells a rank on another host which call holds up one of this rank's lanes. */
 shc_status shc_fault_send_stall(shc_comm *comm, int lane, int rank, const shc_signature *call);
 
+/* The same for an earlier call, which that rank is to compare with its own. */
+shc_status shc_fault_send_aside(shc_comm *comm, int rank, const shc_signature *call);
+
 /* Whether a note has yet to reach its rank. */
 bool shc_fault_is_sending(const shc_comm *comm);
 

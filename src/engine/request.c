@@ -78,7 +78,8 @@ shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **
     queue->spares = request->next;
     request->next = NULL;
     request->signature.sequence = ++queue->calls;
-    request->digest = shc_signature_digest(&request->signature);
+    request->signature.past = queue->digest;
+    request->digest = queue->digest = shc_signature_digest(&request->signature);
     request->host_scale = find_host_scale(request, comm->ranks);
     request->waves_started = request->waves_ended = 0;
     request->next_part = request->next_part_offset = 0;

@@ -41,6 +41,7 @@ typedef struct shc_queue {
     shc_request *made;
     shc_extents extents;
     uint64_t calls;
+    uint64_t digest; /* of the newest call */
     uint64_t waves;
     uint64_t calls_started;
     shc_signature history[SHC_HISTORY]; /* of started calls, by sequence number */

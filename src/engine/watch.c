@@ -43,29 +43,57 @@ static shc_status mismatch(const shc_comm *comm, const shc_signature *ours,
                     shc_signature_difference(ours, theirs));
 }
 
-shc_status shc_watch_compare(const shc_comm *comm, const shc_signature *theirs, int rank)
+static void note_stranger(shc_watch *watch, const shc_signature *ours, const shc_signature *theirs,
+                          int rank)
 {
-    const shc_signature *ours = shc_queue_recall(&comm->queue, theirs->sequence);
-    bool differ = ours != NULL && shc_signature_digest(ours) != shc_signature_digest(theirs);
-    return differ ? mismatch(comm, ours, theirs, rank) : SHC_OK;
-}
-
-shc_status shc_watch_stranger(shc_comm *comm, const shc_signature *ours,
-                              const shc_signature *theirs, int rank)
-{
-    shc_watch *watch = &comm->watch;
-    if (!watch->has_stranger) {
+    if (!watch->has_stranger || ours->sequence < watch->expected.sequence) {
         watch->has_stranger = true;
         watch->stranger_rank = rank;
         watch->stranger = *theirs;
         watch->expected = *ours;
     }
+}
+
+static shc_status show_suspect(shc_comm *comm, int rank)
+{
+    const shc_signature *suspect = shc_queue_recall(&comm->queue, comm->watch.suspect);
+    if (suspect == NULL) {
+        return SHC_OK;
+    }
+    shc_shm_show_stall(&comm->shm, suspect);
+    return shc_placement_are_mates(comm->placement, comm->rank, rank)
+               ? SHC_OK
+               : shc_fault_send_aside(comm, rank, suspect);
+}
+
+shc_status shc_watch_compare(shc_comm *comm, const shc_signature *theirs, int rank)
+{
+    shc_watch *watch = &comm->watch;
+    const shc_signature *ours = shc_queue_recall(&comm->queue, theirs->sequence);
+    if (ours != NULL && !shc_signature_same_call(ours, theirs)) {
+        return mismatch(comm, ours, theirs, rank);
+    }
+    if (ours == NULL || ours->past == theirs->past ||
+        (watch->suspect != 0 && watch->suspect < ours->sequence)) {
+        return SHC_OK;
+    }
+    note_stranger(watch, ours, theirs, rank);
+    watch->suspect = ours->sequence - 1;
+    return show_suspect(comm, rank);
+}
+
+shc_status shc_watch_stranger(shc_comm *comm, const shc_signature *ours,
+                              const shc_signature *theirs, int rank)
+{
+    note_stranger(&comm->watch, ours, theirs, rank);
     return shc_watch_compare(comm, theirs, rank);
 }
 
 static shc_status compare_with_others(shc_comm *comm)
 {
-    if (comm->queue.oldest != NULL) {
+    if (comm->watch.suspect != 0) {
+        SHC_TRY(show_suspect(comm, comm->watch.stranger_rank));
+    } else if (comm->queue.oldest != NULL) {
         shc_shm_show_stall(&comm->shm, &comm->queue.oldest->signature);
     }
     for (int i = 0; i < SHC_LANES; i++) {
@@ -77,7 +105,7 @@ static shc_status compare_with_others(shc_comm *comm)
     return SHC_OK;
 }
 
-static shc_status compare_with_mates(const shc_comm *comm)
+static shc_status compare_with_mates(shc_comm *comm)
 {
     for (int mate = 0; mate < comm->shm.size; mate++) {
         shc_signature theirs;

@@ -17,15 +17,18 @@ typedef struct shc_watch {
     int awaited; /* while stalled: the rank that this one waits for, or -1 */
     int culprit; /* and the one at the end of that rank's waits, as far as is known */
 
-    /* Data that arrived from a call which this rank cannot compare with any of its own. */
+    /* The earliest known sign that another rank has parted ways with this one, while the call at
+     * which it did so is still being looked for. */
     bool has_stranger;
     int stranger_rank;
     shc_signature stranger;
     shc_signature expected;
+    uint64_t suspect; /* the latest call at which that can have been; 0 if unknown */
 } shc_watch;
 
-/* Returns SHC_ERR_MISMATCH if this rank made another call than `theirs` at that number. */
-shc_status shc_watch_compare(const shc_comm *comm, const shc_signature *theirs, int rank);
+/* Returns SHC_ERR_MISMATCH if this rank made another call than `theirs` at that number. If only
+ * their pasts differ, it shows that rank the call before, and so the two walk back. */
+shc_status shc_watch_compare(shc_comm *comm, const shc_signature *theirs, int rank);
 
 /* Data has come from `rank` under another signature than `ours`. It must never be used. This may
  * return SHC_OK for a while, as the call where the two parted is looked for. */
