@@ -15,7 +15,7 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE autogen.sh quickstart src/libshardcoll.map
+EXTRA_DIST = LICENSE autogen.sh docs quickstart src/libshardcoll.map
 
 # Everything in libshardcoll, as an archive, so that unit tests can reach what the library hides.
 noinst_LTLIBRARIES = libcore.la
