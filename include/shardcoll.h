@@ -129,8 +129,8 @@ SHC_API shc_status shc_comm_split(shc_comm *comm, int color, int key, const shc_
                                   shc_comm **child);
 
 /* Collective. Finishes pending calls, checks that all ranks made the same ones, and frees the
- * communicator with its requests and its shc_mem_alloc() memory. A failed communicator is freed
- * without waiting for anyone, and its error is returned. NULL is allowed. */
+ * communicator with its requests and its shc_mem_alloc() memory. A failed communicator takes at
+ * most half a second, to tell the other hosts, and its error is returned. NULL is allowed. */
 SHC_API shc_status shc_comm_destroy(shc_comm *comm);
 
 /* The caller's rank, and the number of ranks. Both are -1 for NULL. */

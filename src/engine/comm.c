@@ -30,12 +30,14 @@ const shc_settings *shc_comm_settings(const shc_comm *comm)
 shc_status shc_comm_send(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
                          shc_transfer *transfer)
 {
+    /* Nothing waits for a note, so only a confirmed one is known to be off the network by the time
+     * that its communicator is destroyed. After a failure, nobody relies on that. */
     const shc_address *address = &comm->addresses[rank];
     *transfer = (shc_transfer){.peer = address->peer,
                                .tag = address->first_tag + tag,
                                .data = data,
                                .bytes = bytes,
-                               .confirmed = tag == SHC_TAG_NOTE};
+                               .confirmed = tag == SHC_TAG_NOTE && comm->fault.status == SHC_OK};
     return comm->network->ops->send(comm->network, transfer);
 }
 

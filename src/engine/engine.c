@@ -12,6 +12,9 @@ static pthread_mutex_t engines_lock = PTHREAD_MUTEX_INITIALIZER;
 static shc_engine *engines;
 static unsigned fork_generation; /* changes only in a new child, which has one thread */
 
+/* Reading the real topology takes thousands of system calls, so a process does it once. */
+static shc_machine *this_machine; /* guarded by `engines_lock`, and read-only once it is set */
+
 static void forget_in_child(void)
 {
     engines_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -128,26 +131,43 @@ void shc_engine_release(shc_engine *engine)
     }
 }
 
+static shc_status load_machine(const char *topology, shc_machine **machine)
+{
+    if (topology[0] != '\0') {
+        shc_status status = shc_machine_load(topology, machine);
+        return status == SHC_OK ? SHC_OK : shc_fail(status, "SHC_TOPOLOGY: %s", shc_last_error());
+    }
+    pthread_mutex_lock(&engines_lock);
+    shc_status status = this_machine == NULL ? shc_machine_load("", &this_machine) : SHC_OK;
+    *machine = this_machine;
+    pthread_mutex_unlock(&engines_lock);
+    return status;
+}
+
 shc_status shc_engine_locate(shc_engine *engine, const char *topology, int local_rank,
                              int local_ranks, shc_location *location)
 {
-    shc_status status = SHC_OK;
     shc_engine_enter(engine);
-    if (!engine->located || strcmp(engine->topology, topology) != 0) {
-        shc_machine *machine;
-        status = shc_machine_load(topology, &machine);
-        if (status == SHC_OK) {
-            shc_machine_locate(machine, local_rank, local_ranks, true, &engine->location);
-            shc_machine_free(machine);
-            shc_copy_text(engine->topology, sizeof engine->topology, topology);
-            engine->located = true;
-        } else if (topology[0] != '\0') {
-            shc_set_error("SHC_TOPOLOGY: %s", shc_last_error());
-        }
-    }
+    bool known = engine->located && strcmp(engine->topology, topology) == 0;
     *location = engine->location;
     shc_engine_leave(engine);
-    return status;
+    if (known) {
+        return SHC_OK;
+    }
+
+    shc_machine *machine;
+    SHC_TRY(load_machine(topology, &machine));
+    shc_machine_locate(machine, local_rank, local_ranks, true, location);
+    if (topology[0] != '\0') {
+        shc_machine_free(machine);
+    }
+
+    shc_engine_enter(engine);
+    engine->located = true;
+    engine->location = *location;
+    shc_copy_text(engine->topology, sizeof engine->topology, topology);
+    shc_engine_leave(engine);
+    return SHC_OK;
 }
 
 void shc_engine_enter(shc_engine *engine)

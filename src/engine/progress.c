@@ -11,7 +11,7 @@
 #define LONGEST_NAP_NS SHC_MILLISECOND
 /* Deadlines are looked at this often. */
 #define LOOK_NS (20 * SHC_MILLISECOND)
-#define FLUSH_NS (2 * SHC_SECOND)
+#define FLUSH_NS (500 * SHC_MILLISECOND)
 
 enum {
     PASSES_PER_CLOCK = 32
