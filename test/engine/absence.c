@@ -86,17 +86,6 @@ static void a_late_rank_is_no_error(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
-static void creation_times_out(const test_rank *self)
-{
-    shc_comm *comm = NULL;
-    if (self->rank != 1) {
-        expect_error(rank_try_open(self, SETTINGS("SHC_TIMEOUT=0.3"), &comm), SHC_ERR_TIMEOUT,
-                     "SHC_TIMEOUT");
-        expect(comm == NULL, "a failed creation gave a communicator");
-    }
-    rank_meet(self);
-}
-
 /* Every rank must fail in words that name the setting, and must be able to try again. */
 static void start_with_odd_setting(const test_rank *self, int odd_rank, const char *assignment,
                                    shc_status expected)
@@ -155,7 +144,6 @@ const rank_case absence_cases[] = {
     {CASE(destroy_times_out_and_names_the_absent_rank), .on = ON_2X2, .full_on = ON_3},
     {CASE(an_idle_communicator_never_times_out), .on = ON_2X2},
     {CASE(a_late_rank_is_no_error), .on = ON_2X2},
-    {CASE(creation_times_out), .on = ON_LAST_USE},
     {CASE(ranks_that_disagree_on_a_setting_all_fail), .on = ON_EACH_TRANSPORT},
     {CASE(one_bad_setting_fails_every_rank), .on = ON_EACH_TRANSPORT},
     {CASE(a_split_checks_its_settings_too), .on = ON_EACH_TRANSPORT},

@@ -26,7 +26,7 @@ enum {
     ON_FUNNELED = 1 << 12,  /* 2x2, whose network the background thread may not use */
     ON_SMALL_SHM = 1 << 13, /* 2x2 with 64 MB of /dev/shm; MPI only */
     ON_SAME_NAME = 1 << 14, /* 2x2 whose hosts have one name; MPI only */
-    ON_LAST_USE = 1 << 15,  /* 3, for the one case that leaves MPI with a call pending */
+    ON_LAST_USE = 1 << 15,  /* 3, for a case that leaves a call pending; MPI only */
 
     ON_SMALL = ON_1 | ON_2 | ON_3 | ON_7 | ON_3_1_2 | ON_2X1 | ON_2X2 | ON_5X1,
     ON_LARGE = ON_2X8 | ON_4X4 | ON_4X8 | ON_4X8_BY_NODE,
