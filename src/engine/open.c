@@ -7,6 +7,7 @@
 #include "engine/open.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -32,6 +33,7 @@ typedef struct card {
     uint64_t job_id;
     char settings[SHC_SETTING_COUNT][SETTING_TEXT_BYTES]; /* those that must match */
     shc_domain domain;
+    cpu_set_t cpus; /* that it may run on */
     shc_segment_key bell;
     shc_address address;
     bool has_network;
@@ -137,6 +139,9 @@ static shc_status introduce(opener *o, const shc_config *config)
     own->rank = comm->rank;
     own->job_id = o->peers.job_id;
     own->domain = shc_segment_domain();
+    if (sched_getaffinity(0, sizeof own->cpus, &own->cpus) != 0) {
+        memset(&own->cpus, 0xff, sizeof own->cpus); /* there are more than a set can hold */
+    }
     gethostname(own->location.host_name, sizeof own->location.host_name - 1);
     SHC_TRY(configure(o, config));
     if (comm->settings.host[0] != '\0') {
@@ -380,15 +385,24 @@ static shc_status connect_all(opener *o)
     return status;
 }
 
+static bool is_crowded(const opener *o)
+{
+    int ranks = 0;
+    cpu_set_t cpus = o->own.cpus;
+    for (int rank = 0; rank < o->comm->ranks; rank++) {
+        if (o->cards[rank].domain.kernel == o->own.domain.kernel) {
+            ranks++;
+            CPU_OR(&cpus, &cpus, &o->cards[rank].cpus);
+        }
+    }
+    return ranks > CPU_COUNT(&cpus);
+}
+
 static void join_engine(opener *o)
 {
     shc_comm *comm = o->comm;
-    int sharing_cpus = 0;
-    for (int rank = 0; rank < comm->ranks; rank++) {
-        sharing_cpus += o->cards[rank].domain.kernel == o->own.domain.kernel;
-    }
     shc_engine_enter(comm->engine);
-    comm->engine->crowded |= sharing_cpus > o->own.location.cpus;
+    comm->engine->crowded |= is_crowded(o);
     comm->watch.moved = true;
     comm->next = comm->engine->comms;
     comm->engine->comms = comm;

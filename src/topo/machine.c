@@ -234,6 +234,5 @@ void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ra
     location->numa = (int)place.numa->logical_index;
     location->gpu = place.gpu;
     location->nic = place.nic;
-    location->cpus = hwloc_bitmap_weight(hwloc_topology_get_allowed_cpuset(machine->topology));
     location->nic_bytes_per_s = nic->bytes_per_s;
 }

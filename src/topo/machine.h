@@ -17,7 +17,6 @@ typedef struct shc_location {
     int numa; /* hwloc's logical index */
     int gpu;  /* among the machine's GPUs, in PCI order; -1 if there is none */
     int nic;  /* among the machine's fastest kind of NIC, in PCI order; -1 if there is none */
-    int cpus; /* hardware threads of the machine that the job may use */
     double nic_bytes_per_s; /* 0 if hwloc does not know */
 } shc_location;
 

@@ -126,7 +126,7 @@ shc_placement *random_placement(uint64_t seed, int most_hosts, int most_local)
             int swapped = random_below(&seed, ranks + 1);
             locations[ranks++] = locations[swapped];
             shc_location *location = &locations[swapped];
-            *location = (shc_location){.host_name = "same", .host = host, .cpus = 64};
+            *location = (shc_location){.host_name = "same", .host = host};
             location->numa = random_below(&seed, 3);
             location->gpu = random_below(&seed, 5) - 1;
             location->nic = nics > 0 ? 2 * random_below(&seed, nics) : -1;

@@ -56,7 +56,6 @@ START_TEST(each_gpu_uses_the_nic_on_its_switch)
     assert_seats(seats, "00001111", "01234567", "00112233");
     ck_assert_str_eq(seats.first.gpu_name, "0000:10:01.0");
     ck_assert_str_eq(seats.first.nic_name, "mlx5_0");
-    ck_assert_int_eq(seats.first.cpus, 8);
 }
 
 START_TEST(any_number_of_ranks_is_spread_over_the_gpus)
@@ -100,7 +99,6 @@ START_TEST(only_allowed_cpus_get_ranks)
     xml_replace_all(xml, "allowed_cpuset=\"0x000000ff", "allowed_cpuset=\"0x0000000a");
     seating seats = seat_on(xml, 2);
     assert_seats(seats, "11", "--", "23");
-    ck_assert_int_eq(seats.first.cpus, 2);
 }
 
 START_TEST(a_console_is_no_gpu_whoever_made_it)
@@ -201,7 +199,7 @@ static void *seat_repeatedly(void *machine)
             return NULL;
         }
     }
-    return first.first.cpus > 0 ? machine : NULL;
+    return machine;
 }
 
 START_TEST(threads_share_this_machine)
