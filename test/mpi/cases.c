@@ -81,14 +81,15 @@ static void a_bad_mpi_communicator_is_refused(const test_rank *self)
     expect(comm == NULL, "a refused call gave a communicator");
 }
 
-static void creation_times_out_and_names_the_absent_rank(const test_rank *self)
+/* It cannot say which rank is absent: MPI does not tell, and until all have come there is only the
+ * program's communicator, where a message of ours could match one of its receives. */
+static void creation_without_a_rank_times_out(const test_rank *self)
 {
     shc_comm *comm = NULL;
-    shc_status status = SHC_OK;
     if (self->rank != 1) {
-        status = rank_try_open(self, SETTINGS("SHC_TIMEOUT=1"), &comm);
+        expect_error(rank_try_open(self, SETTINGS("SHC_TIMEOUT=1"), &comm), SHC_ERR_TIMEOUT,
+                     "for all 3 ranks to create");
     }
-    rank_expect_timeout(self, 1, status);
     expect(comm == NULL, "a failed creation gave a communicator");
 }
 
@@ -124,7 +125,7 @@ const rank_case mpi_cases[] = {
     {CASE(a_wildcard_receive_never_takes_the_librarys_messages), .on = ON_EACH_TRANSPORT},
     {CASE(the_ranks_are_those_of_an_mpi_communicator_that_may_be_freed), .on = ON_EACH_TRANSPORT},
     {CASE(a_bad_mpi_communicator_is_refused), .on = ON_2},
-    {CASE(creation_times_out_and_names_the_absent_rank), .on = ON_LAST_USE},
+    {CASE(creation_without_a_rank_times_out), .on = ON_LAST_USE},
     {CASE(shared_memory_may_be_larger_than_dev_shm), .on = ON_SMALL_SHM},
     {CASE(hosts_of_one_name_that_share_no_memory_are_told_apart), .on = ON_SAME_NAME},
     {0},
