@@ -17,6 +17,7 @@ include test/base/Makefile.mk
 include test/kernel/Makefile.mk
 include test/topo/Makefile.mk
 include test/schedule/Makefile.mk
+include test/memory/Makefile.mk
 include test/engine/Makefile.mk
 include test/model/Makefile.mk
 include test/mpi/Makefile.mk

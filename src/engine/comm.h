@@ -68,6 +68,7 @@ struct shc_comm {
     bool all_progress; /* every rank's background thread can advance it */
     pthread_t creator;
 
+    shc_stager stager;
     shc_heap heap;
     shc_programs programs;
     shc_queue queue;

@@ -72,7 +72,7 @@ static bool lend(const shc_comm *comm, const shc_lane *lane)
     return view.region >= 0;
 }
 
-static void compute(const shc_comm *comm, const shc_lane *lane)
+static void compute(const shc_comm *comm, shc_lane *lane)
 {
     if (lane->step->may_lend && lend(comm, lane)) {
         return;
@@ -83,7 +83,7 @@ static void compute(const shc_comm *comm, const shc_lane *lane)
     if (value_of(lane)->exported) {
         memcpy(message_of(lane), &lane->request->signature, sizeof(shc_signature));
     }
-    shc_slice_compute(&lane->slice, &comm->device, lane->step);
+    shc_slice_compute(&lane->slice, lane->step);
 }
 
 /* The start of what a letter's offset counts from. */
@@ -184,7 +184,7 @@ static shc_status await(shc_comm *comm, const shc_lane *lane, bool *done)
 }
 
 /* Clears *done if the step is blocked. */
-static shc_status try_step(shc_comm *comm, const shc_lane *lane, bool *done)
+static shc_status try_step(shc_comm *comm, shc_lane *lane, bool *done)
 {
     const shc_step *step = lane->step;
     shc_transfer *transfer = &lane->transfers[step->transfer];

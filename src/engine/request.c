@@ -61,6 +61,15 @@ static double find_host_scale(const shc_request *request, int ranks)
     return ldexp(1, exponent < -MOST_EXPONENT ? -MOST_EXPONENT : exponent);
 }
 
+/* For uneven blocks, an upper bound. */
+static size_t output_bytes(const shc_request *request)
+{
+    size_t blocks =
+        request->blocks.is_whole[SHC_OUTPUT] ? (size_t)request->program->schedule->block_count : 1;
+    size_t elements = shc_min(blocks * request->blocks.block_elements, request->blocks.end);
+    return elements * shc_dtype_bytes(request->signature.output_dtype);
+}
+
 shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result)
 {
     SHC_TRY(shc_fault_status(comm));
@@ -81,6 +90,7 @@ shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **
     request->signature.past = queue->digest;
     request->digest = queue->digest = shc_signature_digest(&request->signature);
     request->host_scale = find_host_scale(request, comm->ranks);
+    request->outgrows_cache = shc_outgrows_cache(output_bytes(request), comm->shm.size);
     request->waves_started = request->waves_ended = 0;
     request->next_part = request->next_part_offset = 0;
     request->done = false;

@@ -19,6 +19,7 @@ struct shc_request {
     /* The part of the scale that a host's sum gets before it is rounded, so that a mean which fits
      * in 16 bits does not overflow on the way. A power of two, so it rounds nothing itself. */
     double host_scale;
+    bool outgrows_cache;
 
     size_t waves_started;
     size_t waves_ended;

@@ -2,6 +2,7 @@
 #include "engine/slice.h"
 
 #include "base/dtype.h"
+#include "engine/comm.h"
 
 /* Elements of one block that are consecutive in every value. */
 typedef struct run {
@@ -21,6 +22,7 @@ void shc_slice_next(shc_slice *slice, shc_request *request, shc_view *views)
     slice->request = request;
     slice->schedule = schedule;
     slice->views = views;
+    slice->own_is_delivered = false;
     for (int position = 0; position < schedule->block_count; position++) {
         size_t elements = shc_block_elements(blocks, schedule->order[position]);
         slice->ends[position + 1] =
@@ -101,8 +103,25 @@ static shc_reduction describe(const shc_slice *slice, const shc_step *step)
     return reduction;
 }
 
-static void compute_run(const shc_slice *slice, const shc_device *device, const shc_step *step,
-                        shc_reduction *reduction, const run *at)
+/* `delivers` says that the run goes to the output as well. */
+static void copy_run(const shc_slice *slice, const shc_step *step, bool delivers, const run *at)
+{
+    shc_comm *comm = slice->request->comm;
+    const shc_device *device = &comm->device;
+    char *to = address(slice, step->value, at);
+    const char *from = address(slice, slice->schedule->inputs[step->first_input], at);
+    size_t bytes = at->elements * shc_dtype_bytes(dtype_of(slice, step->value));
+    if (step->kind == SHC_STEP_STAGE && !slice->schedule->values[step->value].exported) {
+        char *also = delivers ? address(slice, SHC_OUTPUT, at) : NULL;
+        device->stage(&comm->stager, to, also != from ? also : NULL, from, bytes);
+    } else if (to != from) {
+        bool is_far = step->value == SHC_OUTPUT && slice->request->outgrows_cache;
+        (is_far ? device->copy_far : device->copy)(to, from, bytes);
+    }
+}
+
+static void reduce_run(const shc_slice *slice, const shc_step *step, shc_reduction *reduction,
+                       const run *at)
 {
     shc_kernel_input *inputs = slice->request->program->inputs;
     for (int i = 0; i < step->input_count; i++) {
@@ -112,16 +131,29 @@ static void compute_run(const shc_slice *slice, const shc_device *device, const 
     }
     reduction->output = address(slice, step->value, at);
     reduction->elements = at->elements;
-    if (step->kind == SHC_STEP_REDUCE || inputs[0].dtype != reduction->output_dtype) {
-        device->reduce(reduction);
-    } else if (reduction->output != inputs[0].data) {
-        device->copy(reduction->output, inputs[0].data,
-                     at->elements * shc_dtype_bytes(inputs[0].dtype));
-    }
+    slice->request->comm->device.reduce(reduction);
 }
 
-void shc_slice_compute(const shc_slice *slice, const shc_device *device, const shc_step *step)
+/* An all-gather copies its input twice: for its host-mates, and to its own output. One pass can do
+ * both, and nothing reads that block of the output before the second copy is due. */
+static bool can_deliver_too(const shc_slice *slice, const shc_step *step)
 {
+    return step->may_lend && slice->schedule->collective == SHC_ALL_GATHER &&
+           !slice->request->outgrows_cache;
+}
+
+void shc_slice_compute(shc_slice *slice, const shc_step *step)
+{
+    int source = slice->schedule->inputs[step->first_input];
+    bool copies =
+        step->kind != SHC_STEP_REDUCE && dtype_of(slice, source) == dtype_of(slice, step->value);
+    bool delivers = copies && source == SHC_INPUT && !slice->own_is_delivered &&
+                    (step->value == SHC_OUTPUT || can_deliver_too(slice, step));
+    if (copies && source == SHC_INPUT && step->value == SHC_OUTPUT && !delivers) {
+        return;
+    }
+    slice->own_is_delivered |= delivers;
+
     shc_reduction reduction = describe(slice, step);
     for (int position = step->blocks.first; position < step->blocks.first + step->blocks.count;
          position++) {
@@ -132,7 +164,11 @@ void shc_slice_compute(const shc_slice *slice, const shc_device *device, const s
         for (; at.slice_offset < elements;
              at.slice_offset += at.elements, at.part++, at.part_offset = 0) {
             at.elements = shc_min(elements - at.slice_offset, at.part->count - at.part_offset);
-            compute_run(slice, device, step, &reduction, &at);
+            if (copies) {
+                copy_run(slice, step, delivers, &at);
+            } else {
+                reduce_run(slice, step, &reduction, &at);
+            }
         }
     }
 }

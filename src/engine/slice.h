@@ -3,7 +3,6 @@
 #define SHC_ENGINE_SLICE_H
 
 #include "engine/request.h"
-#include "memory/device.h"
 
 typedef struct shc_slice {
     const shc_request *request;
@@ -12,6 +11,7 @@ typedef struct shc_slice {
     size_t part; /* where it starts in each block */
     size_t part_offset;
     bool in_one_part;
+    bool own_is_delivered; /* the input has been copied to the output */
     /* ends[p] elements of this wave belong to the blocks before position p of the order. */
     size_t *ends;
 } shc_slice;
@@ -23,7 +23,7 @@ void shc_slice_next(shc_slice *slice, shc_request *request, shc_view *views);
 size_t shc_slice_bytes(const shc_slice *slice, int value);
 
 /* Runs a COPY, STAGE or REDUCE. */
-void shc_slice_compute(const shc_slice *slice, const shc_device *device, const shc_step *step);
+void shc_slice_compute(shc_slice *slice, const shc_step *step);
 
 /* For a STAGE: a view of the caller's buffer that could stand for the staged value, and how many
  * bytes from its base are used. Returns false if there is none. */

@@ -77,13 +77,16 @@ static void step(cursor *at, int owners)
 /* Copies a chunk, which is at `data`, to wherever the read's pieces want its bytes. */
 static void land(const shc_window *window, shc_read *read, const shc_chunk *chunk, const char *data)
 {
+    const shc_comm *comm = window->comm;
+    bool is_far = shc_outgrows_cache(
+        (read_end(read) - read->pieces[0].offset) * (size_t)comm->ranks, comm->shm.size);
+    void (*copy)(void *, const void *, size_t) = is_far ? comm->device.copy_far : comm->device.copy;
     for (const shc_piece *piece = read->pieces; piece < read->pieces + read->piece_count; piece++) {
         size_t start = shc_max(piece->offset, chunk->offset);
         size_t end = shc_min(piece->offset + piece->bytes, chunk->offset + chunk->bytes);
         if (start < end) {
             char *shard = piece->destination + (size_t)chunk->owner * piece->bytes;
-            window->comm->device.copy(shard + (start - piece->offset),
-                                      data + (start - chunk->offset), end - start);
+            copy(shard + (start - piece->offset), data + (start - chunk->offset), end - start);
         }
     }
     read->parts_left--;

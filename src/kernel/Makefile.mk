@@ -4,6 +4,7 @@ libcore_la_SOURCES += \
 	src/kernel/avx512.c \
 	src/kernel/builtin.h \
 	src/kernel/choose.c \
+	src/kernel/copy.c src/kernel/copy.h \
 	src/kernel/float_mode.c src/kernel/float_mode.h \
 	src/kernel/kernel.h \
 	src/kernel/neon.c \

@@ -2,4 +2,5 @@ libcore_la_SOURCES += \
 	src/memory/device.h \
 	src/memory/host.c \
 	src/memory/pool.c src/memory/pool.h \
-	src/memory/segment.c src/memory/segment.h
+	src/memory/segment.c src/memory/segment.h \
+	src/memory/stager.c src/memory/stager.h

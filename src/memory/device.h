@@ -4,6 +4,7 @@
 #define SHC_MEMORY_DEVICE_H
 
 #include "kernel/kernel.h"
+#include "memory/stager.h"
 
 typedef struct shc_device {
     /* Zeroed and page-aligned. Memory that is never written takes up no room. */
@@ -11,8 +12,19 @@ typedef struct shc_device {
     void (*free)(void *memory, size_t bytes);
     void (*zero)(void *to, size_t bytes);
     void (*copy)(void *to, const void *from, size_t bytes);
+    /* A copy that is part of more than the cache can hold: see shc_outgrows_cache(). */
+    void (*copy_far)(void *to, const void *from, size_t bytes);
+    /* A copy for a host-mate to read. Unless `also` is NULL, it gets the same bytes. */
+    void (*stage)(shc_stager *stager, void *to, void *also, const void *from, size_t bytes);
     void (*reduce)(const shc_reduction *reduction);
 } shc_device;
+
+/* Whether a result of that size, on each of a host's ranks, would leave the cache before it is
+ * used. The limit is the last-level cache of a typical server. */
+static inline bool shc_outgrows_cache(size_t bytes, int local_ranks)
+{
+    return bytes >= ((size_t)32 << 20) / (size_t)local_ranks;
+}
 
 shc_device shc_host_device(const shc_kernel *kernel);
 

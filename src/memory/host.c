@@ -3,7 +3,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/error.h"
+#include "kernel/copy.h"
 #include "memory/device.h"
 
 static shc_status allocate(size_t bytes, char **memory)
@@ -30,9 +32,21 @@ static void zero(void *to, size_t bytes)
     memset(to, 0, bytes);
 }
 
-static void copy(void *to, const void *from, size_t bytes)
+static void stage(shc_stager *stager, void *to, void *also, const void *from, size_t bytes)
 {
-    memcpy(to, from, bytes);
+    shc_staging staging = shc_stager_choose(stager, bytes);
+    if (staging.streams && also != NULL && !staging.is_timed) {
+        shc_copy_twice(to, also, from, bytes);
+        return;
+    }
+    if (also != NULL) {
+        shc_copy(also, from, bytes);
+    }
+    uint64_t start_ns = staging.is_timed ? shc_now_ns() : 0;
+    (staging.streams ? shc_copy_streaming : shc_copy)(to, from, bytes);
+    if (staging.is_timed) {
+        shc_stager_report(stager, staging, bytes, shc_now_ns() - start_ns);
+    }
 }
 
 shc_device shc_host_device(const shc_kernel *kernel)
@@ -40,6 +54,8 @@ shc_device shc_host_device(const shc_kernel *kernel)
     return (shc_device){.allocate = allocate,
                         .free = release,
                         .zero = zero,
-                        .copy = copy,
+                        .copy = shc_copy,
+                        .copy_far = shc_copy_streaming,
+                        .stage = stage,
                         .reduce = kernel->reduce};
 }

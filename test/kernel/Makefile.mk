@@ -4,11 +4,12 @@ test_kernel_libcompare_la_SOURCES = \
 	test/kernel/reference.c test/kernel/reference.h \
 	test/kernel/sample.c test/kernel/sample.h
 
-check_PROGRAMS += test/kernel/answers test/kernel/bits test/kernel/choose
-TESTS += test/kernel/answers test/kernel/bits test/kernel/choose
+check_PROGRAMS += test/kernel/answers test/kernel/bits test/kernel/choose test/kernel/copy
+TESTS += test/kernel/answers test/kernel/bits test/kernel/choose test/kernel/copy
 test_kernel_answers_LDADD = test/kernel/libcompare.la $(UNIT_LIBS)
 test_kernel_bits_LDADD = test/kernel/libcompare.la libcore.la
 test_kernel_choose_LDADD = $(UNIT_LIBS)
+test_kernel_copy_LDADD = $(UNIT_LIBS)
 
 if HOST_X86_64
 check_PROGRAMS += test/kernel/avx512_emulated

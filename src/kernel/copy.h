@@ -1,0 +1,18 @@
+/* Copies, for where memcpy() is not the fastest. Ranges may have any alignment, and never overlap.
+ */
+#ifndef SHC_KERNEL_COPY_H
+#define SHC_KERNEL_COPY_H
+
+#include <stddef.h>
+
+__attribute__((nonnull)) void shc_copy(void *to, const void *from, size_t bytes);
+
+/* With stores that go past the cache, where the CPU has them. A later release by this thread
+ * publishes the bytes, as it would plain stores. */
+__attribute__((nonnull)) void shc_copy_streaming(void *to, const void *from, size_t bytes);
+
+/* Both of those, in one pass. */
+__attribute__((nonnull)) void shc_copy_twice(void *streamed, void *cached, const void *from,
+                                             size_t bytes);
+
+#endif
