@@ -19,9 +19,13 @@ static const double FANOUT_LOSS = 0.05;
 
 enum {
     /* A slice stays in cache between its writer and its reader. */
-    LOCAL_SLICE_BYTES = 64 * 1024,
+    LOCAL_SLICE_BYTES = 128 * 1024,
     /* With its header, a slice fits Open MPI's eager limit over TCP, and so needs no handshake. */
     NETWORK_SLICE_BYTES = 63 * 1024,
+    /* The wire idles while hosts work on the first wave or the last. So a call gets this many
+     * waves, as long as that leaves slices against which a header and a packet are small. */
+    OVERLAPPED_WAVES = 32,
+    LEAST_NETWORK_SLICE_BYTES = 16 * 1024,
     /* Slices and blocks start on a cache line where the buffer does. */
     ALIGNED_ELEMENTS = SHC_CACHE_LINE,
 };
@@ -71,14 +75,23 @@ static size_t cell_element_bytes(const shc_plan *plan)
                    shc_dtype_bytes(plan->dtypes[SHC_FORM_OUTPUT]));
 }
 
+static size_t wanted_slice_bytes(const shc_placement *placement, size_t block_bytes)
+{
+    if (placement->host_count == 1) {
+        return LOCAL_SLICE_BYTES;
+    }
+    size_t overlapping = shc_max(block_bytes / OVERLAPPED_WAVES, LEAST_NETWORK_SLICE_BYTES);
+    return placement->most_local > 1 ? shc_min(overlapping, NETWORK_SLICE_BYTES)
+                                     : NETWORK_SLICE_BYTES;
+}
+
 static void cut_into_waves(shc_plan *plan, const shc_placement *placement, size_t block_elements)
 {
     size_t element_bytes = shc_max(cell_element_bytes(plan), 1);
     size_t room = shc_lane_bytes(placement->ranks) / shc_max((size_t)plan->load.cells, 1);
     room = room / SHC_CACHE_LINE * SHC_CACHE_LINE - SHC_CELL_HEADER_BYTES;
-    size_t most =
-        shc_min(room, placement->host_count > 1 ? NETWORK_SLICE_BYTES : LOCAL_SLICE_BYTES) /
-        element_bytes;
+    size_t most = shc_min(room, wanted_slice_bytes(placement, block_elements * element_bytes)) /
+                  element_bytes;
     size_t unit = most < ALIGNED_ELEMENTS ? 1 : ALIGNED_ELEMENTS;
     most -= most % unit;
 
