@@ -37,7 +37,7 @@ typedef struct shc_engine {
 } shc_engine;
 
 /* Finds or starts the engine of that rank. */
-shc_status shc_engine_acquire(uint64_t job_id, int job_rank, shc_engine **engine);
+shc_status shc_engine_acquire(uint64_t job_id, int job_rank, shc_engine **result);
 void shc_engine_release(shc_engine *engine);
 
 /* Where this rank sits. Its first communicator decides, since a later one may have only some of

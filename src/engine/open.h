@@ -9,7 +9,7 @@
  * is not used before the first all-gather has succeeded, and is closed when its last communicator
  * is destroyed, or at once on failure. */
 SHC_PRIVATE shc_status shc_comm_open(const shc_bootstrap *peers, const shc_config *config,
-                                     shc_network *network, shc_comm **comm);
+                                     shc_network *network, shc_comm **result);
 
 /* Opening takes at most this many all-gathers, each of shc_open_card_bytes(). A card of zeros says
  * that its rank has given up. */
@@ -18,7 +18,8 @@ size_t shc_open_card_bytes(void);
 
 /* Opens a communicator on its parent's engine and network, starting from its settings. */
 shc_status shc_comm_open_child(shc_comm *parent, const shc_bootstrap *peers,
-                               const shc_config *config, const char *default_name, shc_comm **comm);
+                               const shc_config *config, const char *default_name,
+                               shc_comm **result);
 
 /* shc_comm_split(), as a part of `function`. */
 shc_status shc_comm_split_within(shc_comm *comm, const char *function, int color, int key,

@@ -19,7 +19,8 @@ void shc_progress_flush_failure(shc_comm *comm);
 
 bool shc_progress_has_background_work(const shc_engine *engine);
 
-/* The body of an engine's background thread. It takes the lock itself. */
-void *shc_progress_thread(void *engine);
+/* The body of an engine's background thread, whose argument is the engine. It takes the lock
+ * itself. */
+void *shc_progress_thread(void *argument);
 
 #endif

@@ -49,7 +49,7 @@ size_t shc_desk_bytes(const shc_comm *comm);
 /* The regions of the heap hold the window's memory and its desks. The relay is a service of
  * `comm`, and ends with it. The engine's lock is held. */
 shc_status shc_relay_start(shc_comm *comm, int memory_region, size_t memory_bytes, int desk_region,
-                           shc_relay **relay);
+                           shc_relay **result);
 
 uint64_t shc_relay_fetched_bytes(const shc_relay *relay);
 

@@ -49,10 +49,10 @@ typedef struct shc_queue {
 } shc_queue;
 
 /* Checks a call and queues it. If that fails, nothing has changed. */
-shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **request);
+shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result);
 
 /* Takes back a request that is done, and returns its status with the error text set. */
-shc_status shc_request_finish(shc_request **request);
+shc_status shc_request_finish(shc_request **handle);
 
 /* Drives the engine until the request is done, and finishes it. */
 shc_status shc_request_wait(shc_request **request);

@@ -25,7 +25,7 @@ typedef struct shc_pool {
 void shc_pool_expect(shc_pool *pool, size_t bytes);
 
 /* A block for an announced size other than 0, with undefined contents. */
-shc_status shc_pool_take(shc_pool *pool, size_t bytes, shc_block **block);
+shc_status shc_pool_take(shc_pool *pool, size_t bytes, shc_block **result);
 
 /* Returns *block, if there is one, and sets it to NULL. */
 void shc_pool_give(shc_block **block);

@@ -37,7 +37,7 @@ typedef struct shc_segment {
 /* Zeroed, with every page in place, so that running out is an error now and not SIGBUS later. */
 shc_status shc_segment_create(size_t bytes, shc_segment_use use, shc_segment **segment);
 shc_status shc_segment_attach(const shc_segment_key *key, shc_segment_use use,
-                              shc_segment **segment);
+                              shc_segment **result);
 
 /* Gives up the descriptor, once all have attached. */
 void shc_segment_seal(shc_segment *segment);

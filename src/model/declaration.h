@@ -38,7 +38,7 @@ typedef struct shc_declaration {
     size_t parameter_capacity;
 } shc_declaration;
 
-shc_status shc_declare_config(shc_declaration *declaration, const shc_model_config *config);
+shc_status shc_declare_config(shc_declaration *declaration, const shc_model_config *given);
 shc_status shc_declare_group(shc_declaration *declaration, const char *name, unsigned flags);
 shc_status shc_declare_parameter(shc_declaration *declaration, int group, const char *name,
                                  shc_dtype dtype, int dimensions, const size_t *shape);

@@ -34,7 +34,7 @@ static void add_flat(shc_layout *layout, const shc_declaration *declaration, con
 {
     const shc_parameter *parameters = declaration->parameters;
     shc_dtype dtype = parameters[first].dtype;
-    size_t element_bytes = shc_dtype_bytes(dtype);
+    size_t element_bytes = shc_dtype_size(dtype);
     size_t end = 0;
     int last = first;
     for (int p = first; p >= 0; p = parameters[p].next_in_group) {

@@ -14,9 +14,9 @@ typedef struct shc_name {
 /* The slot that has the name, or else the one it would take. */
 static shc_name *probe(const shc_names *names, const char *name)
 {
-    size_t at = shc_hash_text(0, name) % names->slot_count;
+    size_t at = shc_hash_text(0, name) & (names->slot_count - 1);
     while (names->slots[at].text != NULL && strcmp(names->slots[at].text, name) != 0) {
-        at = (at + 1) % names->slot_count;
+        at = (at + 1) & (names->slot_count - 1);
     }
     return &names->slots[at];
 }

@@ -24,7 +24,7 @@ enum {
     NETWORK_SLICE_BYTES = 63 * 1024,
     /* The wire idles while hosts work on the first wave or the last. So a call gets this many
      * waves, as long as that leaves slices against which a header and a packet are small. */
-    OVERLAPPED_WAVES = 32,
+    OVERLAPPED_WAVES = 20,
     LEAST_NETWORK_SLICE_BYTES = 16 * 1024,
     /* Slices and blocks start on a cache line where the buffer does. */
     ALIGNED_ELEMENTS = SHC_CACHE_LINE,

@@ -84,7 +84,7 @@ shc_status shc_shm_create_segment(int most_mates, size_t lane_bytes, shc_segment
 shc_status shc_shm_init(shc_shm *shm, int size, int self);
 
 /* Attaches to one mate. This rank itself must come first. */
-shc_status shc_shm_attach(shc_shm *shm, int mate, const shc_segment_key *segment,
+shc_status shc_shm_attach(shc_shm *shm, int index, const shc_segment_key *segment,
                           const shc_segment_key *bell, size_t lane_bytes);
 void shc_shm_close(shc_shm *shm);
 
