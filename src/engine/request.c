@@ -161,6 +161,7 @@ static void start_wave(shc_comm *comm, shc_lane *lane)
     }
     shc_lane_start(comm, lane, request);
     queue->waves++;
+    shc_shm_prepare_lane(&comm->shm, (int)(queue->waves % SHC_LANES));
     if (++request->waves_started == request->plan.waves) {
         queue->starting = request->next;
     }

@@ -12,7 +12,7 @@ enum {
     VECTORS = SHC_CACHE_LINE / sizeof(__m128i)
 };
 
-static inline void copy_line(char *streamed, char *cached, const char *from, size_t at)
+static inline void copy_line(char *to, bool streams, char *also, const char *from, size_t at)
 {
     __m128i line[VECTORS];
 #pragma GCC unroll 4
@@ -21,33 +21,37 @@ static inline void copy_line(char *streamed, char *cached, const char *from, siz
     }
 #pragma GCC unroll 4
     for (int i = 0; i < VECTORS; i++) {
-        if (streamed != NULL) {
-            _mm_stream_si128((__m128i *)(streamed + at) + i, line[i]);
+        if (streams) {
+            _mm_stream_si128((__m128i *)(to + at) + i, line[i]);
+        } else {
+            _mm_store_si128((__m128i *)(to + at) + i, line[i]);
         }
-        if (cached != NULL) {
-            _mm_storeu_si128((__m128i *)(cached + at) + i, line[i]);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < VECTORS; i++) {
+        if (also != NULL) {
+            _mm_storeu_si128((__m128i *)(also + at) + i, line[i]);
         }
     }
 }
 
-/* Either target may be NULL. The first that is not decides where the lines are. */
-__attribute__((always_inline)) static inline void copy_lines(char *streamed, char *cached,
+/* The lines are those of `to`. Each caller gets a loop of its own, with no test left in it. */
+__attribute__((always_inline)) static inline void copy_lines(char *to, bool streams, char *also,
                                                              const char *from, size_t bytes)
 {
-    size_t head =
-        shc_min(bytes, -(uintptr_t)(streamed != NULL ? streamed : cached) % SHC_CACHE_LINE);
+    size_t head = shc_min(bytes, -(uintptr_t)to % SHC_CACHE_LINE);
     size_t tail = bytes - (bytes - head) % SHC_CACHE_LINE;
     for (size_t at = head; at < tail; at += SHC_CACHE_LINE) {
-        copy_line(streamed, cached, from, at);
+        copy_line(to, streams, also, from, at);
     }
-    if (streamed != NULL) {
-        memcpy(streamed, from, head);
-        memcpy(streamed + tail, from + tail, bytes - tail);
+    memcpy(to, from, head);
+    memcpy(to + tail, from + tail, bytes - tail);
+    if (also != NULL) {
+        memcpy(also, from, head);
+        memcpy(also + tail, from + tail, bytes - tail);
+    }
+    if (streams) {
         _mm_sfence(); /* no atomic orders streaming stores */
-    }
-    if (cached != NULL) {
-        memcpy(cached, from, head);
-        memcpy(cached + tail, from + tail, bytes - tail);
     }
 }
 
@@ -60,7 +64,7 @@ void shc_copy(void *to, const void *from, size_t bytes)
     };
     size_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE_BYTES;
     if (lead > 0 && lead < SHC_CACHE_LINE) {
-        copy_lines(NULL, to, from, bytes);
+        copy_lines(to, false, NULL, from, bytes);
     } else {
         memcpy(to, from, bytes);
     }
@@ -68,12 +72,16 @@ void shc_copy(void *to, const void *from, size_t bytes)
 
 void shc_copy_streaming(void *to, const void *from, size_t bytes)
 {
-    copy_lines(to, NULL, from, bytes);
+    copy_lines(to, true, NULL, from, bytes);
 }
 
-void shc_copy_twice(void *streamed, void *cached, const void *from, size_t bytes)
+void shc_copy_twice(void *to, bool streams, void *also, const void *from, size_t bytes)
 {
-    copy_lines(streamed, cached, from, bytes);
+    if (streams) {
+        copy_lines(to, true, also, from, bytes);
+    } else {
+        copy_lines(to, false, also, from, bytes);
+    }
 }
 #else
 void shc_copy(void *to, const void *from, size_t bytes)
@@ -86,9 +94,10 @@ void shc_copy_streaming(void *to, const void *from, size_t bytes)
     memcpy(to, from, bytes);
 }
 
-void shc_copy_twice(void *streamed, void *cached, const void *from, size_t bytes)
+void shc_copy_twice(void *to, bool streams, void *also, const void *from, size_t bytes)
 {
-    memcpy(streamed, from, bytes);
-    memcpy(cached, from, bytes);
+    (void)streams;
+    memcpy(to, from, bytes);
+    memcpy(also, from, bytes);
 }
 #endif

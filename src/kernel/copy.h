@@ -3,6 +3,7 @@
 #ifndef SHC_KERNEL_COPY_H
 #define SHC_KERNEL_COPY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 __attribute__((nonnull)) void shc_copy(void *to, const void *from, size_t bytes);
@@ -11,8 +12,8 @@ __attribute__((nonnull)) void shc_copy(void *to, const void *from, size_t bytes)
  * publishes the bytes, as it would plain stores. */
 __attribute__((nonnull)) void shc_copy_streaming(void *to, const void *from, size_t bytes);
 
-/* Both of those, in one pass. */
-__attribute__((nonnull)) void shc_copy_twice(void *streamed, void *cached, const void *from,
+/* Either of those, and in the same pass a plain copy to `also`. */
+__attribute__((nonnull)) void shc_copy_twice(void *to, bool streams, void *also, const void *from,
                                              size_t bytes);
 
 #endif

@@ -14,8 +14,10 @@ typedef struct shc_device {
     void (*copy)(void *to, const void *from, size_t bytes);
     /* A copy that is part of more than the cache can hold: see shc_outgrows_cache(). */
     void (*copy_far)(void *to, const void *from, size_t bytes);
-    /* A copy for a host-mate to read. Unless `also` is NULL, it gets the same bytes. */
-    void (*stage)(shc_stager *stager, void *to, void *also, const void *from, size_t bytes);
+    /* A copy for a host-mate to read. Unless `also` is NULL, it gets the same bytes, as from copy()
+     * or copy_far(). */
+    void (*stage)(shc_stager *stager, void *to, void *also, bool also_is_far, const void *from,
+                  size_t bytes);
     void (*reduce)(const shc_reduction *reduction);
 } shc_device;
 

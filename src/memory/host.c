@@ -32,15 +32,20 @@ static void zero(void *to, size_t bytes)
     memset(to, 0, bytes);
 }
 
-static void stage(shc_stager *stager, void *to, void *also, const void *from, size_t bytes)
+static void stage(shc_stager *stager, void *to, void *also, bool also_is_far, const void *from,
+                  size_t bytes)
 {
     shc_staging staging = shc_stager_choose(stager, bytes);
-    if (staging.streams && also != NULL && !staging.is_timed) {
-        shc_copy_twice(to, also, from, bytes);
+    if (also != NULL && !staging.is_timed && !also_is_far) {
+        shc_copy_twice(to, staging.streams, also, from, bytes);
+        return;
+    }
+    if (also != NULL && !staging.is_timed && !staging.streams) {
+        shc_copy_twice(also, true, to, from, bytes);
         return;
     }
     if (also != NULL) {
-        shc_copy(also, from, bytes);
+        (also_is_far ? shc_copy_streaming : shc_copy)(also, from, bytes);
     }
     uint64_t start_ns = staging.is_timed ? shc_now_ns() : 0;
     (staging.streams ? shc_copy_streaming : shc_copy)(to, from, bytes);

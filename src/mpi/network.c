@@ -18,7 +18,7 @@ shc_status shc_mpi_check(int code, const char *function)
 
 static shc_status make_room(shc_mpi_network *mpi)
 {
-    if (mpi->count < mpi->capacity) {
+    if (mpi->count + 1 < mpi->capacity) { /* one is for test_some() */
         return SHC_OK;
     }
     size_t wanted = shc_max(256, 2 * mpi->capacity);
@@ -94,6 +94,20 @@ static void record_end(const shc_mpi_transfer *active, const MPI_Status *status,
     }
 }
 
+/* Open MPI makes progress only if no request has ended, and does not look again afterwards. So a
+ * second call is needed, or the caller could sleep on a message that has arrived. A request that is
+ * born complete keeps that call from polling every socket once more. */
+static int test_some(shc_mpi_network *mpi, int *ended)
+{
+    int count = (int)mpi->count;
+    int code = PMPI_Testsome(count, mpi->requests, ended, mpi->ended, mpi->statuses);
+    if (code != MPI_SUCCESS || *ended > 0) {
+        return code;
+    }
+    PMPI_Irecv(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, mpi->comm, &mpi->requests[count]);
+    return PMPI_Testsome(count + 1, mpi->requests, ended, mpi->ended, mpi->statuses);
+}
+
 static bool progress(shc_network *network)
 {
     shc_mpi_network *mpi = (shc_mpi_network *)network;
@@ -102,27 +116,25 @@ static bool progress(shc_network *network)
         PMPI_Iprobe(MPI_ANY_SOURCE, 0, mpi->comm, &found, MPI_STATUS_IGNORE);
         return false;
     }
-    /* Open MPI tests first and makes progress afterwards, so what that ends shows only to a second
-     * call. Without it, the caller could go to sleep on a message that has arrived. */
     int ended = 0;
-    int code = MPI_SUCCESS;
-    for (int call = 0; call < 2 && ended == 0 && code == MPI_SUCCESS; call++) {
-        code = PMPI_Testsome((int)mpi->count, mpi->requests, &ended, mpi->ended, mpi->statuses);
-    }
+    int code = test_some(mpi, &ended);
     if (code != MPI_SUCCESS && code != MPI_ERR_IN_STATUS) {
         return false; /* no transfer is known to have ended, and the deadline will tell */
     }
+    size_t before = mpi->count;
     for (int i = 0; i < ended; i++) {
         const MPI_Status *status = &mpi->statuses[i];
-        record_end(&mpi->active[mpi->ended[i]], status,
-                   code == MPI_SUCCESS ? code : status->MPI_ERROR);
+        if ((size_t)mpi->ended[i] < mpi->count) {
+            record_end(&mpi->active[mpi->ended[i]], status,
+                       code == MPI_SUCCESS ? code : status->MPI_ERROR);
+        }
     }
-    for (size_t i = mpi->count; ended > 0 && i-- > 0;) {
+    for (size_t i = mpi->count; i-- > 0;) {
         if (mpi->active[i].transfer->state != SHC_TRANSFER_ACTIVE) {
             delist(mpi, i);
         }
     }
-    return ended > 0;
+    return mpi->count < before;
 }
 
 /* Only a receive that has not matched can be taken back. */

@@ -80,6 +80,13 @@ int shc_shm_lane_holder(shc_shm *shm, int lane)
     return -1;
 }
 
+void shc_shm_prepare_lane(const shc_shm *shm, int lane)
+{
+    for (int mate = 0; mate < shm->size; mate++) {
+        __builtin_prefetch(shm->mates[mate].channels[lane].outgoing_receipt);
+    }
+}
+
 void shc_shm_announce_failure(shc_shm *shm, shc_status status, const char *error)
 {
     shc_board *board = shm->mates[shm->self].board;

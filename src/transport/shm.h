@@ -125,6 +125,9 @@ static inline void shc_channel_release(shc_channel *channel)
 /* A mate that has yet to release a letter of that lane, or -1. */
 int shc_shm_lane_holder(shc_shm *shm, int lane);
 
+/* Asks for the receipts that shc_shm_lane_holder() will look at. */
+void shc_shm_prepare_lane(const shc_shm *shm, int lane);
+
 /* Tells every mate that this rank has failed. Call it once. */
 void shc_shm_announce_failure(shc_shm *shm, shc_status status, const char *error);
 

@@ -1,8 +1,6 @@
 /* The copies, at every alignment and every length around a few lines. */
 #include "kernel/copy.h"
 
-#include <stdbool.h>
-
 #include "support/unit.h"
 
 enum {
@@ -33,10 +31,13 @@ static bool all_are_exact(size_t to, const unsigned char *from, size_t bytes)
     shc_copy_streaming(targets[1] + to, from, bytes);
     bool exact = holds_only(targets[0], to, from, bytes) && holds_only(targets[1], to, from, bytes);
 
-    memset(targets, UNTOUCHED, sizeof targets);
-    shc_copy_twice(targets[0] + to, targets[1] + MOST_SHIFT - to, from, bytes);
-    return exact && holds_only(targets[0], to, from, bytes) &&
-           holds_only(targets[1], MOST_SHIFT - to, from, bytes);
+    for (int streams = 0; streams < 2; streams++) {
+        memset(targets, UNTOUCHED, sizeof targets);
+        shc_copy_twice(targets[0] + to, streams, targets[1] + MOST_SHIFT - to, from, bytes);
+        exact &= holds_only(targets[0], to, from, bytes) &&
+                 holds_only(targets[1], MOST_SHIFT - to, from, bytes);
+    }
+    return exact;
 }
 
 START_TEST(a_copy_writes_its_bytes_and_no_others)
