@@ -78,6 +78,9 @@ static sweep_row measure(const bench_call *call, const sweep_options *options)
         for (size_t turn = 0; turn < SIDE_COUNT; turn++) {
             side_id side = (round + turn) % SIDE_COUNT; /* they also take turns at going first */
             if (contest_has(match, side)) {
+                /* The sides share caches and TCP connections. Neither pays for how the other left
+                 * them, such as with a congestion window that has gone idle. */
+                time_batch(call, side, 1);
                 rounds[side][round] = time_batch(call, side, row.sides[side].iterations);
             }
         }
