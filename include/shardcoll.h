@@ -1,14 +1,15 @@
 /* shardcoll: collectives for sharded training. shardcoll(7) is the overview.
  *
  * Errors. Functions return a status and never exit or abort. After a failure, shc_last_error()
- * says what went wrong. A bad argument changes nothing, and the call may be made again. Any other
- * failure of a collective fails its communicator: pending and later calls return the same error,
- * and all that is left to do is shc_comm_destroy().
+ * says what went wrong. A bad argument or a lack of memory changes nothing, and the call may be
+ * made again. A mismatch, a timeout or a peer's failure fails the communicator: pending and later
+ * calls return the same error, and all that is left to do is shc_comm_destroy().
  *
  * Collectives. Every rank of a communicator makes the same calls in the same order, with the same
  * counts, dtype, operator, root and options. The library checks this, and returns
- * SHC_ERR_MISMATCH where it does not hold. Counts are in elements. Buffers need no alignment, and
- * one that holds no elements may be NULL.
+ * SHC_ERR_MISMATCH where it does not hold. A rank that needed no data from those it disagrees with,
+ * such as a broadcast's root, gets that from a later call or from shc_comm_destroy(). Counts are in
+ * elements. Buffers need no alignment, and one that holds no elements may be NULL.
  *
  * Threads. One thread at a time may use a communicator and its requests. Different communicators
  * may be used at once. A forked child may not use its parent's.
@@ -30,7 +31,7 @@ typedef enum shc_status {
     SHC_OK = 0,
     SHC_ERR_ARGUMENT = 1,    /* a bad argument or setting */
     SHC_ERR_MISMATCH = 2,    /* ranks disagree about a call, a setting or a model */
-    SHC_ERR_DEADLOCK = 3,    /* ranks wait for each other */
+    SHC_ERR_DEADLOCK = 3,    /* reserved: no call returns it yet */
     SHC_ERR_TIMEOUT = 4,     /* nothing moved for SHC_TIMEOUT seconds */
     SHC_ERR_PEER = 5,        /* another rank failed, or could not be reached */
     SHC_ERR_MEMORY = 6,      /* out of memory */
@@ -116,7 +117,8 @@ typedef struct shc_bootstrap {
     }
 
 /* Collective. `config` may be NULL. The ranks must share a host; for several hosts, see
- * shc_comm_create_mpi(). If one rank cannot start, every rank gets an error that says why. */
+ * shc_comm_create_mpi(). If one rank cannot start, every rank gets an error that says why, unless
+ * its `peers` or `comm` is bad: then it cannot tell the others, and they time out. */
 SHC_API shc_status shc_comm_create(const shc_bootstrap *peers, const shc_config *config,
                                    shc_comm **comm);
 
@@ -156,7 +158,7 @@ typedef struct shc_options {
     const char *label;
     /* Multiplies a floating-point SHC_SUM or SHC_AVG before it is rounded. 0 means 1. */
     double scale;
-    /* The CUDA stream that orders device buffers. Host buffers ignore it. */
+    /* Reserved for a CUDA stream. This version takes only host buffers, which ignore it. */
     void *stream;
     /* The dtype of `recv`. SHC_F32, SHC_BF16 and SHC_F16 convert to each other. A call that
      * converts cannot be in place. */

@@ -6,8 +6,11 @@
  *     backward   acquire, gradient, submit_gradients, release        for each group
  *     update     begin_update, span, end_update                      also to set the first values
  *
- * Only the functions marked collective involve the other ranks' programs. Between two updates,
- * ranks may use different groups, in different orders, any number of times.
+ * Between two updates, ranks may use different groups, in different orders, any number of times.
+ * Gathers never wait for another rank's program, except for it to end an update. Gradients may: a
+ * rank holds only a few unreduced buckets, and a bucket is reduced once every rank has submitted
+ * something or finished. So if ranks may submit different groups, call
+ * shc_model_finish_gradients() before any other collective that follows the backward pass.
  *
  * Groups and parameters are numbered from 0 in the order of their declaration. One thread at a
  * time may use a model. */
@@ -114,7 +117,7 @@ typedef struct shc_model_info {
     size_t buffer_bytes;    /* its persistent copies, gathered copies and gradient buffers */
     uint64_t version;       /* updates that have ended */
     uint64_t bucket_turns;  /* buckets that have been reduced */
-    uint64_t fetched_bytes; /* of shards that this rank fetched from other hosts, for its own */
+    uint64_t fetched_bytes; /* from other hosts, by this rank for its whole host */
 } shc_model_info;
 
 #define SHC_MODEL_INFO_INIT                                        \

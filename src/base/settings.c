@@ -62,10 +62,12 @@ static const shc_setting table[] = {
     {.name = "SHC_READ_CACHE",
      .type = SHC_SETTING_BYTES,
      .fallback = "16M",
+     .least = 1 << 20,
+     .most = 256 << 20,
      .must_match = true,
      FIELD(read_cache_bytes),
      .help = "Memory for each rank, in a model that spans hosts, where fetched shards wait for the "
-             "host's other ranks. It is kept between 1M and 256M."},
+             "host's other ranks. From 1M to 256M."},
     {.name = "SHC_KERNEL",
      .type = SHC_SETTING_TEXT,
      .fallback = "auto",
@@ -190,6 +192,16 @@ static shc_status parse(const shc_setting *setting, const char *text, shc_settin
     if (wanted != NULL) {
         return shc_fail(SHC_ERR_ARGUMENT, "%s is \"%.80s\": it must be %s", setting->name, text,
                         wanted);
+    }
+    if (setting->choices == transports && value == SHC_TRANSPORT_UCX) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "%s is ucx, which this version does not have: use auto or mpi",
+                        setting->name);
+    }
+    if (setting->type == SHC_SETTING_BYTES && (value < setting->least || value > setting->most)) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "%s is \"%s\": it must be from %" PRIu64 "M to %" PRIu64 "M", setting->name,
+                        text, setting->least >> 20, setting->most >> 20);
     }
     memcpy(field, &value, sizeof value);
     return SHC_OK;

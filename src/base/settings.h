@@ -50,6 +50,8 @@ typedef struct shc_setting {
     bool must_match;            /* all ranks of a communicator need the same value */
     const char *fallback;       /* the default, as a user would write it */
     const char *const *choices; /* NULL-terminated, for a choice */
+    uint64_t least;             /* for a size: whole MiB */
+    uint64_t most;
     const char *help;
     size_t offset; /* of its field in shc_settings */
     size_t bytes;

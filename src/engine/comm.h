@@ -46,7 +46,8 @@ typedef struct shc_service_ops {
 
 struct shc_service {
     const shc_service_ops *ops;
-    bool listens; /* other hosts may ask it something at any time */
+    const char *advice; /* for a stall while it is busy; may be NULL */
+    bool listens;       /* other hosts may ask it something at any time */
     shc_service *next;
 };
 

@@ -97,10 +97,6 @@ static shc_status configure(opener *o, const shc_config *given)
     SHC_TRY(shc_settings_apply(settings, config.settings));
     SHC_TRY(loaded);
     SHC_TRY(shc_plan_check_settings(settings));
-    if (settings->transport == SHC_TRANSPORT_UCX) {
-        return shc_fail(SHC_ERR_UNSUPPORTED,
-                        "SHC_TRANSPORT is ucx, which this version does not have: use auto or mpi");
-    }
     if (config.name != NULL) {
         shc_copy_text(comm->name, sizeof comm->name, config.name);
     }

@@ -8,8 +8,8 @@
 
 static const shc_plan *find_plan(shc_comm *comm, const shc_task *task)
 {
-    size_t slot =
-        shc_hash_word((uint64_t)task->collective << 56, task->block_elements) % SHC_KEPT_PLANS;
+    uint64_t kind = task->collective | task->dtype << 8 | task->output_dtype << 16 | task->op << 24;
+    size_t slot = shc_hash_word(kind << 32, task->block_elements) % SHC_KEPT_PLANS;
     shc_task *kept = &comm->programs.plans[slot].task;
     if (kept->block_elements != task->block_elements || kept->collective != task->collective ||
         kept->dtype != task->dtype || kept->output_dtype != task->output_dtype ||

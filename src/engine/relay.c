@@ -9,8 +9,7 @@
 
 enum {
     PAGE_BYTES = 4096,
-    FEWEST_ENTRIES = 4,
-    MOST_ENTRIES = 1024,
+
     OPEN_REPLIES = 32
 };
 
@@ -60,8 +59,7 @@ struct shc_relay {
 
 static size_t count_entries(const shc_comm *comm)
 {
-    size_t wanted = comm->settings.read_cache_bytes / SHC_CHUNK_BYTES;
-    return comm->spans_hosts ? shc_min(shc_max(wanted, FEWEST_ENTRIES), MOST_ENTRIES) : 0;
+    return comm->spans_hosts ? comm->settings.read_cache_bytes / SHC_CHUNK_BYTES : 0;
 }
 
 static size_t entry_offset(const shc_comm *comm, size_t index)

@@ -206,9 +206,13 @@ static void describe_wait(shc_comm *comm, const char *verdict, const char *advic
                      watch->awaited);
         }
     }
-    shc_set_error("%s: rank %d (%s) has waited %.1f s for %s%s on \"%s\". %s", verdict, comm->rank,
-                  shc_comm_host_name(comm, comm->rank), shc_seconds(watch->stalled_ns), whom, what,
-                  comm->name, advice);
+    const char *more = "";
+    for (const shc_service *service = comm->services; service != NULL; service = service->next) {
+        more = service->advice != NULL && service->ops->is_busy(service) ? service->advice : more;
+    }
+    shc_set_error("%s: rank %d (%s) has waited %.1f s for %s%s on \"%s\". %s%s", verdict,
+                  comm->rank, shc_comm_host_name(comm, comm->rank), shc_seconds(watch->stalled_ns),
+                  whom, what, comm->name, advice, more);
 }
 
 static shc_status check_deadlines(shc_comm *comm)

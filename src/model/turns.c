@@ -292,7 +292,9 @@ shc_status shc_turns_start(shc_turns *turns, shc_comm *comm, const shc_declarati
                            const shc_layout *layout)
 {
     static const shc_service_ops ops = {.advance = advance, .is_busy = is_busy};
-    *turns = (shc_turns){.service.ops = &ops,
+    *turns = (shc_turns){.service = {.ops = &ops,
+                                     .advice = " If it waits in another collective, call "
+                                               "shc_model_finish_gradients() before that."},
                          .comm = comm,
                          .declaration = declaration,
                          .layout = layout,

@@ -40,7 +40,7 @@ typedef struct shc_plan {
 } shc_plan;
 
 /* The scratch memory of one lane. It does not depend on any message's size. */
-SHC_PRIVATE size_t shc_lane_bytes(int ranks);
+size_t shc_lane_bytes(int ranks);
 
 /* The elements in each block of an all-reduce; the last blocks may have fewer, or none. */
 SHC_PRIVATE size_t shc_all_reduce_block_elements(size_t elements, int ranks);

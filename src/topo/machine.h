@@ -29,7 +29,7 @@ SHC_PRIVATE void shc_machine_free(shc_machine *machine);
 /* Fills in everything but `host` and `host_name`, for rank `local_rank` of the `local_ranks` on
  * this machine. With `use_binding`, the calling thread's CPU binding counts, if it has one and the
  * machine is the real one. Otherwise ranks are spread evenly over the GPUs, or else the cores. */
-SHC_PRIVATE void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ranks,
-                                    bool use_binding, shc_location *location);
+void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ranks,
+                        bool use_binding, shc_location *location);
 
 #endif

@@ -50,7 +50,7 @@ SHC_PRIVATE void shc_placement_free(shc_placement *placement);
  * fetches the rank's data for that host. On its own host a rank is its own proxy. Elsewhere the
  * proxy is on the same rail if the host has as many, and the duty is spread evenly even when hosts
  * differ in size. Between equal hosts, two ranks are each other's proxies. Constant time. */
-SHC_PRIVATE int shc_placement_proxy(const shc_placement *placement, int host, int rank);
+int shc_placement_proxy(const shc_placement *placement, int host, int rank);
 
 static inline bool shc_placement_are_mates(const shc_placement *placement, int a, int b)
 {

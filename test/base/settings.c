@@ -35,11 +35,11 @@ START_TEST(the_program_overrides_the_environment)
     assert_ok(shc_settings_load(&settings));
     ck_assert_uint_eq(settings.algorithm, SHC_ALGORITHM_RING);
     assert_ok(apply("SHC_ALGORITHM=log"));
-    assert_ok(apply("SHC_READ_CACHE=512k"));
+    assert_ok(apply("SHC_READ_CACHE=1536k"));
     assert_ok(apply("SHC_FIXED_ORDER=yes"));
     ck_assert_uint_eq(settings.algorithm, SHC_ALGORITHM_LOG);
     ck_assert_uint_eq(settings.timeout_ns, 250000000);
-    ck_assert_uint_eq(settings.read_cache_bytes, 524288);
+    ck_assert_uint_eq(settings.read_cache_bytes, 1572864);
     ck_assert_uint_eq(settings.fixed_order, 1);
 }
 
@@ -51,6 +51,8 @@ START_TEST(a_bad_value_is_named)
     assert_fails(apply("SHC_TIMEOUT=."), SHC_ERR_ARGUMENT, "SHC_TIMEOUT");
     assert_fails(apply("SHC_TIMEOUT=99999999999999999999"), SHC_ERR_ARGUMENT, "9 digits");
     assert_fails(apply("SHC_READ_CACHE=1T"), SHC_ERR_ARGUMENT, "SHC_READ_CACHE");
+    assert_fails(apply("SHC_READ_CACHE=1"), SHC_ERR_ARGUMENT, "from 1M to 256M");
+    assert_fails(apply("SHC_TRANSPORT=ucx"), SHC_ERR_ARGUMENT, "does not have");
     assert_fails(apply("SHC_FIXED_ORDER=2"), SHC_ERR_ARGUMENT, "0 or 1");
     assert_fails(apply("SHC_KERNEL=aaaaaaaaaaaaaaaa"), SHC_ERR_ARGUMENT, "longer than 15");
     assert_fails(apply("SHC_TIMOUT=1"), SHC_ERR_ARGUMENT, "SHC_TIMOUT");
