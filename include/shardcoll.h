@@ -118,7 +118,7 @@ typedef struct shc_bootstrap {
 
 /* Collective. `config` may be NULL. The ranks must share a host; for several hosts, see
  * shc_comm_create_mpi(). If one rank cannot start, every rank gets an error that says why, unless
- * its `peers` or `comm` is bad: then it cannot tell the others, and they time out. */
+ * a bad `peers` or `comm`, or a failed malloc(), keeps it from telling them: then they time out. */
 SHC_API shc_status shc_comm_create(const shc_bootstrap *peers, const shc_config *config,
                                    shc_comm **comm);
 
@@ -144,7 +144,8 @@ SHC_API int shc_comm_size(const shc_comm *comm);
 /* Collective. Gives zeroed, page-aligned memory that the ranks of this host read in place, which
  * saves a copy in every collective on `comm` that sends from it. Ranks may ask for different
  * sizes, and 0 gives NULL. If one rank is out of memory, all get an error and `comm` stays usable.
- * A forked child can read the memory but not write it. */
+ * A container's memory limit is not seen in advance, and is enforced as for any other memory. A
+ * forked child can read the memory but not write it. */
 SHC_API shc_status shc_mem_alloc(shc_comm *comm, size_t bytes, void **memory);
 
 /* Collective. Every rank passes what it got from the same call of shc_mem_alloc(). */

@@ -15,7 +15,9 @@ extern "C" {
  * `mpi`, so the caller may go on using or free its own. Destroy the result before MPI_Finalize().
  *
  * Ask MPI for MPI_THREAD_MULTIPLE. Without it, calls that span hosts advance only inside the
- * library, and a sharded model cannot span hosts. */
+ * library, and a sharded model cannot span hosts. With MPI_THREAD_SERIALIZED, each shardcoll call
+ * counts as an MPI call. Below that, a communicator that spans hosts refuses other threads than
+ * the main one. */
 SHC_API shc_status shc_comm_create_mpi(MPI_Comm mpi, const shc_config *config, shc_comm **comm);
 
 #ifdef __cplusplus

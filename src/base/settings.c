@@ -44,7 +44,9 @@ static const shc_setting table[] = {
      .type = SHC_SETTING_SECONDS,
      .fallback = "1800",
      FIELD(timeout_ns),
-     .help = "Seconds without progress before a wait fails. 0 is never."},
+     .help =
+         "Seconds without progress before a wait, or a loop of shc_test, fails. 0 is never. A "
+         "spell in which the library could not run, as in a suspended job, counts as one second."},
     {.name = "SHC_FP32_PARTIALS",
      .type = SHC_SETTING_FLAG,
      .fallback = "0",

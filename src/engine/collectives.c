@@ -22,7 +22,7 @@ static shc_status start(shc_comm *comm, shc_call call, shc_request **request)
     if (comm == NULL) {
         return refuse_null(&call, "comm");
     }
-    SHC_TRY(shc_engine_check_process(comm->engine));
+    SHC_TRY(shc_comm_check_caller(comm));
     shc_engine_enter(comm->engine);
     shc_status status = shc_request_post(comm, &call, request);
     if (status == SHC_OK) {
@@ -199,7 +199,7 @@ shc_status shc_wait(shc_request **request)
         return SHC_OK;
     }
     shc_engine *engine = (*request)->comm->engine;
-    SHC_TRY(shc_engine_check_process(engine));
+    SHC_TRY(shc_comm_check_caller((*request)->comm));
     shc_engine_enter(engine);
     shc_status status = shc_request_wait(request);
     shc_engine_leave(engine);
@@ -215,12 +215,13 @@ shc_status shc_test(shc_request **request, int *done)
         return SHC_OK;
     }
     shc_comm *comm = (*request)->comm;
-    SHC_TRY(shc_engine_check_process(comm->engine));
+    SHC_TRY(shc_comm_check_caller(comm));
     shc_engine_enter(comm->engine);
     if (!(*request)->done) {
         shc_progress_once(comm);
     }
     *done = (*request)->done;
+    comm->watch.is_tested = !*done;
     shc_status status = *done ? shc_request_finish(request) : SHC_OK;
     shc_engine_leave(comm->engine);
     return status;

@@ -27,6 +27,18 @@ const shc_settings *shc_comm_settings(const shc_comm *comm)
     return &comm->settings;
 }
 
+shc_status shc_comm_check_caller(const shc_comm *comm)
+{
+    SHC_TRY(shc_engine_check_process(comm->engine));
+    if (comm->spans_hosts && !shc_network_admits_caller(comm->network)) {
+        return shc_fail(SHC_ERR_STATE,
+                        "\"%s\" spans hosts, and MPI was started for its main thread alone: call "
+                        "from that thread, or ask for MPI_THREAD_MULTIPLE",
+                        comm->name);
+    }
+    return SHC_OK;
+}
+
 shc_status shc_comm_send(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
                          shc_transfer *transfer)
 {
@@ -154,7 +166,7 @@ shc_status shc_comm_destroy(shc_comm *comm)
     if (comm == NULL) {
         return SHC_OK;
     }
-    SHC_TRY(shc_engine_check_process(comm->engine));
+    SHC_TRY(shc_comm_check_caller(comm));
     shc_status status = say_goodbye(comm);
     if (status != SHC_OK) {
         shc_engine_enter(comm->engine);

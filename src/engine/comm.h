@@ -67,7 +67,6 @@ struct shc_comm {
     shc_address *addresses; /* by rank */
     bool spans_hosts;
     bool all_progress; /* every rank's background thread can advance it */
-    pthread_t creator;
 
     shc_stager stager;
     shc_heap heap;
@@ -94,6 +93,9 @@ static inline const char *shc_comm_host_name(const shc_comm *comm, int rank)
 {
     return comm->placement->locations[rank].host_name;
 }
+
+/* Refuses a call from a forked child, or from a thread that may not use the network. */
+shc_status shc_comm_check_caller(const shc_comm *comm);
 
 /* Start a transfer with a rank of another host, on one of the communicator's tags. A receive may be
  * from SHC_ANY_PEER. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "engine/open.h"
 #include "engine/progress.h"
 
 static pthread_mutex_t engines_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -95,16 +96,37 @@ static void stop(shc_engine *engine)
     free(engine);
 }
 
+/* The list's lock is held. */
+static shc_engine *find(uint64_t job_id, int job_rank)
+{
+    shc_engine *engine = engines;
+    while (engine != NULL && (engine->job_id != job_id || engine->job_rank != job_rank)) {
+        engine = engine->next;
+    }
+    return engine;
+}
+
+void shc_engine_poll(uint64_t job_id, int job_rank)
+{
+    pthread_mutex_lock(&engines_lock); /* which keeps the engine from stopping */
+    shc_engine *engine = find(job_id, job_rank);
+    if (engine != NULL) {
+        shc_engine_enter(engine);
+        if (engine->comms != NULL) {
+            shc_progress_once(engine->comms);
+        }
+        shc_engine_leave(engine);
+    }
+    pthread_mutex_unlock(&engines_lock);
+}
+
 shc_status shc_engine_acquire(uint64_t job_id, int job_rank, shc_engine **result)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
 
     pthread_mutex_lock(&engines_lock);
-    shc_engine *engine = engines;
-    while (engine != NULL && (engine->job_id != job_id || engine->job_rank != job_rank)) {
-        engine = engine->next;
-    }
+    shc_engine *engine = find(job_id, job_rank);
     shc_status status = engine == NULL ? start(job_id, job_rank, &engine) : SHC_OK;
     if (status == SHC_OK) {
         engine->users++;

@@ -5,7 +5,7 @@
 
 shc_status shc_exchange(shc_comm *comm, const shc_call *call)
 {
-    SHC_TRY(shc_engine_check_process(comm->engine));
+    SHC_TRY(shc_comm_check_caller(comm));
     shc_request *request;
     shc_engine_enter(comm->engine);
     shc_status status = shc_request_post(comm, call, &request);

@@ -132,7 +132,7 @@ shc_status shc_mem_alloc(shc_comm *comm, size_t bytes, void **memory)
     SHC_REQUIRE(memory);
     *memory = NULL;
     SHC_REQUIRE(comm);
-    SHC_TRY(shc_engine_check_process(comm->engine));
+    SHC_TRY(shc_comm_check_caller(comm));
     int region;
     SHC_TRY(shc_heap_share(comm, __func__, bytes, SHC_SEGMENT_DATA, &region));
     if (region >= 0) {
@@ -144,7 +144,7 @@ shc_status shc_mem_alloc(shc_comm *comm, size_t bytes, void **memory)
 shc_status shc_mem_free(shc_comm *comm, void *memory)
 {
     SHC_REQUIRE(comm);
-    SHC_TRY(shc_engine_check_process(comm->engine));
+    SHC_TRY(shc_comm_check_caller(comm));
     int own = memory != NULL ? shc_heap_find(comm, memory, 1) : -1;
     if (memory != NULL && (own < 0 || shc_heap_base(comm, own, comm->shm.self) != memory)) {
         return shc_fail(SHC_ERR_ARGUMENT,

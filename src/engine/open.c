@@ -430,7 +430,6 @@ static shc_status open_comm(shc_comm *comm, shc_comm *parent, const shc_bootstra
     if (status == SHC_OK) {
         comm->rank = o.peers.rank;
         comm->ranks = o.peers.ranks;
-        comm->creator = pthread_self();
         comm->addresses = calloc((size_t)comm->ranks, sizeof *comm->addresses);
         o.cards = calloc((size_t)comm->ranks, sizeof *o.cards);
         status = meet(&o, config);

@@ -25,6 +25,9 @@ shc_status shc_comm_open_child(shc_comm *parent, const shc_bootstrap *peers,
 shc_status shc_comm_split_within(shc_comm *comm, const char *function, int color, int key,
                                  const shc_config *config, shc_comm **child);
 
+/* Advances the other communicators of that rank, for a bootstrap that waits. */
+SHC_PRIVATE void shc_engine_poll(uint64_t job_id, int job_rank);
+
 /* What the ranks agreed on, for tools. Both last as long as the communicator. */
 SHC_PRIVATE const shc_placement *shc_comm_placement(const shc_comm *comm);
 SHC_PRIVATE const shc_settings *shc_comm_settings(const shc_comm *comm);

@@ -41,9 +41,9 @@ static void relax_cpu(void)
 
 static bool may_use_network(const driver *d, const shc_comm *comm)
 {
-    return comm->network != NULL &&
-           (comm->network->any_thread || comm == d->comm ||
-            (d->comm != NULL && pthread_equal(comm->creator, pthread_self())));
+    const shc_network *network = comm->network;
+    return network != NULL &&
+           (network->any_thread || (d->comm != NULL && shc_network_admits_caller(network)));
 }
 
 static bool may_drive(const driver *d, const shc_comm *comm)
@@ -98,6 +98,7 @@ static bool advance(shc_comm *comm)
     }
     if (moved) {
         shc_watch_moved(comm);
+        comm->watch.is_tested = false;
     }
     return moved;
 }

@@ -185,7 +185,7 @@ void shc_watch_hear(shc_comm *comm, int rank, int culprit)
 void shc_watch_moved(shc_comm *comm)
 {
     if (comm->watch.stalled_ns > 0) {
-        comm->watch.stalled_ns = 0;
+        comm->watch.stalled_ns = comm->watch.waited_ns = 0;
         show_culprit(comm, -1);
     }
     comm->watch.moved = true;
@@ -219,7 +219,7 @@ static shc_status check_deadlines(shc_comm *comm)
 {
     shc_watch *watch = &comm->watch;
     const shc_settings *settings = &comm->settings;
-    bool timed_out = settings->timeout_ns != 0 && watch->stalled_ns >= settings->timeout_ns;
+    bool timed_out = settings->timeout_ns != 0 && watch->waited_ns >= settings->timeout_ns;
     if (watch->has_stranger && (timed_out || watch->stalled_ns >= STRANGER_PATIENCE_NS)) {
         return mismatch(comm, &watch->expected, &watch->stranger, watch->stranger_rank);
     }
@@ -254,7 +254,9 @@ shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns)
         return SHC_OK;
     }
 
-    watch->stalled_ns += unseen_ns < LONGEST_UNSEEN_NS ? unseen_ns : LONGEST_UNSEEN_NS;
+    unseen_ns = unseen_ns < LONGEST_UNSEEN_NS ? unseen_ns : LONGEST_UNSEEN_NS;
+    watch->stalled_ns += unseen_ns;
+    watch->waited_ns += watch->waiters > 0 || watch->is_tested ? unseen_ns : 0;
     follow_waits(comm);
     if (watch->stalled_ns >= FIRST_COMPARISON_NS && !watch->is_leaving) {
         if (watch->stalled_ns >= watch->next_comparison_ns) {

@@ -8,10 +8,12 @@
 typedef struct shc_watch {
     bool moved;      /* since the last look */
     int waiters;     /* threads that wait on the communicator */
+    bool is_tested;  /* or one has polled it in vain, since anything moved */
     bool is_leaving; /* all ranks are known to be in shc_comm_destroy() */
 
     uint64_t looked_ns;
     uint64_t stalled_ns;
+    uint64_t waited_ns; /* the part of that in which a caller waited: only that times out */
     uint64_t next_comparison_ns; /* on the scale of `stalled_ns` */
     bool warned;
     int awaited; /* while stalled: the rank that this one waits for, or -1 */

@@ -25,7 +25,7 @@ shc_status shc_model_check(const shc_model *model, const char *function, unsigne
         return shc_fail(SHC_ERR_ARGUMENT, "%s: model is NULL", function);
     }
     if (model->phase != SHC_MODEL_DECLARING) {
-        SHC_TRY(shc_engine_check_process(model->state.comm->engine));
+        SHC_TRY(shc_comm_check_caller(model->state.comm));
     }
     if ((model->phase & phases) != 0) {
         return SHC_OK;
@@ -55,7 +55,7 @@ shc_status shc_model_create(shc_comm *comm, const shc_model_config *config, shc_
     SHC_REQUIRE(model);
     *model = NULL;
     SHC_REQUIRE(comm);
-    SHC_TRY(shc_engine_check_process(comm->engine));
+    SHC_TRY(shc_comm_check_caller(comm));
     shc_model fresh = {.parent = comm, .phase = SHC_MODEL_DECLARING};
     SHC_TRY(shc_declare_config(&fresh.declaration, config));
     *model = malloc(sizeof fresh);

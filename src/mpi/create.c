@@ -21,6 +21,7 @@ typedef struct starter {
     shc_mpi_network *network;
     int rank;
     int ranks;
+    int job_rank;
     uint64_t warn_after_ns;
 } starter;
 
@@ -48,6 +49,8 @@ static shc_status finish(const starter *s, MPI_Request *request, uint64_t timeou
                      s->rank, shc_seconds(waited_ns), s->ranks);
         }
         if (waited_ns > EAGER_NS) {
+            /* The missing rank may be waiting for a call that is pending here. */
+            shc_engine_poll(MPI_JOB_ID, s->job_rank);
             struct timespec nap = shc_timespec(NAP_NS);
             nanosleep(&nap, NULL);
         }
@@ -144,7 +147,8 @@ shc_status shc_comm_create_mpi(MPI_Comm mpi, const shc_config *config, shc_comm 
         .size = sizeof peers, .job_id = MPI_JOB_ID, .all_gather = all_gather, .context = &s};
     PMPI_Comm_rank(mpi, &s.rank);
     PMPI_Comm_size(mpi, &s.ranks);
-    PMPI_Comm_rank(MPI_COMM_WORLD, &peers.job_rank);
+    PMPI_Comm_rank(MPI_COMM_WORLD, &s.job_rank);
+    peers.job_rank = s.job_rank;
     peers.rank = s.rank;
     peers.ranks = s.ranks;
     SHC_TRY(shc_mpi_network_create(&s.network));

@@ -156,7 +156,7 @@ static void close_network(shc_network *network)
 {
     shc_mpi_network *mpi = (shc_mpi_network *)network;
     /* MPI gives a freed communicator's id to the next, which would then get our strays. */
-    if (mpi->comm != MPI_COMM_NULL && !network->has_strays) {
+    if (mpi->comm != MPI_COMM_NULL && !network->has_strays && shc_network_admits_caller(network)) {
         PMPI_Comm_free(&mpi->comm);
     }
     free(mpi->active);
@@ -187,7 +187,9 @@ shc_status shc_mpi_network_create(shc_mpi_network **network)
         .base = {.ops = &ops,
                  .transport = SHC_TRANSPORT_MPI,
                  .most_tag = found ? *most_tag : 32767,
-                 .any_thread = level == MPI_THREAD_MULTIPLE},
+                 .any_thread = level == MPI_THREAD_MULTIPLE,
+                 .one_thread = level < MPI_THREAD_SERIALIZED,
+                 .thread = pthread_self()},
         .comm = MPI_COMM_NULL,
     };
     return SHC_OK;

@@ -4,6 +4,8 @@
 #ifndef SHC_TRANSPORT_NETWORK_H
 #define SHC_TRANSPORT_NETWORK_H
 
+#include <pthread.h>
+
 #include "base/settings.h"
 
 #define SHC_ANY_PEER (-1)
@@ -47,6 +49,8 @@ struct shc_network {
     shc_transport_id transport;
     int most_tag;
     bool any_thread; /* false: the background thread must keep off it */
+    bool one_thread; /* and so must every caller but `thread` */
+    pthread_t thread;
 
     /* The engine's, and zero at first. */
     int users;
@@ -54,5 +58,10 @@ struct shc_network {
     bool has_strays; /* a communicator failed, so messages may arrive that nobody receives */
     uint64_t polled_in_pass;
 };
+
+static inline bool shc_network_admits_caller(const shc_network *network)
+{
+    return !network->one_thread || pthread_equal(network->thread, pthread_self());
+}
 
 #endif

@@ -67,6 +67,19 @@ static void destroy_times_out_and_names_the_absent_rank(const test_rank *self)
     }
 }
 
+static void a_call_that_nobody_waits_for_never_times_out(const test_rank *self)
+{
+    shc_comm *comm = rank_open_impatiently(self);
+    shc_request *request = NULL;
+    if (self->rank == 0) {
+        expect_ok(shc_ibarrier(comm, NULL, &request));
+    }
+    rank_sleep_ms(SHORT_TIMEOUT_SECONDS * 1000 + 500);
+    rank_meet(self);
+    expect_ok(self->rank == 0 ? shc_wait(&request) : shc_barrier(comm, NULL));
+    expect_ok(shc_comm_destroy(comm));
+}
+
 static void an_idle_communicator_never_times_out(const test_rank *self)
 {
     shc_comm *comm = rank_open_impatiently(self);
@@ -142,6 +155,7 @@ const rank_case absence_cases[] = {
     {CASE(a_polled_request_times_out), .on = ON_FUNNELED, .full_on = ON_EACH_TRANSPORT},
     {CASE(a_split_times_out_and_names_the_absent_rank), .on = ON_2X2, .full_on = ON_3},
     {CASE(destroy_times_out_and_names_the_absent_rank), .on = ON_2X2, .full_on = ON_3},
+    {CASE(a_call_that_nobody_waits_for_never_times_out), .on = ON_2},
     {CASE(an_idle_communicator_never_times_out), .on = ON_2X2},
     {CASE(a_late_rank_is_no_error), .on = ON_2X2},
     {CASE(ranks_that_disagree_on_a_setting_all_fail), .on = ON_EACH_TRANSPORT},

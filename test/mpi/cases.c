@@ -1,6 +1,7 @@
 /* How the library lives beside the program's own use of MPI, and on hosts that are odd. */
 #include "mpi/cases.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -68,6 +69,42 @@ static void the_ranks_are_those_of_an_mpi_communicator_that_may_be_freed(const t
     expect_ok(shc_comm_destroy(comm));
 }
 
+static void *refused_barrier(void *comm)
+{
+    bool refused =
+        shc_barrier(comm, NULL) == SHC_ERR_STATE && strstr(shc_last_error(), "main thread") != NULL;
+    return refused ? comm : NULL;
+}
+
+static void a_thread_that_may_not_call_mpi_is_refused(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    pthread_t thread;
+    void *refused = NULL;
+    expect_equal(pthread_create(&thread, NULL, refused_barrier, comm), 0);
+    pthread_join(thread, &refused);
+    expect(refused != NULL, "another thread than MPI's main one was let in");
+    expect_ok(shc_barrier(comm, NULL));
+    expect_ok(shc_comm_destroy(comm));
+}
+
+/* Rank 0 comes to the second creation only once its call has ended, which takes the others. */
+static void creation_advances_pending_calls(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    trial *call =
+        trial_create(comm, (trial_spec){.kind = ALL_REDUCE, .count = MIB, .non_blocking = true});
+    expect_ok(trial_start(call));
+    if (self->rank == 0) {
+        expect_ok(shc_wait(trial_request(call)));
+    }
+    shc_comm *second = rank_open(self, NULL);
+    expect_ok(shc_wait(trial_request(call)));
+    trial_free(call);
+    expect_ok(shc_comm_destroy(second));
+    expect_ok(shc_comm_destroy(comm));
+}
+
 static void a_bad_mpi_communicator_is_refused(const test_rank *self)
 {
     shc_comm *comm = NULL;
@@ -124,6 +161,8 @@ const rank_case mpi_cases[] = {
     {CASE(a_wait_keeps_the_programs_own_messages_moving), .on = ON_2 | ON_2X2 | ON_FUNNELED},
     {CASE(a_wildcard_receive_never_takes_the_librarys_messages), .on = ON_EACH_TRANSPORT},
     {CASE(the_ranks_are_those_of_an_mpi_communicator_that_may_be_freed), .on = ON_EACH_TRANSPORT},
+    {CASE(a_thread_that_may_not_call_mpi_is_refused), .on = ON_FUNNELED},
+    {CASE(creation_advances_pending_calls), .on = ON_FUNNELED},
     {CASE(a_bad_mpi_communicator_is_refused), .on = ON_2},
     {CASE(creation_without_a_rank_times_out), .on = ON_LAST_USE},
     {CASE(shared_memory_may_be_larger_than_dev_shm), .on = ON_SMALL_SHM},
