@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "engine/trial.h"
 
@@ -58,6 +60,25 @@ static void a_split_times_out_and_names_the_absent_rank(const test_rank *self)
     time_out_in(self, split);
 }
 
+/* In a ring, most ranks wait for a neighbour that is itself waiting. The timeout leaves the news
+ * more rounds than it needs to cross the hosts. */
+static void every_rank_of_a_ring_names_the_absent_rank(const test_rank *self)
+{
+    int absent = self->ranks - 1;
+    char blame[32];
+    snprintf(blame, sizeof blame, "for rank %d", absent);
+    rank_meet(self);
+    shc_comm *comm = rank_open(self, SETTINGS("SHC_ALGORITHM=ring", "SHC_TIMEOUT=6"));
+    trial *call = trial_create(comm, (trial_spec){.kind = ALL_GATHER, .count = 1000});
+    rank_meet(self);
+    if (self->rank != absent) {
+        expect_error(trial_call(call), SHC_ERR_TIMEOUT, blame);
+    }
+    rank_meet(self);
+    trial_free(call);
+    expect(shc_comm_destroy(comm) != SHC_OK, "a communicator that timed out ended well");
+}
+
 static void destroy_times_out_and_names_the_absent_rank(const test_rank *self)
 {
     shc_comm *comm = rank_open_impatiently(self);
@@ -96,6 +117,49 @@ static void a_late_rank_is_no_error(const test_rank *self)
         rank_sleep_ms(1300); /* long enough for the others to compare their calls */
     }
     trial_run(comm, (trial_spec){.count = 1000});
+    expect_ok(shc_comm_destroy(comm));
+}
+
+/* Starts `call`, and polls it until a whole line has been written to stderr. If none ever is, the
+ * call's timeout ends the wait. */
+static void start_and_await_warning(trial *call, char *line, size_t bytes)
+{
+    int original = dup(STDERR_FILENO);
+    int captured = memfd_create("stderr", 0);
+    expect(original >= 0 && captured >= 0 && dup2(captured, STDERR_FILENO) >= 0,
+           "cannot capture stderr");
+    int done = 0;
+    shc_status status = trial_start(call);
+    while (status == SHC_OK && !done && strchr(line, '\n') == NULL) {
+        rank_sleep_ms(5);
+        status = shc_test(trial_request(call), &done);
+        ssize_t length = pread(captured, line, bytes - 1, 0);
+        line[length > 0 ? length : 0] = '\0';
+    }
+    expect(dup2(original, STDERR_FILENO) >= 0, "cannot restore stderr");
+    close(original);
+    close(captured);
+    expect_ok(status);
+    expect(!done, "the call ended without the late rank");
+}
+
+/* Rank 1 comes only when rank 0 has warned of it. */
+static void a_straggler_is_named_in_a_warning_and_the_call_succeeds(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, self->rank == 0 ? SETTINGS("SHC_WARN_AFTER=0.2") : NULL);
+    trial *call =
+        trial_create(comm, (trial_spec){.kind = ALL_REDUCE, .count = 1000, .non_blocking = true});
+    if (self->rank == 0) {
+        char line[2 * SHC_ERROR_BYTES] = "";
+        start_and_await_warning(call, line, sizeof line);
+        expect(mentions(line, "straggler: rank 0") && mentions(line, "for rank 1"),
+               "the warning is: %s", line);
+    }
+    rank_meet(self);
+    if (self->rank == 1) {
+        expect_ok(trial_start(call));
+    }
+    trial_finish(call);
     expect_ok(shc_comm_destroy(comm));
 }
 
@@ -154,10 +218,12 @@ const rank_case absence_cases[] = {
     {CASE(a_call_times_out_and_names_the_absent_rank), .on = ON_2 | ON_3_1_2},
     {CASE(a_polled_request_times_out), .on = ON_FUNNELED, .full_on = ON_EACH_TRANSPORT},
     {CASE(a_split_times_out_and_names_the_absent_rank), .on = ON_2X2, .full_on = ON_3},
+    {CASE(every_rank_of_a_ring_names_the_absent_rank), .on = ON_7 | ON_2X2},
     {CASE(destroy_times_out_and_names_the_absent_rank), .on = ON_2X2, .full_on = ON_3},
     {CASE(a_call_that_nobody_waits_for_never_times_out), .on = ON_2},
     {CASE(an_idle_communicator_never_times_out), .on = ON_2X2},
     {CASE(a_late_rank_is_no_error), .on = ON_2X2},
+    {CASE(a_straggler_is_named_in_a_warning_and_the_call_succeeds), .on = ON_2 | ON_2X1},
     {CASE(ranks_that_disagree_on_a_setting_all_fail), .on = ON_EACH_TRANSPORT},
     {CASE(one_bad_setting_fails_every_rank), .on = ON_EACH_TRANSPORT},
     {CASE(a_split_checks_its_settings_too), .on = ON_EACH_TRANSPORT},
