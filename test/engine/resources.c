@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "engine/trial.h"
@@ -167,13 +166,6 @@ static int use_from_child(shc_comm *comm, shc_request **request, const unsigned 
     return shc_comm_destroy(comm) != SHC_ERR_STATE ? 5 : 0;
 }
 
-static int wait_for(pid_t child)
-{
-    int status = 0;
-    expect(child > 0 && waitpid(child, &status, 0) == child, "cannot fork");
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
 /* Horovod 1824 */
 static void a_forked_child_is_refused_and_harms_nothing(const test_rank *self)
 {
@@ -188,7 +180,7 @@ static void a_forked_child_is_refused_and_harms_nothing(const test_rank *self)
     if (child == 0) {
         _exit(use_from_child(comm, trial_request(pending), memory));
     }
-    expect_equal(wait_for(child), 0);
+    expect_equal(rank_wait_for_child(child), 0);
 
     child = fork();
     if (child == 0) {
@@ -197,7 +189,7 @@ static void a_forked_child_is_refused_and_harms_nothing(const test_rank *self)
         *(volatile unsigned char *)memory = 0;
         _exit(0);
     }
-    expect_equal(wait_for(child), 128 + SIGSEGV);
+    expect_equal(rank_wait_for_child(child), 128 + SIGSEGV);
     expect_equal(memory[0], 42);
 
     memory[0] = 43; /* the parent still may */

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "model/toy.h"
 
@@ -171,6 +172,58 @@ static void a_call_in_the_wrong_state_says_what_to_call_first(const test_rank *s
     expect_ok(shc_comm_destroy(comm));
 }
 
+/* Returns the position, from 1, of the first call that a child is not refused, or else 0. */
+static int use_from_child(shc_comm *comm, shc_model *model)
+{
+    shc_model *another = NULL;
+    const void *data = NULL;
+    void *gradient = NULL;
+    const shc_status statuses[] = {
+        shc_model_create(comm, NULL, &another),
+        shc_model_prefetch(model, 2),
+        shc_model_acquire(model, 1),
+        shc_model_data(model, 0, &data),
+        shc_model_release(model, 0),
+        shc_model_gradient(model, 0, &gradient),
+        shc_model_submit_gradients(model, 0),
+        shc_model_finish_gradients(model),
+        shc_model_begin_update(model),
+        shc_model_destroy(model),
+    };
+    for (size_t i = 0; i < SHC_COUNT_OF(statuses); i++) {
+        if (statuses[i] != SHC_ERR_STATE) {
+            return (int)i + 1;
+        }
+    }
+    return mentions(shc_last_error(), "forked") ? 0 : (int)SHC_COUNT_OF(statuses) + 1;
+}
+
+/* As a data loader does, in mid-step: one group is held, one prefetched, and one submitted. */
+static void a_fork_leaves_the_model_to_the_parent(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    toy *net = toy_stack(self, comm, toy_config(), 3, 30011);
+    expect_ok(shc_model_acquire(net->model, 0));
+    expect_ok(shc_model_prefetch(net->model, 1));
+    toy_backward(net, 2, 1);
+
+    pid_t child = fork();
+    if (child == 0) {
+        _exit(use_from_child(comm, net->model));
+    }
+    expect_equal(rank_wait_for_child(child), 0);
+
+    toy_expect_values(net, 0);
+    expect_ok(shc_model_release(net->model, 0));
+    toy_read(net, 1);
+    toy_backward(net, 1, 1);
+    toy_backward(net, 0, 1);
+    toy_step(net);
+    toy_read_all(net);
+    toy_destroy(net);
+    expect_ok(shc_comm_destroy(comm));
+}
+
 typedef struct declaration {
     const char *named; /* in the error, if one rank declares this and the others the first */
     const char *group;
@@ -248,6 +301,7 @@ const rank_case misuse_cases[] = {
     {CASE(a_bad_declaration_is_refused_and_changes_nothing), .on = ON_2},
     {CASE(an_unknown_group_parameter_or_span_is_refused), .on = ON_2},
     {CASE(a_call_in_the_wrong_state_says_what_to_call_first), .on = ON_2 | ON_2X2},
+    {CASE(a_fork_leaves_the_model_to_the_parent), .on = ON_2 | ON_2X2},
     {CASE(ranks_that_declare_differently_fail_at_commit), .on = ON_EACH_TRANSPORT},
     {CASE(a_model_needs_a_background_thread_to_span_hosts), .on = ON_FUNNELED},
     {0},

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "engine/open.h"
@@ -118,6 +119,13 @@ void rank_sleep_ms(unsigned milliseconds)
 {
     struct timespec pause = shc_timespec(milliseconds * SHC_MILLISECOND);
     nanosleep(&pause, NULL);
+}
+
+int rank_wait_for_child(pid_t child)
+{
+    int status = 0;
+    expect(child > 0 && waitpid(child, &status, 0) == child, "cannot fork");
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
 void *rank_allocate(size_t bytes)

@@ -5,6 +5,8 @@
 #ifndef SHC_TEST_RANKS_H
 #define SHC_TEST_RANKS_H
 
+#include <sys/types.h>
+
 #include "base/error.h"
 #include "shardcoll.h"
 #include "support/layout.h"
@@ -86,6 +88,9 @@ void rank_meet(const test_rank *self);
 uint64_t rank_sum(const test_rank *self, uint64_t value);
 
 void rank_sleep_ms(unsigned milliseconds);
+
+/* Takes what fork() returned. Gives the exit status, or 128 plus the signal that ended it. */
+int rank_wait_for_child(pid_t child);
 
 /* Zeroed, and never NULL. */
 void *rank_allocate(size_t bytes);
