@@ -10,6 +10,8 @@
 #include "kernel/kernel.h"
 #include "options.h"
 #include "output.h"
+#include "schedule/plan.h"
+#include "topo/machine.h"
 
 #ifdef HAVE_MPI
 static const bool built_with_mpi = true;
@@ -81,6 +83,23 @@ static void print_json(const shc_settings *settings, const shc_kernel *chosen)
     document_print(document);
 }
 
+/* Refuses the settings that a job would refuse on this host. */
+static shc_status load_settings(shc_settings *settings, const shc_kernel **chosen)
+{
+    SHC_TRY(shc_settings_load(settings));
+    SHC_TRY(shc_plan_check_settings(settings));
+    SHC_TRY(shc_kernel_choose(settings->kernel, chosen));
+    if (settings->topology[0] != '\0') {
+        shc_machine *machine;
+        shc_status status = shc_machine_load(settings->topology, &machine);
+        if (status != SHC_OK) {
+            return shc_fail(status, "SHC_TOPOLOGY: %s", shc_last_error());
+        }
+        shc_machine_free(machine);
+    }
+    return SHC_OK;
+}
+
 int command_info(int argc, char **argv)
 {
     bool json = false;
@@ -101,8 +120,7 @@ int command_info(int argc, char **argv)
     }
     shc_settings settings;
     const shc_kernel *chosen;
-    if (shc_settings_load(&settings) != SHC_OK ||
-        shc_kernel_choose(settings.kernel, &chosen) != SHC_OK) {
+    if (load_settings(&settings, &chosen) != SHC_OK) {
         return command_fail(EXIT_FAILURE);
     }
     if (command_speaks()) {

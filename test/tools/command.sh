@@ -63,8 +63,14 @@ info_has_a_json_form() {
 }
 
 info_names_a_bad_setting() {
-    run 1 env "$1" "$shardcoll" info
+    run 1 env "$@" "$shardcoll" info
     has "$err" "${1%%=*}"
+    [[ ! -s $out ]]
+}
+
+info_accepts_a_good_topology() {
+    SHC_TOPOLOGY=$top_srcdir/test/topo/made-up.xml run 0 "$shardcoll" info
+    has "$out" made-up.xml
 }
 
 info_keeps_a_setting_as_plain_text() {
@@ -100,6 +106,10 @@ check info_shows_every_setting
 check info_has_a_json_form
 check info_names_a_bad_setting SHC_TIMEOUT=soon
 check info_names_a_bad_setting SHC_KERNEL=mmx
+check info_names_a_bad_setting SHC_TRANSPORT=ucx
+check info_names_a_bad_setting SHC_FIXED_ORDER=1 SHC_ALGORITHM=ring
+check info_names_a_bad_setting SHC_TOPOLOGY=/no/such.xml
+check info_accepts_a_good_topology
 check info_keeps_a_setting_as_plain_text
 check settings_are_valid_mdoc
 finish
