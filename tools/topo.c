@@ -82,7 +82,9 @@ static shc_status check_options(const request *asked)
     return SHC_OK;
 }
 
-static shc_status place_described(request *asked, shc_settings *settings, shc_placement **placement)
+/* A bad list of hosts is a bad command line, and changes `failure_status` to say so. */
+static shc_status place_described(request *asked, shc_settings *settings, shc_placement **placement,
+                                  int *failure_status)
 {
     SHC_TRY(shc_settings_load(settings));
     SHC_TRY(shc_plan_check_settings(settings));
@@ -93,6 +95,9 @@ static shc_status place_described(request *asked, shc_settings *settings, shc_pl
     shc_status status =
         shc_layout_place(asked->hosts, (shc_mapping)asked->mapping, machine, placement);
     shc_machine_free(machine);
+    if (status == SHC_ERR_ARGUMENT) {
+        *failure_status = EXIT_USAGE;
+    }
     return status;
 }
 
@@ -164,12 +169,14 @@ int command_topo(int argc, char **argv)
         return command_fail(EXIT_USAGE);
     }
     shc_placement *placement = NULL;
-    shc_status status = asked.hosts != NULL ? place_described(&asked, &settings, &placement)
-                                            : place_running(&settings, &placement);
+    int failure_status = EXIT_FAILURE;
+    shc_status status = asked.hosts != NULL
+                            ? place_described(&asked, &settings, &placement, &failure_status)
+                            : place_running(&settings, &placement);
     if (status == SHC_OK && command_speaks()) {
         asked.query.placement = placement;
         status = show(&asked);
     }
     shc_placement_free(placement);
-    return status == SHC_OK ? EXIT_SUCCESS : command_fail(EXIT_FAILURE);
+    return status == SHC_OK ? EXIT_SUCCESS : command_fail(failure_status);
 }

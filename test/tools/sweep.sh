@@ -99,6 +99,7 @@ check command_refuses 2 'all_gather is named twice' bench all_gather all_gather
 check command_refuses 2 '--max needs a value' bench --max
 check command_refuses 2 '--max is "1Q"' bench --max=1Q
 check command_refuses 2 'more than --max' bench --min 2M --max 1M
+check command_refuses 2 'give only one' bench --iterations 2 --batch-ms 40
 check command_refuses 2 'from 2 to 1024' bench --factor 1
 check command_refuses 2 '--dtype is "fp8"' bench --dtype fp8
 check command_refuses 2 '--only is "nccl"' bench --only nccl

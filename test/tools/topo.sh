@@ -140,8 +140,9 @@ check honours_the_settings
 check says_when_it_assumes_a_speed
 check verifies_and_counts
 check says_what_it_could_not_verify
-check refuses 1 'is not a list of hosts' --hosts 4x
-check refuses 1 'limit of 65536 ranks' --hosts 65536x2
+check refuses 2 'is not a list of hosts' --hosts 4x
+check refuses 2 'is not a list of hosts' --hosts 0x8
+check refuses 2 'limit of 65536 ranks' --hosts 65536x2
 check refuses 1 'No such file' --hosts 2 --xml /no/such.xml
 check refuses 1 'is not a topology' --hosts 2 --xml /bin/sh
 check refuses 2 'need --hosts' --map-by node

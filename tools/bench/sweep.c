@@ -15,6 +15,7 @@ enum {
     PAGE_BYTES = 4096,
     MIN_ITERATIONS = 2, /* so that even the slowest call is timed back to back */
     MAX_ITERATIONS = 1000000,
+    DEFAULT_BATCH_MS = 40,
     MPI_TEMPORARIES = 2 /* whole buffers, in Open MPI's reductions */
 };
 
@@ -198,6 +199,13 @@ static shc_status parse_collective(const option_row *row, const char *text)
 /* A default gives way to the other end of the range. */
 static shc_status complete_options(const contest *match, sweep_options *options)
 {
+    if (options->batch_ms != 0 && options->iterations != 0) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "--batch-ms and --iterations both set the size of a batch: give only one");
+    }
+    if (options->batch_ms == 0) {
+        options->batch_ms = DEFAULT_BATCH_MS;
+    }
     if (options->collective_count == 0) {
         options->collectives[options->collective_count++] = SHC_REDUCE_SCATTER;
         options->collectives[options->collective_count++] = SHC_ALL_GATHER;
@@ -231,7 +239,7 @@ static const char description[] =
 int bench_sweep(int argc, char **argv)
 {
     contest match = {.options = {.dtype = SHC_F32, .only = SIDE_COUNT}};
-    sweep_options options = {.factor = 2, .op = SHC_SUM, .batch_ms = 40, .rounds = 5};
+    sweep_options options = {.factor = 2, .op = SHC_SUM, .rounds = 5};
     const option_row rows[] = {
         {"--min", "SIZE", "the first size (16K)", option_size, &options.min_bytes, .least = 1},
         {"--max", "SIZE", "no size is larger (64M)", option_size, &options.max_bytes, .least = 1},
