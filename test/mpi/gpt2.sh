@@ -15,6 +15,7 @@ gpt2_on_4x8_is_checked_in_under_12_gib() {
     (($(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo) > limit_kib)) ||
         skip "less than 12 GiB of memory is free"
     run_hosts 0 8,8,8,8 "$shardcoll" bench step --only "$side" --steps 1 --json
+    json_holds '.dtype == "bf16" and .plan.bucket_bytes == 25000000'
     json_holds ".wrong_elements == 0 and (.$side |
         .gathered == {checked: $((2 * 2 * 32 * elements)), wrong: 0} and
         .gradients == {checked: $((2 * elements)), wrong: 0} and

@@ -37,6 +37,7 @@ typedef struct planned_test {
 } planned_test;
 
 static planned_test plan[MOST_TESTS];
+static int planned;
 
 /* Each test has a process of its own, and so one job. */
 static const rank_case *running;
@@ -178,24 +179,23 @@ static void skip_job(int index)
 
 static void add_test(TCase *tests, const rank_case *what, const test_layout *layout)
 {
-    static int count;
     char title[TITLE_BYTES];
     if (!case_is_wanted(what, layout, title)) {
         return;
     }
-    if (count == MOST_TESTS) {
+    if (planned == MOST_TESTS) {
         abort();
     }
     /* Check cannot skip, but it prints a test's name where TAP looks for the directive. */
     const char *obstacle = what->obstacle != NULL ? what->obstacle() : NULL;
-    planned_test *next = &plan[count];
+    planned_test *next = &plan[planned];
     snprintf(next->title, sizeof next->title, "%s%s%s", title, obstacle != NULL ? " # SKIP " : "",
              obstacle != NULL ? obstacle : "");
     next->test = (TTest){next->title, obstacle != NULL ? skip_job : run_job, __FILE__, __LINE__};
     next->what = what;
     next->layout = layout;
-    tcase_add_loop_test(tests, &next->test, count, count + 1);
-    count++;
+    tcase_add_loop_test(tests, &next->test, planned, planned + 1);
+    planned++;
 }
 
 void threads_add_cases(TCase *tests, const rank_case *const *tables)
@@ -206,5 +206,9 @@ void threads_add_cases(TCase *tests, const rank_case *const *tables)
                 add_test(tests, what, layout);
             }
         }
+    }
+    if (planned == 0) {
+        printf("Bail out! CHECK_ONLY matches no case of this program\n");
+        exit(EXIT_FAILURE);
     }
 }

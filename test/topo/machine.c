@@ -250,12 +250,15 @@ static const struct {
     {"xeon-4numa-96core.xml", "00112233", "--------", "00112233"},
 };
 
+/* In the folder that CHECK_TOPOLOGIES names. Without one, "". */
 static const char *real_machine_path(int index)
 {
     static char path[SHC_PATH_BYTES];
-    const char *top = getenv("top_srcdir");
-    snprintf(path, sizeof path, "%s/../shared/topologies/%s", top != NULL ? top : ".",
-             real_machines[index].file);
+    const char *folder = getenv("CHECK_TOPOLOGIES");
+    if (folder == NULL || folder[0] == '\0') {
+        return "";
+    }
+    snprintf(path, sizeof path, "%s/%s", folder, real_machines[index].file);
     return path;
 }
 
