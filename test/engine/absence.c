@@ -60,15 +60,17 @@ static void a_split_times_out_and_names_the_absent_rank(const test_rank *self)
     time_out_in(self, split);
 }
 
-/* In a ring, most ranks wait for a neighbour that is itself waiting. The timeout leaves the news
- * more rounds than it needs to cross the hosts. */
+/* In a ring, most ranks wait for a neighbour that is itself waiting. All report the error of the
+ * first to give up, so that is made one who is no neighbour of the absent rank. Its timeout leaves
+ * the news more rounds than it needs to cross the hosts. */
 static void every_rank_of_a_ring_names_the_absent_rank(const test_rank *self)
 {
     int absent = self->ranks - 1;
     char blame[32];
     snprintf(blame, sizeof blame, "for rank %d", absent);
     rank_meet(self);
-    shc_comm *comm = rank_open(self, SETTINGS("SHC_ALGORITHM=ring", "SHC_TIMEOUT=6"));
+    const char *timeout = self->rank == absent / 2 ? "SHC_TIMEOUT=6" : NULL;
+    shc_comm *comm = rank_open(self, SETTINGS("SHC_ALGORITHM=ring", timeout));
     trial *call = trial_create(comm, (trial_spec){.kind = ALL_GATHER, .count = 1000});
     rank_meet(self);
     if (self->rank != absent) {
