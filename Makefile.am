@@ -20,12 +20,15 @@ EXTRA_DIST = LICENSE autogen.sh docs quickstart src/libshardcoll.map
 # Everything in libshardcoll, as an archive, so that unit tests can reach what the library hides.
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES =
-libcore_la_LIBADD = $(HWLOC_LIBS) -lm
+libcore_la_LIBADD = $(HWLOC_LIBS) $(JSONC_LIBS) -lm
 
 lib_LTLIBRARIES = libshardcoll.la
 libshardcoll_la_SOURCES =
 libshardcoll_la_LIBADD = libcore.la
-libshardcoll_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/libshardcoll.map
+# It registers handlers for exit and fork, so it must never be unloaded. Binding at load keeps the
+# watchdog out of the dynamic loader.
+libshardcoll_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete -Wl,-z,now \
+	-Wl,--version-script=$(srcdir)/src/libshardcoll.map
 EXTRA_libshardcoll_la_DEPENDENCIES = src/libshardcoll.map
 
 include src/base/Makefile.mk

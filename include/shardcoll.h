@@ -31,9 +31,9 @@ typedef enum shc_status {
     SHC_OK = 0,
     SHC_ERR_ARGUMENT = 1,    /* a bad argument or setting */
     SHC_ERR_MISMATCH = 2,    /* ranks disagree about a call, a setting or a model */
-    SHC_ERR_DEADLOCK = 3,    /* reserved: no call returns it yet */
+    SHC_ERR_DEADLOCK = 3,    /* ranks wait for each other, or for one that has finished */
     SHC_ERR_TIMEOUT = 4,     /* nothing moved for SHC_TIMEOUT seconds */
-    SHC_ERR_PEER = 5,        /* another rank failed, or could not be reached */
+    SHC_ERR_PEER = 5,        /* another rank died or failed */
     SHC_ERR_MEMORY = 6,      /* out of memory */
     SHC_ERR_SYSTEM = 7,      /* the operating system or another library refused */
     SHC_ERR_STATE = 8,       /* the call is not allowed now */
@@ -258,6 +258,25 @@ SHC_API shc_status shc_wait(shc_request **request);
 
 /* If the call has ended, sets *done to 1 and acts as shc_wait(). Otherwise sets *done to 0. */
 SHC_API shc_status shc_test(shc_request **request, int *done);
+
+/* ---- What reports say of this process ----
+ *
+ * Neither is collective, and any thread may call them at any time. Texts are copied, and cut short
+ * if they are long. */
+
+/* Names what the process is doing, such as "compile" or "checkpoint". NULL ends the phase. */
+SHC_API void shc_set_phase(const char *name);
+
+typedef struct shc_frame {
+    const char *function; /* either may be NULL */
+    const char *file;
+    int line;
+} shc_frame;
+
+/* Says where the calling thread is in code that has no machine frames, such as Python's, innermost
+ * first. Until they are set again, the first is the site of the thread's calls, and the first eight
+ * head its stack. A `count` of 0 clears them. */
+SHC_API shc_status shc_set_frames(const shc_frame *frames, size_t count);
 
 #ifdef __cplusplus
 }

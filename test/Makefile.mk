@@ -19,6 +19,7 @@ include test/topo/Makefile.mk
 include test/schedule/Makefile.mk
 include test/memory/Makefile.mk
 include test/engine/Makefile.mk
+include test/diag/Makefile.mk
 include test/model/Makefile.mk
 include test/mpi/Makefile.mk
 include test/tools/Makefile.mk

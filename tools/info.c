@@ -23,7 +23,7 @@ static void print_setting(const shc_setting *setting, const shc_settings *settin
 {
     char value[SHC_PATH_BYTES];
     shc_setting_format(setting, settings, value, sizeof value);
-    make_plain_text(value);
+    shc_make_printable(value);
     printf("\n%s=%s\n", setting->name, value);
     print_wrapped(setting->help, 0, 4);
     printf("    Default: %s.", setting->fallback[0] != '\0' ? setting->fallback : "none");

@@ -69,40 +69,8 @@ short_text format_name(const char *name)
     if (name[length] != '\0') {
         memcpy(result.text + length, ellipsis, sizeof ellipsis);
     }
-    make_plain_text(result.text);
+    shc_make_printable(result.text);
     return result;
-}
-
-/* The bytes of the UTF-8 character at `at`, or 0 if there is none. */
-static size_t character_bytes(const unsigned char *at)
-{
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (at[0] < 0x80) {
-        return 1;
-    }
-    if (at[0] < 0xc0 || at[0] >= 0xf8) {
-        return 0;
-    }
-    size_t bytes = at[0] < 0xe0 ? 2 : at[0] < 0xf0 ? 3 : 4;
-    uint32_t code = at[0] & (0x7fu >> bytes);
-    for (size_t i = 1; i < bytes; i++) {
-        if ((at[i] & 0xc0) != 0x80) {
-            return 0;
-        }
-        code = code << 6 | (at[i] & 0x3fu);
-    }
-    bool is_surrogate = code >= 0xd800 && code < 0xe000;
-    return code >= least[bytes] && code <= 0x10ffff && !is_surrogate ? bytes : 0;
-}
-
-void make_plain_text(char *text)
-{
-    for (unsigned char *at = (unsigned char *)text; *at != '\0'; at += character_bytes(at)) {
-        if (character_bytes(at) == 0) {
-            *at = '?';
-        }
-    }
-    shc_make_printable(text);
 }
 
 void print_wrapped(const char *text, int used, int indent)
@@ -186,7 +154,7 @@ void put_text(json_object *parent, const char *key, const char *text)
     }
     char *plain = strdup(text);
     require_memory(plain != NULL);
-    make_plain_text(plain);
+    shc_make_printable(plain);
     put(parent, key, json_object_new_string(plain));
     free(plain);
 }

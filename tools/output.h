@@ -17,9 +17,6 @@ short_text format_count(uint64_t count);   /* "124,439,808" */
 short_text format_seconds(double seconds); /* "1.52 us", "340 ms", "12.1 s" */
 short_text format_name(const char *name);  /* printable, and cut short with "..." if need be */
 
-/* Replaces control characters, and bytes that are not UTF-8, with '?'. */
-void make_plain_text(char *text);
-
 /* Ends the line, of which `used` columns are taken, with `text` wrapped between column `indent`
  * and column 80. A newline in `text` starts a new paragraph. */
 void print_wrapped(const char *text, int used, int indent);

@@ -1,9 +1,13 @@
 /* Error text and warnings. */
 #include "base/error.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static _Thread_local char last_error[SHC_ERROR_BYTES];
 
@@ -30,14 +34,44 @@ const char *shc_status_name(shc_status status)
     return (size_t)status < SHC_COUNT_OF(names) ? names[status] : "unknown status";
 }
 
+/* Reads the UTF-8 character at `at`, and returns its bytes, or 0 if there is none. */
+static size_t read_character(const unsigned char *at, uint32_t *code)
+{
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    *code = at[0];
+    if (at[0] < 0xc0 || at[0] >= 0xf8) {
+        return at[0] < 0x80;
+    }
+    size_t bytes = at[0] < 0xe0 ? 2 : at[0] < 0xf0 ? 3 : 4;
+    *code &= 0x7fu >> bytes;
+    for (size_t i = 1; i < bytes; i++) {
+        if ((at[i] & 0xc0) != 0x80) {
+            return 0;
+        }
+        *code = *code << 6 | (at[i] & 0x3fu);
+    }
+    bool is_surrogate = *code >= 0xd800 && *code < 0xe000;
+    return *code >= least[bytes] && *code <= 0x10ffff && !is_surrogate ? bytes : 0;
+}
+
+static bool is_printable(uint32_t code)
+{
+    bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+    bool breaks_or_reorders =
+        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return !is_control && !breaks_or_reorders;
+}
+
 void shc_make_printable(char *text)
 {
-    for (unsigned char *at = (unsigned char *)text; *at != '\0'; at++) {
-        if (*at < 0x20 || *at == 0x7f) {
-            *at = '?';
-        } else if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) { /* C1 controls, in UTF-8 */
-            at[0] = at[1] = '?';
+    for (unsigned char *at = (unsigned char *)text; *at != '\0';) {
+        uint32_t code;
+        size_t bytes = read_character(at, &code);
+        if (bytes == 0 || !is_printable(code)) {
+            bytes = shc_max(bytes, 1);
+            memset(at, '?', bytes);
         }
+        at += bytes;
     }
 }
 
@@ -58,12 +92,33 @@ void shc_set_error(const char *format, ...)
     va_end(arguments);
 }
 
+void shc_write_stderr(const char *text)
+{
+    enum {
+        PATIENCE_MS = 1000
+    };
+    struct pollfd stream = {.fd = STDERR_FILENO, .events = POLLOUT};
+    for (size_t left = strlen(text); left > 0;) {
+        /* A pipe that is ready takes PIPE_BUF bytes without blocking. */
+        int ready = poll(&stream, 1, PATIENCE_MS);
+        ssize_t written = ready > 0 ? write(stream.fd, text, shc_min(left, PIPE_BUF)) : ready;
+        if (written > 0) {
+            text += written;
+            left -= (size_t)written;
+        } else if (written == 0 || errno != EINTR) {
+            return;
+        }
+    }
+}
+
 void shc_warn(const char *format, ...)
 {
     char line[SHC_ERROR_BYTES];
+    char text[sizeof "shardcoll: \n" + sizeof line];
     va_list arguments;
     va_start(arguments, format);
     format_line(line, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "shardcoll: %s\n", line);
+    snprintf(text, sizeof text, "shardcoll: %s\n", line);
+    shc_write_stderr(text);
 }

@@ -31,11 +31,16 @@ SHC_PRIVATE void shc_set_error(const char *format, ...) SHC_PRINTF(1, 2);
         }                                                                             \
     } while (0)
 
+/* Writes to stderr without stdio, whose lock a stuck thread may hold. It gives up after a second if
+ * nobody reads. */
+void shc_write_stderr(const char *text);
+
 /* Writes one line to stderr. */
 SHC_PRIVATE void shc_warn(const char *format, ...) SHC_PRINTF(1, 2);
 
-/* Replaces control characters with '?', so that a user's text cannot break a line or drive a
- * terminal. Errors and warnings get this by themselves. */
+/* Replaces control characters, marks that reorder text, and bytes that are not UTF-8 with '?', so
+ * that a user's text cannot break a line or drive a terminal. Errors and warnings get this by
+ * themselves. */
 SHC_PRIVATE void shc_make_printable(char *text);
 
 #endif

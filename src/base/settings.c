@@ -39,7 +39,8 @@ static const shc_setting table[] = {
      .type = SHC_SETTING_SECONDS,
      .fallback = "30",
      FIELD(warn_after_ns),
-     .help = "Seconds without progress before a rank says whom it waits for. 0 is never."},
+     .help = "Seconds of waiting without progress before a straggler or a broken network is "
+             "reported. 0 is never."},
     {.name = "SHC_TIMEOUT",
      .type = SHC_SETTING_SECONDS,
      .fallback = "1800",
@@ -47,6 +48,33 @@ static const shc_setting table[] = {
      .help =
          "Seconds without progress before a wait, or a loop of shc_test, fails. 0 is never. A "
          "spell in which the library could not run, as in a suspended job, counts as one second."},
+    {.name = "SHC_THREADED",
+     .type = SHC_SETTING_FLAG,
+     .fallback = "0",
+     FIELD(threaded),
+     .help = "Says that while one thread waits, another may yet make the call that releases it. A "
+             "cycle of waits is then only a suspected deadlock, which draws a warning and fails at "
+             "SHC_TIMEOUT."},
+    {.name = "SHC_DIR",
+     .type = SHC_SETTING_TEXT,
+     .fallback = "",
+     FIELD(dir),
+     .help =
+         "Where each host keeps its ranks' records, in place of /dev/shm/shardcoll-UID. It should "
+         "be local to the host. A rank's first communicator decides this and the next two."},
+    {.name = "SHC_REPORT",
+     .type = SHC_SETTING_TEXT,
+     .fallback = "",
+     FIELD(report),
+     .help = "The path of the JSON report, on the host of the rank that writes it, in place of "
+             "report.json beside the job's records."},
+    {.name = "SHC_INTERFACE",
+     .type = SHC_SETTING_TEXT,
+     .fallback = "",
+     FIELD(interface),
+     .help = "The one network interface, such as eth0, on which watchdogs of other hosts reach "
+             "this one. Without it, a job that spans hosts listens on all, and tells of its first "
+             "four addresses."},
     {.name = "SHC_FP32_PARTIALS",
      .type = SHC_SETTING_FLAG,
      .fallback = "0",

@@ -28,12 +28,16 @@ typedef struct shc_settings {
     uint64_t transport; /* shc_transport_id */
     uint64_t warn_after_ns;
     uint64_t timeout_ns;
+    uint64_t threaded;
     uint64_t fp32_partials;
     uint64_t fixed_order;
     uint64_t read_cache_bytes;
     char kernel[16];
     char host[SHC_HOST_BYTES];
+    char interface[16];
     char topology[SHC_PATH_BYTES];
+    char dir[SHC_PATH_BYTES];
+    char report[SHC_PATH_BYTES];
 } shc_settings;
 
 typedef enum shc_setting_type {
@@ -57,7 +61,7 @@ typedef struct shc_setting {
     size_t bytes;
 } shc_setting;
 
-#define SHC_SETTING_COUNT 10
+#define SHC_SETTING_COUNT 14
 
 /* The table has SHC_SETTING_COUNT rows. */
 SHC_PRIVATE const shc_setting *shc_settings_table(void);

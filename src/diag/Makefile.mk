@@ -1,1 +1,8 @@
-libcore_la_SOURCES += src/diag/signature.c src/diag/signature.h
+libcore_la_SOURCES += src/diag/record.h \
+	src/diag/signature.c src/diag/signature.h \
+	src/diag/survey.c src/diag/survey.h
+
+include src/diag/recorder/Makefile.mk
+include src/diag/analysis/Makefile.mk
+include src/diag/stack/Makefile.mk
+include src/diag/watchdog/Makefile.mk

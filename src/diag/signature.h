@@ -30,8 +30,8 @@ typedef struct shc_signature {
     uint8_t kind;
     uint8_t dtype;
     uint8_t output_dtype;
-    uint8_t op;       /* 0 where nothing is reduced */
-    bool is_internal; /* made by the library, inside the function that the label names */
+    uint8_t op;          /* 0 where nothing is reduced */
+    uint8_t is_internal; /* made by the library, inside the function that the label names */
     char label[47];
 } shc_signature;
 

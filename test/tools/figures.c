@@ -60,7 +60,7 @@ START_TEST(figures_are_printed_with_their_units)
 START_TEST(plain_text_keeps_characters_and_drops_the_rest)
 {
     char text[] = "\xc3\xa9\xf0\x9f\x99\x82 \x1b \xc2\x9b \xc0\xaf \xed\xa0\x80 \xe2\x82";
-    make_plain_text(text);
+    shc_make_printable(text);
     ck_assert_str_eq(text, "\xc3\xa9\xf0\x9f\x99\x82 ? ?? ?? ??? ??");
 }
 

@@ -1,0 +1,1 @@
+libcore_la_SOURCES += src/diag/analysis/analysis.h src/diag/analysis/report.h

@@ -1,0 +1,1 @@
+libcore_la_SOURCES += src/diag/stack/stacks.h src/diag/stack/symbols.h
