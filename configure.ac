@@ -32,6 +32,7 @@ PKG_CHECK_MODULES([CHECK], [check >= 0.15],
     [have_check=yes check_summary="Check $($PKG_CONFIG --modversion check)"],
     [have_check=no check_summary="no: 'make check' needs the Check library"])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+SHC_CHECK_LIBDW
 SHC_CHECK_MPI
 
 AC_CONFIG_FILES([Makefile shardcoll.pc shardcoll-mpi.pc])
@@ -45,6 +46,7 @@ AC_MSG_NOTICE([
     warnings as errors  $enable_werror
     hwloc               $($PKG_CONFIG --modversion hwloc)
     json-c              $($PKG_CONFIG --modversion json-c)
+    libdw               $libdw_summary
     MPI                 $mpi_summary
     tests               $check_summary
 ])
