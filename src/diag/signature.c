@@ -54,6 +54,28 @@ SHC_PRINTF(2, 3) static void append(char *text, const char *format, ...)
     va_end(arguments);
 }
 
+static void append_data(const shc_signature *signature, const char *before, char *text)
+{
+    if (signature->kind != SHC_CALL_BARRIER) {
+        append(text, "%s%s x %" PRIu64, before, shc_dtype_name(signature->dtype), signature->count);
+    }
+    if (signature->output_dtype != signature->dtype) {
+        append(text, " to %s", shc_dtype_name(signature->output_dtype));
+    }
+    if (signature->scale != 1) {
+        append(text, " scaled by %.9g", signature->scale);
+    }
+    if (signature->kind == SHC_CALL_BROADCAST) {
+        append(text, " from root %d", signature->root);
+    }
+}
+
+void shc_signature_describe_data(const shc_signature *signature, char *text)
+{
+    text[0] = '\0';
+    append_data(signature, "", text);
+}
+
 void shc_signature_describe(const shc_signature *signature, char *text)
 {
     int label_bytes = (int)sizeof signature->label; /* a peer's may lack its NUL */
@@ -66,18 +88,7 @@ void shc_signature_describe(const shc_signature *signature, char *text)
     if (signature->op != 0) {
         append(text, " %s", shc_op_name(signature->op));
     }
-    if (signature->kind != SHC_CALL_BARRIER) {
-        append(text, " %s x %" PRIu64, shc_dtype_name(signature->dtype), signature->count);
-    }
-    if (signature->output_dtype != signature->dtype) {
-        append(text, " to %s", shc_dtype_name(signature->output_dtype));
-    }
-    if (signature->scale != 1) {
-        append(text, " scaled by %.9g", signature->scale);
-    }
-    if (signature->kind == SHC_CALL_BROADCAST) {
-        append(text, " from root %d", signature->root);
-    }
+    append_data(signature, " ", text);
     if (signature->label[0] != '\0') {
         append(text, " \"%.*s\"", label_bytes, signature->label);
     }

@@ -45,6 +45,9 @@ bool shc_signature_same_call(const shc_signature *a, const shc_signature *b);
 #define SHC_SIGNATURE_TEXT_BYTES 192
 void shc_signature_describe(const shc_signature *signature, char *text);
 
+/* Only the middle of that: bf16 x 221496 */
+void shc_signature_describe_data(const shc_signature *signature, char *text);
+
 /* For two signatures that differ, what to look at first. */
 const char *shc_signature_difference(const shc_signature *a, const shc_signature *b);
 

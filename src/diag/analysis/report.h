@@ -1,4 +1,4 @@
-/* Puts a finding into words, and into JSON. */
+/* Puts a finding into words, into JSON, and into a graph. */
 #ifndef SHC_DIAG_REPORT_H
 #define SHC_DIAG_REPORT_H
 
@@ -8,9 +8,12 @@
 SHC_PRIVATE void shc_report_summary(const shc_survey *survey, const shc_finding *finding,
                                     char summary[SHC_SUMMARY_BYTES]);
 
-/* The lines after that. The caller frees this text and the next. NULL means out of memory. */
+/* The lines after that. The caller frees this text and those below. NULL means out of memory. */
 SHC_PRIVATE char *shc_report_details(const shc_survey *survey, const shc_finding *finding);
 
 SHC_PRIVATE char *shc_report_json(const shc_survey *survey, const shc_finding *finding);
+
+/* Who waits for whom, in the language of Graphviz. */
+SHC_PRIVATE char *shc_report_dot(const shc_survey *survey, const shc_finding *finding);
 
 #endif

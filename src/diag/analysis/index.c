@@ -1,0 +1,266 @@
+/* Sorts the entries of a survey by communicator. */
+#include "diag/analysis/index.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+/* A few bytes of runs can claim a million members, so those without an entry are rationed. */
+enum {
+    MOST_UNSEATED = 1 << 18
+};
+
+static bool counts(const shc_survey *survey, const shc_comm_entry *entry)
+{
+    return entry->facts.size > 0 && (survey->is_past || !entry->tally.failed);
+}
+
+static bool is_stalled(const shc_survey *survey, const shc_state *state, const shc_stall *stall)
+{
+    const shc_state_head *head = &state->head;
+    bool has_ended = head->process == SHC_PROCESS_GONE || head->presence.life == SHC_LIFE_EXITED;
+    return (stall->seal != 0 || stall->epoch != 0) && head->process != SHC_PROCESS_STOPPED &&
+           (survey->is_past || !has_ended);
+}
+
+static int by_comm_and_rank(const void *left, const void *right)
+{
+    const shc_seat *a = left;
+    const shc_seat *b = right;
+    SHC_ORDER_BY(a->comm_id, b->comm_id);
+    SHC_ORDER_BY(a->rank, b->rank);
+    SHC_ORDER_BY(a->entry, b->entry);
+    return 0;
+}
+
+static void take_seats(shc_index *index)
+{
+    const shc_survey *survey = index->survey;
+    size_t count = 0;
+    for (size_t i = 0; i < survey->count; i++) {
+        const shc_state *state = &survey->states[i];
+        for (size_t c = 0; shc_state_is_known(state) && c < state->comm_count; c++) {
+            const shc_comm_entry *entry = &state->comms[c];
+            if (counts(survey, entry)) {
+                index->seats[count++] =
+                    (shc_seat){.comm_id = entry->facts.id,
+                               .rank = shc_state_rank(state),
+                               .has_stall = is_stalled(survey, state, &entry->stall),
+                               .state = state,
+                               .entry = entry};
+            }
+        }
+    }
+    shc_sort(index->seats, count, sizeof *index->seats, by_comm_and_rank);
+    for (size_t i = 0; i < count; i++) {
+        const shc_seat *seat = &index->seats[i];
+        bool is_first = i == 0 || seat->comm_id != seat[-1].comm_id;
+        index->roster_count += is_first;
+        if (is_first || seat->rank != seat[-1].rank) {
+            index->seats[index->seat_count++] = *seat;
+        }
+    }
+}
+
+static void fill_rosters(shc_index *index)
+{
+    shc_roster *roster = index->rosters;
+    for (size_t i = 0; i < index->seat_count; i++) {
+        shc_seat *seat = &index->seats[i];
+        roster += i > 0 && seat->comm_id != seat[-1].comm_id;
+        if (roster->count++ == 0) {
+            *roster = (shc_roster){.facts = &seat->entry->facts, .seats = seat, .count = 1};
+        }
+        roster->has_stall |= seat->has_stall;
+        seat->roster = roster;
+        shc_seat **first = &index->first_of_rank[seat->state - index->survey->states];
+        seat->next_of_rank = *first;
+        *first = seat;
+    }
+}
+
+static void find_reaches(shc_roster *roster)
+{
+    unsigned flags = 0;
+    for (size_t i = 0; i < roster->count; i++) {
+        flags |= roster->seats[i].entry->facts.flags;
+    }
+    for (size_t i = 0; i < roster->count; i++) {
+        shc_seat *seat = &roster->seats[i];
+        const shc_tally *tally = &seat->entry->tally;
+        /* The stall may have been read later than the tally. And nobody waits for itself. */
+        seat->reach = shc_max(tally->posted, shc_seat_sequence(seat));
+        if ((flags & SHC_COMM_POSTS_ITSELF) && tally->posted != tally->ended) {
+            seat->reach = UINT64_MAX;
+        }
+    }
+}
+
+/* The member that keeps `seat` from ending its oldest call: either it has not posted that call, and
+ * *is_end is set, or it is itself stalled in that call or an earlier one. NULL if neither is so. */
+static shc_seat *next_in_chain(const shc_seat *seat, bool *is_end)
+{
+    const shc_stall *stall = &seat->entry->stall;
+    uint64_t sequence = stall->call.signature.sequence;
+    shc_seat *next = shc_roster_seat(seat->roster, stall->awaited);
+    *is_end = false;
+    if (!seat->has_stall || sequence <= seat->entry->tally.ended || next == NULL || next == seat) {
+        return NULL;
+    }
+    *is_end = next->reach < sequence;
+    return *is_end || next->entry->stall.call.signature.sequence <= sequence ? next : NULL;
+}
+
+/* Each seat is walked over twice at most: once to find the end, and once to note it. */
+static void trace_chain(shc_seat *start)
+{
+    shc_seat *at = start;
+    bool is_end = false;
+    uint64_t hash = 0;
+    size_t length = 0;
+    for (; at != NULL && !is_end && !at->is_traced; length++) {
+        at->is_traced = true;
+        hash = shc_hash_word(hash, at->entry->stall.epoch);
+        at = next_in_chain(at, &is_end);
+    }
+    if (at == NULL) {
+        return;
+    }
+    shc_seat *end = is_end ? at : at->chain_end; /* still NULL if the chain has met itself */
+    hash = shc_hash_word(hash, is_end ? at->reach : at->chain_hash);
+    for (at = start; at != NULL && length > 0; length--) {
+        at->chain_end = end;
+        at->chain_hash = hash;
+        at = next_in_chain(at, &is_end);
+    }
+}
+
+static shc_status add_if_unseated(shc_roster *roster, int64_t rank)
+{
+    bool is_rank = rank >= 0 && rank < SHC_MOST_RANKS;
+    return is_rank && shc_roster_seat(roster, (int)rank) == NULL
+               ? shc_ranks_add(&roster->unseated, (int)rank)
+               : SHC_OK;
+}
+
+static shc_status list_unseated(shc_index *index, shc_roster *roster, size_t *ration)
+{
+    const shc_comm_facts *facts = roster->facts;
+    if (roster->count >= (size_t)facts->size) {
+        return SHC_OK;
+    }
+    size_t gaps = (size_t)facts->size - roster->count;
+    bool is_affordable = gaps <= *ration;
+    index->is_abridged |= !is_affordable;
+    *ration -= is_affordable ? gaps : 0;
+    for (size_t r = 0; is_affordable && r < facts->run_count; r++) {
+        const shc_run *run = &facts->runs[r];
+        for (int64_t i = 0; i < run->count; i++) {
+            SHC_TRY(add_if_unseated(roster, run->first + i * run->stride));
+        }
+    }
+    /* Even without runs, a rank that is awaited is a member. */
+    for (size_t i = 0; i < roster->count; i++) {
+        if (roster->seats[i].has_stall) {
+            SHC_TRY(add_if_unseated(roster, roster->seats[i].entry->stall.awaited));
+        }
+    }
+    shc_ranks_sort(&roster->unseated);
+    return SHC_OK;
+}
+
+shc_status shc_index_build(shc_index *index, const shc_survey *survey)
+{
+    size_t entries = 0;
+    for (size_t i = 0; i < survey->count; i++) {
+        entries += survey->states[i].comm_count;
+    }
+    *index = (shc_index){.survey = survey,
+                         .seats = calloc(entries + 1, sizeof *index->seats),
+                         .first_of_rank = calloc(survey->count + 1, sizeof *index->first_of_rank)};
+    if (index->seats != NULL && index->first_of_rank != NULL) {
+        take_seats(index);
+        index->rosters = calloc(index->roster_count + 1, sizeof *index->rosters);
+    }
+    if (index->rosters == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for the analysis of %zu ranks",
+                        survey->count);
+    }
+    fill_rosters(index);
+    size_t ration = MOST_UNSEATED;
+    for (size_t i = 0; i < index->roster_count; i++) {
+        find_reaches(&index->rosters[i]);
+        SHC_TRY(list_unseated(index, &index->rosters[i], &ration));
+    }
+    for (size_t i = 0; i < index->seat_count; i++) {
+        if (index->seats[i].has_stall && index->seats[i].entry->stall.needs == 0) {
+            trace_chain(&index->seats[i]);
+        }
+    }
+    for (size_t i = 0; i < index->seat_count; i++) {
+        if (index->seats[i].entry->stall.needs != 0) { /* chains only passed through it */
+            index->seats[i].chain_end = NULL;
+            index->seats[i].chain_hash = 0;
+        }
+    }
+    return SHC_OK;
+}
+
+void shc_index_free(shc_index *index)
+{
+    for (size_t i = 0; index->rosters != NULL && i < index->roster_count; i++) {
+        shc_ranks_free(&index->rosters[i].unseated);
+    }
+    free(index->rosters);
+    free(index->seats);
+    free(index->first_of_rank);
+}
+
+bool shc_index_rank_waits(const shc_index *index, const shc_state *state, shc_waiting least)
+{
+    const shc_seat *seat = shc_index_seats_of(index, state);
+    while (seat != NULL && !shc_seat_waits(seat, least)) {
+        seat = seat->next_of_rank;
+    }
+    return seat != NULL;
+}
+
+bool shc_index_has_finished(const shc_index *index, const shc_state *state)
+{
+    if (state->head.presence.life != SHC_LIFE_FINALIZED) {
+        return false;
+    }
+    const shc_seat *seat = shc_index_seats_of(index, state);
+    while (seat != NULL && seat->entry->stall.waiting != SHC_WAITING_BLOCKED) {
+        seat = seat->next_of_rank;
+    }
+    return seat == NULL;
+}
+
+static int by_rank(const void *rank, const void *seat)
+{
+    SHC_ORDER_BY(*(const int *)rank, ((const shc_seat *)seat)->rank);
+    return 0;
+}
+
+shc_seat *shc_roster_seat(const shc_roster *roster, int rank)
+{
+    return bsearch(&rank, roster->seats, roster->count, sizeof *roster->seats, by_rank);
+}
+
+void shc_roster_mark_needed(shc_roster *roster, shc_waiting least)
+{
+    shc_seat *end = roster->seats + roster->count;
+    uint64_t needs = 0;
+    for (const shc_seat *seat = roster->seats; seat < end; seat++) {
+        needs = shc_seat_waits(seat, least) ? shc_max(needs, seat->entry->stall.needs) : needs;
+    }
+    for (shc_seat *seat = roster->seats; seat < end; seat++) {
+        seat->is_needed = seat->reach < needs;
+    }
+    for (const shc_seat *seat = roster->seats; seat < end; seat++) {
+        if (shc_seat_waits(seat, least) && seat->chain_end != NULL) {
+            seat->chain_end->is_needed = true;
+        }
+    }
+}
