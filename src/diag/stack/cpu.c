@@ -106,6 +106,19 @@ uint64_t shc_cpu_local_bytes(const unsigned char *code, size_t bytes)
     return local_bytes;
 }
 
+bool shc_cpu_frame_may_grow(const unsigned char *code, size_t bytes)
+{
+    for (const unsigned char *at = code; at + 3 <= code + bytes; at++) {
+        /* sub or mov of a register to %rsp, or an and with a constant */
+        bool from_register = (at[1] == 0x29 || at[1] == 0x89) && (at[2] & 0xc7) == 0xc4;
+        bool aligns = (at[1] == 0x81 || at[1] == 0x83) && at[2] == 0xe4;
+        if ((at[0] == 0x48 && aligns) || ((at[0] == 0x48 || at[0] == 0x4c) && from_register)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 #else /* What follows is right for AArch64. On other CPUs no stack is unwound. */
 
 shc_registers shc_cpu_registers_of(const void *context)
@@ -146,6 +159,13 @@ uint64_t shc_cpu_local_bytes(const unsigned char *code, size_t bytes)
     (void)code;
     (void)bytes;
     return 0;
+}
+
+bool shc_cpu_frame_may_grow(const unsigned char *code, size_t bytes)
+{
+    (void)code;
+    (void)bytes;
+    return true;
 }
 
 #endif

@@ -71,4 +71,7 @@ bool shc_cpu_ends_with_call(const unsigned char code[SHC_CALL_BYTES], uint64_t e
  * set its frame pointer and saved its registers. It is a guess, for the caller to check. */
 uint64_t shc_cpu_local_bytes(const unsigned char *code, size_t bytes);
 
+/* Whether that code may take more than so many, as alloca() and over-aligned variables do. */
+bool shc_cpu_frame_may_grow(const unsigned char *code, size_t bytes);
+
 #endif

@@ -161,3 +161,14 @@ void shc_name_system_call(long number, char *name, size_t capacity)
     }
     snprintf(name, capacity, "system call %d", (int)number);
 }
+
+bool shc_system_call_keeps_mask(long number)
+{
+#if defined(__x86_64__)
+    if (number == SYS_poll || number == SYS_epoll_wait || number == SYS_select) {
+        return true;
+    }
+#endif
+    return number == SYS_clock_nanosleep || number == SYS_nanosleep || number == SYS_futex ||
+           number == SYS_read || number == SYS_recvfrom || number == SYS_recvmsg;
+}

@@ -44,4 +44,7 @@ int shc_task_read_rest(shc_task task, shc_task_rest *rest);
 
 void shc_name_system_call(long number, char *name, size_t capacity);
 
+/* True of the common ways to sleep that take no signal mask. */
+bool shc_system_call_keeps_mask(long number);
+
 #endif

@@ -11,18 +11,23 @@
 
 #define ROUND_NS SHC_MILLISECOND
 
-enum {
-    ENOUGH_TRUST = 8
-};
+/* More CPU time than it takes to enter or to leave a sleep. */
+#define STRIDE_NS (50 * SHC_MICROSECOND)
 
-/* A thread that is yet to be caught. */
+/* A thread that is yet to be caught.
+ *
+ * ppoll(), sigwait() and the like lift a thread's signal mask while they last, which includes the
+ * wait for a CPU after waking. A signal chosen by that mask would stay pending, and end the next
+ * such call. So a thread is sampled only under a mask that is known to be its own. */
 typedef struct quarry {
     shc_task task;
     shc_trace *trace;
     shc_sample *sample;
-    shc_task_status seen; /* at the last visit that found it running */
+    bool has_own_mask;
+    uint64_t own_mask;
+    shc_task_status seen; /* when it last made a stride, or slept, or changed its mask */
     uint64_t seen_cpu_ns;
-    int trust; /* that seen.blocked_signals is its lasting mask */
+    int strides; /* in a row */
 } quarry;
 
 typedef struct chase {
@@ -33,17 +38,46 @@ typedef struct chase {
     size_t count;
 } chase;
 
-static bool has_moved(shc_task task, const shc_task_status *before)
+/* A mask that it has between two strides, with no sleep in either, is its own. */
+static void learn_mask_of_running(quarry *thread, const shc_task_status *status)
+{
+    uint64_t cpu_ns = shc_sampler_cpu_ns(thread->task.thread);
+    bool is_steady = thread->seen.state == 'R' && status->sleeps == thread->seen.sleeps &&
+                     status->blocked_signals == thread->seen.blocked_signals;
+    if (is_steady && cpu_ns - thread->seen_cpu_ns < STRIDE_NS) {
+        return;
+    }
+    thread->strides = is_steady ? thread->strides + 1 : 0;
+    thread->seen = *status;
+    thread->seen_cpu_ns = cpu_ns;
+    if (thread->strides >= 2) {
+        thread->has_own_mask = true;
+        thread->own_mask = status->blocked_signals;
+    }
+}
+
+/* Whether it has run since `before`. Then its rest was too short to read, but it may still have
+ * shown its own mask. */
+static bool has_moved(quarry *thread, const shc_task_status *before, long system_call)
 {
     shc_task_rest rest;
     shc_task_status after;
+    bool is_at_rest = shc_task_read_rest(thread->task, &rest) == 0;
+    if (!shc_task_read_status(thread->task, &after)) {
+        return true;
+    }
+    if (shc_system_call_keeps_mask(system_call) &&
+        after.blocked_signals == before->blocked_signals) {
+        thread->has_own_mask = true;
+        thread->own_mask = after.blocked_signals;
+    }
     /* To be at rest again, it must have left the CPU once more. */
-    return shc_task_read_rest(task, &rest) != 0 || !shc_task_read_status(task, &after) ||
-           after.sleeps != before->sleeps || after.preemptions != before->preemptions;
+    return !is_at_rest || after.sleeps != before->sleeps ||
+           after.preemptions != before->preemptions;
 }
 
 /* Each of the catch functions returns whether there is no more to learn of the thread. */
-static bool catch_at_rest(const chase *hunt, const quarry *thread, const shc_task_status *status)
+static bool catch_at_rest(const chase *hunt, quarry *thread, const shc_task_status *status)
 {
     shc_trace *trace = thread->trace;
     trace->stack.state =
@@ -65,28 +99,11 @@ static bool catch_at_rest(const chase *hunt, const quarry *thread, const shc_tas
     }
     hunt->snapshot->registers = shc_cpu_registers_at(rest.pc - is_in_call, rest.stack_pointer);
     shc_space_copy_stack(hunt->space, hunt->snapshot);
-    if (has_moved(thread->task, status)) {
+    if (has_moved(thread, status, rest.system_call)) {
         return false;
     }
     trace->backtrace = shc_unwind(hunt->symbols, hunt->space, hunt->snapshot);
     return true;
-}
-
-/* ppoll() and sigwait() lift a thread's mask for as long as they last, which includes the wait for
- * a CPU after waking. A signal chosen by that mask would stay pending, and end the next such call.
- * So a mask counts once the thread has run under it without sleeping, or has shown it many times.
- */
-static bool mask_is_trusted(quarry *thread, const shc_task_status *status)
-{
-    uint64_t cpu_ns = shc_sampler_cpu_ns(thread->task.thread);
-    if (thread->seen.state == '\0' || status->blocked_signals != thread->seen.blocked_signals) {
-        thread->trust = 0;
-    } else if (thread->trust < ENOUGH_TRUST && cpu_ns != thread->seen_cpu_ns) {
-        thread->trust += status->sleeps == thread->seen.sleeps ? ENOUGH_TRUST : 1;
-    }
-    thread->seen = *status;
-    thread->seen_cpu_ns = cpu_ns;
-    return thread->trust >= ENOUGH_TRUST;
 }
 
 static bool catch_running(quarry *thread, const shc_task_status *status)
@@ -98,8 +115,10 @@ static bool catch_running(quarry *thread, const shc_task_status *status)
     if (*problem != NULL) {
         return true;
     }
-    *problem = "it was not sampled in time: it waits for a CPU, or computes in the kernel";
-    if (thread->sample == NULL && mask_is_trusted(thread, status)) {
+    *problem = "it was not sampled in time: it waits for a CPU, naps, or computes in the kernel";
+    learn_mask_of_running(thread, status);
+    if (thread->sample == NULL && thread->has_own_mask &&
+        thread->own_mask == status->blocked_signals) {
         thread->sample = shc_sample_start(thread->task.thread, status->blocked_signals, problem);
     }
     return false;

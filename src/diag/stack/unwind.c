@@ -12,7 +12,7 @@
 
 enum {
     MOST_OPERANDS = 8,
-    MOST_PROLOGUE_BYTES = 1024,
+    MOST_CODE_BYTES = 16 * 1024,
     WORD_BYTES = sizeof(uint64_t),
     STACK_ALIGNMENT = 16
 };
@@ -233,17 +233,25 @@ static bool leads_to_root(const unwinder *walk, shc_registers registers)
     return result == STEPPED || result == OUTERMOST;
 }
 
-/* The step from `frame` if its frame pointer were `guess`. False unless it ends at a call. */
-static bool try_guess(const unwinder *walk, Dwarf_Frame *rules, const shc_registers *frame,
-                      uint64_t guess, shc_registers *caller, uint64_t *callee)
+/* A signal handler returns to code that follows no call. */
+static bool ends_a_signal(const unwinder *walk, uint64_t pc)
+{
+    Dwarf_Frame *rules;
+    bool is_signal = false;
+    if (find_rules(walk, pc, &rules) == STEPPED) {
+        dwarf_frame_info(rules, NULL, NULL, &is_signal);
+    }
+    free(rules);
+    return is_signal;
+}
+
+/* Whether a function can return to just after `pc`. *callee is that function, or 0 if unknown. */
+static bool is_return_point(const unwinder *walk, uint64_t pc, uint64_t *callee)
 {
     unsigned char code[SHC_CALL_BYTES];
-    *caller = *frame;
-    shc_register_set(caller, SHC_FRAME_POINTER, guess);
-    return apply_rules(walk, rules, caller) == STEPPED &&
-           shc_space_module(walk->space, caller->pc) != NULL &&
-           shc_space_read(walk->space, caller->pc + 1 - sizeof code, code, sizeof code) &&
-           shc_cpu_ends_with_call(code, caller->pc + 1, callee);
+    return shc_space_module(walk->space, pc) != NULL &&
+           shc_space_read(walk->space, pc + 1 - sizeof code, code, sizeof code) &&
+           (shc_cpu_ends_with_call(code, pc + 1, callee) || ends_a_signal(walk, pc));
 }
 
 /* How far below the frame pointer the function has saved registers. */
@@ -265,17 +273,17 @@ static uint64_t saved_bytes(Dwarf_Frame *rules)
     return (uint64_t)(frame_pointer - lowest);
 }
 
-/* Where the frame pointer is, unless the function has moved the stack pointer since its prologue.
- */
-static uint64_t predict_frame_pointer(const unwinder *walk, Dwarf_Frame *rules,
-                                      const shc_registers *frame, uint64_t function)
+/* The lowest place for the frame pointer, by the function's code so far. Returns whether it should
+ * be just there. */
+static bool predict_frame_pointer(const unwinder *walk, Dwarf_Frame *rules,
+                                  const shc_registers *frame, uint64_t function, uint64_t *lowest)
 {
-    unsigned char code[MOST_PROLOGUE_BYTES];
+    unsigned char code[MOST_CODE_BYTES];
     size_t bytes = shc_min(frame->pc - function, sizeof code);
-    uint64_t local_bytes =
-        shc_space_read(walk->space, function, code, bytes) ? shc_cpu_local_bytes(code, bytes) : 0;
-    return shc_round_up(frame->values[SHC_STACK_POINTER] + local_bytes + saved_bytes(rules),
-                        STACK_ALIGNMENT);
+    bytes = shc_space_read(walk->space, function, code, bytes) ? bytes : 0;
+    uint64_t frame_bytes = shc_cpu_local_bytes(code, bytes) + saved_bytes(rules);
+    *lowest = shc_round_up(frame->values[SHC_STACK_POINTER] + frame_bytes, STACK_ALIGNMENT);
+    return bytes == frame->pc - function && !shc_cpu_frame_may_grow(code, bytes);
 }
 
 /* A cut stack is better than a wrong one, so a guess needs two of three witnesses: the prologue
@@ -286,15 +294,21 @@ static outcome guess_step(const unwinder *walk, Dwarf_Frame *rules, shc_register
     if (function == 0) {
         return NO_REGISTER;
     }
-    uint64_t predicted = predict_frame_pointer(walk, rules, registers, function);
+    uint64_t lowest;
+    bool is_predicted = predict_frame_pointer(walk, rules, registers, function, &lowest);
     uint64_t end = walk->snapshot->stack_address + walk->snapshot->stack_bytes;
-    for (uint64_t guess = predicted; guess < end; guess += WORD_BYTES) {
-        shc_registers caller;
+    if (lowest < walk->snapshot->stack_address) { /* the registers are wild */
+        return NO_MEMORY;
+    }
+    for (uint64_t guess = lowest; guess < end; guess += WORD_BYTES) {
+        shc_registers caller = *registers;
         uint64_t callee;
-        if (!try_guess(walk, rules, registers, guess, &caller, &callee)) {
+        shc_register_set(&caller, SHC_FRAME_POINTER, guess);
+        if (apply_rules(walk, rules, &caller) != STEPPED ||
+            !is_return_point(walk, caller.pc, &callee)) {
             continue;
         }
-        int witnesses = (guess == predicted) + (callee == function);
+        int witnesses = (is_predicted && guess == lowest) + (callee == function);
         if (witnesses == 2 || (witnesses == 1 && leads_to_root(walk, caller))) {
             *registers = caller;
             return STEPPED;
