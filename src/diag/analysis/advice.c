@@ -7,25 +7,6 @@ enum {
     RANK_COLUMNS = 30
 };
 
-uint64_t shc_host_now_unix_ns(const shc_survey *survey, const shc_state *state)
-{
-    uint64_t now_ns = 0;
-    for (size_t i = 0; i < survey->count; i++) {
-        const shc_state_head *head = &survey->states[i].head;
-        if (head->identity.host == state->head.identity.host) {
-            now_ns = shc_max(now_ns, head->pulse.unix_ns);
-        }
-    }
-    return now_ns;
-}
-
-uint64_t shc_ns_since(const shc_survey *survey, const shc_state *state, uint64_t ticks)
-{
-    uint64_t now_ns = shc_host_now_unix_ns(survey, state);
-    uint64_t then_ns = shc_state_unix_ns(state, ticks);
-    return then_ns != 0 && then_ns < now_ns ? now_ns - then_ns : 0;
-}
-
 void shc_say_what_is_missing(shc_line *line, const shc_survey *survey, const shc_finding *finding)
 {
     if (finding->missing.count > 0) {
@@ -64,8 +45,11 @@ static void advise_on_mismatch(shc_line *line, const shc_survey *survey, const s
     const shc_party *usual = &finding->parties[0];
     const shc_party *odd = &finding->parties[1];
     if (!finding->is_exact) {
-        shc_say(line, "The call at which they parted is not in the records of both sides. Look for "
-                      "an earlier call that they made differently, and that did not hold them up.");
+        shc_say(line,
+                "These are the sides at call %" PRIu64
+                ". The call at which they parted is not in the records of both: look for one that "
+                "they made differently, and that did not hold them up.",
+                usual->sequence);
         return;
     }
     say_last_agreement(line, survey, usual);
@@ -80,13 +64,46 @@ static void advise_on_mismatch(shc_line *line, const shc_survey *survey, const s
     }
 }
 
-static void advise_on_deadlock(shc_line *line, const shc_finding *finding)
+/* About the first party of culprits, whose ranks go between the two halves. */
+static void advise_on_culprits(shc_line *line, const shc_finding *finding)
 {
-    if (finding->parties[0].role == SHC_ROLE_FINISHED) {
-        shc_say(line, "Look for an error or an early return that takes ");
-        shc_say_ranks(line, &finding->culprits, RANK_COLUMNS);
-        shc_say(line, " past the call.");
-    } else if (finding->verdict == SHC_VERDICT_DEADLOCK) {
+    static const char *const halves[SHC_ROLE_END][2] = {
+        [SHC_ROLE_KILLED] =
+            {"Look in the output of ",
+             " for a crash, and in the kernel's log for a kill for lack of memory."},
+        [SHC_ROLE_EXITED] =
+            {"Look in the output of ",
+             " for the reason. Every rank must call shc_comm_destroy before it exits."},
+        [SHC_ROLE_FINISHED] = {"Look for an error or an early return that takes ",
+                               " past the call."},
+        [SHC_ROLE_STOPPED] = {"Continue ", " with SIGCONT, or from the debugger."},
+        [SHC_ROLE_FROZEN] = {"See whether ", " may be stopped, swapped out, or stuck in a driver."},
+        [SHC_ROLE_ABSENT] = {"Look at what keeps ", " from the call."},
+        [SHC_ROLE_OUTSIDE] = {"Let ", " call shc_test or shc_wait sooner."},
+        [SHC_ROLE_SLOW] = {"Look at what slows ", " down."},
+        [SHC_ROLE_UNKNOWN] = {"Give `shardcoll explain` the records of ", " too."},
+        [SHC_ROLE_WAITING] = {"Let ",
+                              " make the missing call between polls, or make the ranks call "
+                              "these communicators in one order."},
+    };
+    const shc_party *party = finding->parties;
+    while (!party->is_culprit) {
+        party++;
+    }
+    bool is_only_one = party + 1 == finding->parties + finding->party_count ||
+                       !party[1].is_culprit || party[1].role != party->role;
+    shc_say(line, "%s", halves[party->role][0]);
+    if (is_only_one) {
+        shc_say_ranks(line, &party->ranks, RANK_COLUMNS);
+    } else {
+        shc_say(line, "these ranks");
+    }
+    shc_say(line, "%s", halves[party->role][1]);
+}
+
+static void advise_on_cycle(shc_line *line, const shc_finding *finding)
+{
+    if (finding->verdict == SHC_VERDICT_DEADLOCK) {
         shc_say(line,
                 "Make the ranks call these communicators in one order, or start all the calls "
                 "before waiting for any. If another thread may yet make the missing call, set "
@@ -101,36 +118,6 @@ static void advise_on_deadlock(shc_line *line, const shc_finding *finding)
     }
 }
 
-static const char *advice_on_culprit(const shc_survey *survey, shc_role role)
-{
-    switch (role) {
-    case SHC_ROLE_KILLED:
-        return "Look in its output and its host's kernel log for a crash, or for a kill for lack "
-               "of "
-               "memory.";
-    case SHC_ROLE_EXITED:
-        return "Look in its output for why it left. Every rank must call shc_comm_destroy before "
-               "it "
-               "exits.";
-    case SHC_ROLE_FINISHED:
-        return "Look for an error or an early return that takes it past the call.";
-    case SHC_ROLE_STOPPED:
-        return "Continue it with SIGCONT, or from its debugger.";
-    case SHC_ROLE_FROZEN:
-        return "Look on its host for a process that is stopped, swapped out, or stuck in a driver.";
-    case SHC_ROLE_OUTSIDE:
-        return "Let it call shc_test or shc_wait sooner.";
-    case SHC_ROLE_UNKNOWN:
-        return "Give `shardcoll explain` the records of the other hosts too.";
-    case SHC_ROLE_WAITING:
-        return "A rank that polls may still make the missing call. If none will, make the ranks "
-               "call "
-               "these communicators in one order.";
-    default:
-        return survey->is_past ? "Find out what kept it." : "Find out what keeps it.";
-    }
-}
-
 void shc_say_what_to_do(shc_line *line, const shc_survey *survey, const shc_finding *finding)
 {
     switch (finding->verdict) {
@@ -139,15 +126,21 @@ void shc_say_what_to_do(shc_line *line, const shc_survey *survey, const shc_find
         return;
     case SHC_VERDICT_DEADLOCK:
     case SHC_VERDICT_SUSPECTED_DEADLOCK:
-        advise_on_deadlock(line, finding);
+        if (finding->parties[0].role == SHC_ROLE_WAITING) {
+            advise_on_cycle(line, finding);
+        } else {
+            advise_on_culprits(line, finding);
+        }
         return;
     case SHC_VERDICT_DEAD_RANK:
-        shc_say(line, "%s", advice_on_culprit(survey, finding->parties[0].role));
+        advise_on_culprits(line, finding);
         return;
     case SHC_VERDICT_STRAGGLER:
-        shc_say(line, "%s",
-                finding->culprits.count > 0 ? advice_on_culprit(survey, finding->parties[0].role)
-                                            : "`shardcoll status` shows where each rank is.");
+        if (finding->culprits.count > 0) {
+            advise_on_culprits(line, finding);
+        } else {
+            shc_say(line, "`shardcoll status` shows where each rank is.");
+        }
         break;
     case SHC_VERDICT_NETWORK:
         shc_say(line, "Check that these hosts are up, and the links and firewalls between them.");
@@ -156,7 +149,7 @@ void shc_say_what_to_do(shc_line *line, const shc_survey *survey, const shc_find
         return;
     }
     if (finding->is_overdue) {
-        shc_say(line, " If it is only slow, raise SHC_TIMEOUT.");
+        shc_say(line, " If the job is only slow, raise SHC_TIMEOUT.");
     } else if (!survey->is_past) {
         shc_say(line, " The job is still waiting.");
     }

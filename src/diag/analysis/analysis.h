@@ -42,6 +42,7 @@ typedef struct shc_party {
     const shc_stall *stall; /* the speaker's */
     uint64_t waited_ns;     /* the longest */
     bool is_overdue;
+    bool waits_for_culprit;
     size_t cycle;        /* equal within one, whose parties are in its order; else 0 */
     shc_ranks awaited;   /* who holds it up */
     shc_ranks waits_for; /* their parties, as places in the finding's `parties` */

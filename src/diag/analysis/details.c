@@ -15,7 +15,8 @@ enum {
     ENDING_LINES = 5,
     STACK_LINES = 18, /* kept free if there are stacks */
     LEAST_FRAMES = 4,
-    ROW_LINES = 2,      /* that a row needs to be worth starting */
+    USUAL_ROW_LINES = 3,
+    LEAST_LINES = 2,    /* that a row or a stack needs to be worth starting */
     SILENCE_SECONDS = 2 /* four pulses */
 };
 
@@ -172,14 +173,14 @@ static void write_signs_of_life(writer *out, const shc_party *party)
 static void write_others(writer *out, const shc_party *party)
 {
     shc_say_role(&out->line, out->survey, party);
-    if (party->is_culprit && strchr(out->head.text, '(') == NULL) {
-        shc_say_hosts(&out->line, out->survey, &party->ranks, 3);
-    }
     bool tells_more =
         party->is_culprit && party->speaker != NULL && party->role != SHC_ROLE_CUT_OFF;
     if (tells_more && party->role == SHC_ROLE_ABSENT &&
         party->speaker->head.process == SHC_PROCESS_ALIVE) {
         shc_say(&out->line, ", and %s alive", shc_one_or_more(&party->ranks, "is", "are"));
+    }
+    if (party->is_culprit && strchr(out->head.text, '(') == NULL) {
+        shc_say_hosts(&out->line, out->survey, &party->ranks, 3);
     }
     write_line(out, out->indent, 2);
     if (!tells_more) {
@@ -194,7 +195,18 @@ static void write_others(writer *out, const shc_party *party)
     }
 }
 
-/* Where not all parties fit, no role may crowd out the others. */
+static bool is_near_cause(const shc_party *party)
+{
+    return party->role != SHC_ROLE_WAITING || party->is_culprit || party->waits_for_culprit;
+}
+
+static int by_place(const void *left, const void *right)
+{
+    SHC_ORDER_BY(*(const shc_party *const *)left, *(const shc_party *const *)right);
+    return 0;
+}
+
+/* Where not all parties fit, each role gets its share, and gives it to those near the cause. */
 static void choose_rows(writer *out)
 {
     const shc_finding *finding = out->finding;
@@ -203,14 +215,18 @@ static void choose_rows(writer *out)
     for (size_t i = 0; i < finding->party_count; i++) {
         roles += of_role[finding->parties[i].role]++ == 0;
     }
-    size_t most = finding->party_count <= MOST_ROWS || roles == 1 ? MOST_ROWS : 3;
+    size_t rows = shc_min(shc_page_room(&out->page) / USUAL_ROW_LINES, MOST_ROWS);
+    size_t share = finding->party_count <= rows ? rows : shc_max(rows / roles, 2);
     memset(of_role, 0, sizeof of_role);
-    for (size_t i = 0; i < finding->party_count && out->row_count < MOST_ROWS; i++) {
-        const shc_party *party = &finding->parties[i];
-        if (of_role[party->role]++ < (party->role == SHC_ROLE_CALLED ? shc_max(most, 8) : most)) {
-            out->rows[out->row_count++] = party;
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < finding->party_count && out->row_count < MOST_ROWS; i++) {
+            const shc_party *party = &finding->parties[i];
+            if (is_near_cause(party) == (pass == 0) && of_role[party->role]++ < share) {
+                out->rows[out->row_count++] = party;
+            }
         }
     }
+    shc_sort(out->rows, out->row_count, sizeof *out->rows, by_place);
 }
 
 static void measure_rows(writer *out)
@@ -241,7 +257,7 @@ static void write_rows(writer *out)
     measure_rows(out);
     size_t written = 0;
     out->page.most_lines--;
-    for (; written < out->row_count && shc_page_room(&out->page) >= ROW_LINES; written++) {
+    for (; written < out->row_count && shc_page_room(&out->page) >= LEAST_LINES; written++) {
         const shc_party *party = out->rows[written];
         say_row_head(out, party);
         if (party->role == SHC_ROLE_CALLED) {
@@ -340,7 +356,7 @@ static void write_stacks(writer *out, const shc_shared_stacks *stacks)
     size_t written = 0;
     out->page.most_lines--;
     size_t frames = frames_that_fit(stacks, shc_page_room(&out->page));
-    for (; written < stacks->count && shc_page_room(&out->page) >= ROW_LINES; written++) {
+    for (; written < stacks->count && shc_page_room(&out->page) >= LEAST_LINES; written++) {
         /* If stacks must be left out anyway, the first is the most likely to matter. */
         size_t more = written == 0 && frames == LEAST_FRAMES ? LEAST_FRAMES : 0;
         write_stack(out, &stacks->items[written], frames + more);

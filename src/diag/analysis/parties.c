@@ -234,7 +234,8 @@ static void list_awaited(shc_inquiry *inquiry, shc_party *party, const shc_roste
     }
     for (const shc_seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
         bool is_in_it = party->sequence == 0 || seat->entry->tally.ended < party->sequence;
-        if (seat->reach < needs || (is_in_it && is_obstacle(inquiry, seat->rank))) {
+        bool is_itself = party->ranks.count == 1 && party->ranks.items[0] == seat->rank;
+        if (seat->reach < needs || (is_in_it && !is_itself && is_obstacle(inquiry, seat->rank))) {
             shc_inquiry_check(inquiry, shc_ranks_add(&party->awaited, seat->rank));
         }
     }
@@ -253,7 +254,9 @@ static void list_awaited_parties(shc_inquiry *inquiry, shc_party *party)
         int rank = party->awaited.items[i];
         for (const shc_part *part = first_part_of(inquiry, rank); part < end && part->rank == rank;
              part++) {
-            if (&inquiry->finding->parties[part->party] != party) {
+            const shc_party *awaited = &inquiry->finding->parties[part->party];
+            if (awaited != party) {
+                party->waits_for_culprit |= awaited->is_culprit;
                 shc_inquiry_check(inquiry, shc_ranks_add(&party->waits_for, (int)part->party));
             }
         }

@@ -109,15 +109,6 @@ static void say_mismatch(shc_line *line, const shc_survey *survey, const shc_fin
 
 /* ---- Waits ---- */
 
-static bool waits_for_culprit(const shc_finding *finding, const shc_party *party)
-{
-    size_t i = 0;
-    while (i < party->waits_for.count && !finding->parties[party->waits_for.items[i]].is_culprit) {
-        i++;
-    }
-    return i < party->waits_for.count;
-}
-
 /* The waiters that say most about the fault, or NULL. */
 static const shc_party *chief_waiters(const shc_finding *finding)
 {
@@ -125,7 +116,7 @@ static const shc_party *chief_waiters(const shc_finding *finding)
     int best = -1;
     for (size_t i = 0; i < finding->party_count; i++) {
         const shc_party *party = &finding->parties[i];
-        int score = 4 * party->is_overdue + 2 * waits_for_culprit(finding, party);
+        int score = 4 * party->is_overdue + 2 * party->waits_for_culprit;
         score += !party->is_culprit;
         if (party->role == SHC_ROLE_WAITING && score > best) {
             chief = party;
@@ -172,6 +163,27 @@ static void say_have_waited(shc_line *line, const shc_survey *survey, const shc_
     shc_say_seconds(line, waiters->waited_ns);
 }
 
+/* Several culprits may be those of different waits. */
+static void say_for_whom_in_what(shc_line *line, const shc_survey *survey,
+                                 const shc_finding *finding, const shc_party *waiters)
+{
+    const shc_ranks *culprits = &finding->culprits;
+    size_t awaited = 0;
+    while (awaited < culprits->count &&
+           shc_ranks_have(&waiters->awaited, culprits->items[awaited])) {
+        awaited++;
+    }
+    bool are_theirs = culprits->count == 1 || awaited == culprits->count;
+    if (!are_theirs) {
+        say_in_call(line, waiters);
+    }
+    shc_say(line, "%s for ", are_theirs ? "" : ", and the job as a whole waits");
+    shc_say_who(line, survey, culprits);
+    if (are_theirs) {
+        say_in_call(line, waiters);
+    }
+}
+
 static void say_wait_in_cycle(shc_line *line, const shc_survey *survey, const shc_party *party)
 {
     shc_say_who(line, survey, &party->ranks);
@@ -215,9 +227,8 @@ static void say_deadlock(shc_line *line, const shc_survey *survey, const shc_fin
     }
     const shc_party *waiters = chief_waiters(finding);
     say_how_many(line, survey, &waiters->ranks);
-    shc_say(line, " %s for ", shc_one_or_more(&waiters->ranks, "waits", "wait"));
-    shc_say_who(line, survey, &finding->culprits);
-    say_in_call(line, waiters);
+    shc_say(line, " %s", shc_one_or_more(&waiters->ranks, "waits", "wait"));
+    say_for_whom_in_what(line, survey, finding, waiters);
     shc_say(line, ", but %s called MPI_Finalize",
             shc_one_or_more(&finding->culprits, "it has", "they have"));
 }
@@ -263,14 +274,13 @@ static void say_straggler(shc_line *line, const shc_survey *survey, const shc_fi
         return;
     }
     say_have_waited(line, survey, waiters);
-    if (culprits != NULL) {
-        shc_say(line, " for ");
-        shc_say_who(line, survey, &finding->culprits);
-    }
-    say_in_call(line, waiters);
     if (culprits == NULL) {
+        say_in_call(line, waiters);
         shc_say(line, ", and no rank is known to be at fault");
-    } else if (culprits->role != SHC_ROLE_ABSENT) {
+        return;
+    }
+    say_for_whom_in_what(line, survey, finding, waiters);
+    if (culprits->role != SHC_ROLE_ABSENT) {
         shc_say(line, "; ");
         shc_say_ranks(line, &culprits->ranks, RANK_COLUMNS);
         shc_say(line, " ");

@@ -103,6 +103,25 @@ void shc_say_who(shc_line *line, const shc_survey *survey, const shc_ranks *rank
     shc_say_hosts(line, survey, ranks, 2);
 }
 
+uint64_t shc_host_now_unix_ns(const shc_survey *survey, const shc_state *state)
+{
+    uint64_t now_ns = 0;
+    for (size_t i = 0; i < survey->count; i++) {
+        const shc_state_head *head = &survey->states[i].head;
+        if (head->identity.host == state->head.identity.host) {
+            now_ns = shc_max(now_ns, head->pulse.unix_ns);
+        }
+    }
+    return now_ns;
+}
+
+uint64_t shc_ns_since(const shc_survey *survey, const shc_state *state, uint64_t ticks)
+{
+    uint64_t now_ns = shc_host_now_unix_ns(survey, state);
+    uint64_t then_ns = shc_state_unix_ns(state, ticks);
+    return then_ns != 0 && then_ns < now_ns ? now_ns - then_ns : 0;
+}
+
 void shc_say_seconds(shc_line *line, uint64_t ns)
 {
     uint64_t ms = ns / 1000000;

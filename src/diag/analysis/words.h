@@ -1,4 +1,4 @@
-/* The phrases that reports are made of. Each function adds one to a line. */
+/* The phrases that reports are made of. Each shc_say function adds one to a line. */
 #ifndef SHC_DIAG_WORDS_H
 #define SHC_DIAG_WORDS_H
 
@@ -56,5 +56,11 @@ const shc_site *shc_party_site(const shc_party *party);
 
 /* "" if it is not known. */
 const char *shc_host_of_rank(const shc_survey *survey, int rank);
+
+/* The latest pulse of any rank on its host: the survey's time, by that host's clock. */
+uint64_t shc_host_now_unix_ns(const shc_survey *survey, const shc_state *state);
+
+/* How long before that one of the rank's times was. */
+uint64_t shc_ns_since(const shc_survey *survey, const shc_state *state, uint64_t ticks);
 
 #endif
