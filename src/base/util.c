@@ -1,8 +1,10 @@
 /* Growing arrays and bounded text. */
 #include "base/util.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 
@@ -32,4 +34,19 @@ void shc_copy_text(char *to, size_t capacity, const char *from)
     }
     memcpy(to, from, length);
     to[length] = '\0';
+}
+
+void shc_make_absolute(char *path, size_t capacity)
+{
+    char folder[PATH_MAX];
+    if (path[0] == '/' || path[0] == '\0' || getcwd(folder, sizeof folder) == NULL) {
+        return;
+    }
+    size_t folder_bytes = strlen(folder);
+    size_t path_bytes = strlen(path) + 1;
+    if (folder_bytes + 1 + path_bytes <= capacity) {
+        memmove(path + folder_bytes + 1, path, path_bytes);
+        memcpy(path, folder, folder_bytes + 1);
+        path[folder_bytes] = '/';
+    }
 }

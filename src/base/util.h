@@ -42,4 +42,7 @@ SHC_PRIVATE shc_status shc_reserve(void *array, size_t *capacity, size_t needed,
 /* Copies as many whole UTF-8 characters as fit, and always ends with a NUL. */
 SHC_PRIVATE void shc_copy_text(char *to, size_t capacity, const char *from);
 
+/* Puts the working directory before a relative path, if there is room. */
+void shc_make_absolute(char *path, size_t capacity);
+
 #endif

@@ -1,4 +1,5 @@
 libcore_la_SOURCES += src/diag/record.h \
+	src/diag/check.c src/diag/check.h \
 	src/diag/signature.c src/diag/signature.h \
 	src/diag/survey.c src/diag/survey.h
 

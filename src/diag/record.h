@@ -169,7 +169,7 @@ typedef struct shc_call_entry {
 
 /* ---- Communicators ---- */
 
-/* The ranks first, first + stride, and so on. */
+/* The ranks first, first + stride, and so on. Each run starts after the one before has ended. */
 typedef struct shc_run {
     int32_t first;
     int32_t stride;
@@ -199,7 +199,7 @@ typedef struct shc_comm_facts {
 typedef struct shc_tally {
     uint64_t posted;
     uint64_t digest; /* of call `posted`, and so of all before it */
-    uint64_t check;  /* shc_tally_check() */
+    uint64_t check;  /* shc_tally_check(), or SHC_SEAL_WRITING */
     uint64_t ended;  /* calls that have ended well; they end in order */
     uint64_t failed; /* 1 once it has. Then nothing changes any more, its stall included. */
 } shc_tally;

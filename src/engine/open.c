@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/domain.h"
 #include "base/sized.h"
 #include "engine/comm.h"
 #include "engine/exchange.h"
@@ -134,7 +135,7 @@ static shc_status introduce(opener *o, const shc_config *config)
     own->protocol = PROTOCOL;
     own->rank = comm->rank;
     own->job_id = o->peers.job_id;
-    own->domain = shc_segment_domain();
+    own->domain = shc_own_domain();
     if (sched_getaffinity(0, sizeof own->cpus, &own->cpus) != 0) {
         memset(&own->cpus, 0xff, sizeof own->cpus); /* there are more than a set can hold */
     }

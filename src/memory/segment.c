@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/hash.h"
 
 enum {
     RESERVE_STEP_BYTES = 64 << 20
@@ -235,14 +234,4 @@ void shc_segment_release(shc_segment *segment)
         free(segment);
     }
     unlock_mapped();
-}
-
-shc_domain shc_segment_domain(void)
-{
-    char boot_id[64];
-    read_line("/proc/sys/kernel/random/boot_id", "", boot_id, sizeof boot_id);
-    struct stat pids;
-    uint64_t namespace = stat("/proc/self/ns/pid", &pids) == 0 ? pids.st_ino : 0;
-    return (shc_domain){.kernel = shc_hash_text(0, boot_id),
-                        .processes = shc_hash_word(namespace, geteuid())};
 }

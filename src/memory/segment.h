@@ -10,7 +10,7 @@
 #include "base/util.h"
 
 /* What a host-mate needs to attach. It means nothing outside the owner's kernel and process
- * namespace: see shc_segment_domain(). */
+ * namespace: see base/domain.h. */
 typedef struct shc_segment_key {
     int32_t pid;
     int32_t fd;
@@ -46,12 +46,5 @@ void shc_segment_pin(shc_segment *segment);
 
 /* NULL is allowed. */
 void shc_segment_release(shc_segment *segment);
-
-typedef struct shc_domain {
-    uint64_t kernel;    /* equal on one running kernel */
-    uint64_t processes; /* and this too, where one process can name another by its id */
-} shc_domain;
-
-shc_domain shc_segment_domain(void);
 
 #endif

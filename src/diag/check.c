@@ -1,0 +1,123 @@
+/* Checks a state that has come from a file or from the network. */
+#include "diag/check.h"
+
+#include "base/error.h"
+
+void shc_repair_text(char *text, size_t capacity)
+{
+    text[capacity - 1] = '\0';
+    shc_make_printable(text);
+}
+
+static shc_status demand(bool holds, const char *what)
+{
+    return holds ? SHC_OK : shc_fail(SHC_ERR_ARGUMENT, "%s is out of range", what);
+}
+
+static bool is_rank_or_none(int64_t rank)
+{
+    return rank == -1 || shc_is_rank(rank);
+}
+
+bool shc_losses_are_valid(const shc_losses *losses)
+{
+    bool valid = losses->count <= SHC_RECORD_LOSSES;
+    for (size_t i = 0; valid && i < losses->count; i++) {
+        valid = shc_is_rank(losses->ranks[i]);
+    }
+    return valid;
+}
+
+static shc_status check_head(shc_state_head *head)
+{
+    SHC_REPAIR(head->identity.host_name);
+    SHC_REPAIR(head->identity.address);
+    SHC_REPAIR(head->phase.name);
+    SHC_REPAIR(head->tried_from);
+    SHC_REPAIR(head->tried_at);
+    SHC_REPAIR(head->failure.error);
+    SHC_TRY(demand(shc_is_rank(head->identity.rank) && is_rank_or_none(head->leader), "its rank"));
+    SHC_TRY(demand(head->source < SHC_SOURCE_END && head->process < SHC_PROCESS_END &&
+                       head->presence.life < SHC_LIFE_END,
+                   "the state of its process"));
+    SHC_TRY(demand(head->pulse.ns_per_tick >= 0 && head->pulse.ns_per_tick < 1e9, "its clock"));
+    SHC_TRY(demand(shc_losses_are_valid(&head->losses), "a lost rank"));
+    return demand(head->failure.status <= SHC_ERR_INTERNAL, "its status");
+}
+
+static shc_status check_signature(shc_signature *signature)
+{
+    SHC_REPAIR(signature->label);
+    return demand(signature->kind < SHC_CALL_END && signature->dtype <= SHC_I64 &&
+                      signature->output_dtype <= SHC_I64 && signature->op <= SHC_PROD &&
+                      signature->is_internal <= 1,
+                  "a call's kind, dtype or operator");
+}
+
+static bool has_valid_members(const shc_comm_facts *facts)
+{
+    if (!shc_is_rank((int64_t)facts->size - 1) || facts->run_count > SHC_RECORD_RUNS) {
+        return false;
+    }
+    int64_t members = 0;
+    int64_t last = -1;
+    for (const shc_run *run = facts->runs; run < facts->runs + facts->run_count; run++) {
+        if (run->first <= last || run->stride < 1 || run->count < 1) {
+            return false;
+        }
+        last = run->first + (int64_t)run->stride * (run->count - 1);
+        members += run->count;
+    }
+    return facts->run_count == 0 || (members == facts->size && shc_is_rank(last));
+}
+
+static shc_status check_comm(shc_comm_entry *comm)
+{
+    shc_stall *stall = &comm->stall;
+    SHC_REPAIR(comm->facts.name);
+    SHC_REPAIR(stall->activity);
+    SHC_TRY(demand(has_valid_members(&comm->facts), "a communicator's list of ranks"));
+    SHC_TRY(demand(comm->facts.flags <= SHC_COMM_ALL_FLAGS && comm->tally.failed <= 1,
+                   "a communicator's state"));
+    SHC_TRY(demand(stall->waiting < SHC_WAITING_END && is_rank_or_none(stall->awaited) &&
+                       is_rank_or_none(stall->stranger_rank),
+                   "a wait"));
+    SHC_TRY(check_signature(&stall->call.signature));
+    return check_signature(&stall->stranger);
+}
+
+static shc_status check_sites(shc_site *sites, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        SHC_REPAIR(sites[i].function);
+        SHC_REPAIR(sites[i].file);
+        SHC_TRY(demand(sites[i].kind < SHC_SITE_END, "the kind of a call site"));
+    }
+    return SHC_OK;
+}
+
+static shc_status check_stack(shc_stack *stack, size_t frames)
+{
+    SHC_REPAIR(stack->thread_name);
+    SHC_REPAIR(stack->blocked_in);
+    SHC_REPAIR(stack->problem);
+    return demand(stack->state < SHC_THREAD_END && stack->frame_count <= SHC_MOST_STACK_FRAMES &&
+                      (size_t)stack->first_frame + stack->frame_count <= frames,
+                  "a stack");
+}
+
+shc_status shc_state_check(shc_state *state)
+{
+    SHC_TRY(check_head(&state->head));
+    for (size_t i = 0; i < state->comm_count; i++) {
+        SHC_TRY(check_comm(&state->comms[i]));
+    }
+    for (size_t i = 0; i < state->call_count; i++) {
+        SHC_TRY(check_signature(&state->calls[i].signature));
+    }
+    for (size_t i = 0; i < state->stack_count; i++) {
+        SHC_TRY(check_stack(&state->stacks[i], state->frame_count));
+    }
+    SHC_TRY(check_sites(state->sites, state->site_count));
+    return check_sites(state->frames, state->frame_count);
+}

@@ -1,0 +1,153 @@
+/* The program's phase, and its threads' own frames. The watchdog reads them from the record, and so
+ * never takes this lock. */
+#include "diag/recorder/program.h"
+
+#include <pthread.h>
+
+#include "base/error.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the next three */
+static shc_recorder *recorders;
+static shc_phase phase;
+static shc_thread_frames threads[SHC_RECORD_THREADS]; /* a place with no frames is free */
+
+static pthread_key_t own_place; /* in `threads`; its destructor frees the place */
+static bool has_key;
+
+static void show_frames(shc_recorder *recorder, const shc_thread_frames *thread)
+{
+    shc_thread_frames *shown = &recorder->record->threads[thread - threads];
+    shown->head.seal = SHC_SEAL_EMPTY;
+    for (size_t i = 0; i < thread->head.count; i++) {
+        SHC_RECORDER_PUT(shown->frames[i], thread->frames[i]);
+    }
+    if (thread->head.count > 0) {
+        SHC_RECORDER_PUT(shown->head, thread->head);
+    }
+}
+
+static void store_frames(shc_thread_frames *thread, const shc_site *frames, size_t count)
+{
+    thread->head.thread = shc_caller_thread();
+    thread->head.count = (uint32_t)count;
+    for (size_t i = 0; i < count; i++) {
+        thread->frames[i] = frames[i];
+    }
+    for (shc_recorder *recorder = recorders; recorder != NULL; recorder = recorder->next) {
+        show_frames(recorder, thread);
+    }
+}
+
+static void forget_thread(void *thread)
+{
+    pthread_mutex_lock(&lock);
+    store_frames(thread, NULL, 0);
+    pthread_mutex_unlock(&lock);
+}
+
+/* A child has none of the records, and one thread, which has a new id. */
+static void forget_in_child(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    recorders = NULL;
+    for (int i = 0; i < SHC_RECORD_THREADS; i++) {
+        threads[i].head.count = 0;
+    }
+    if (has_key) {
+        pthread_setspecific(own_place, NULL);
+    }
+    shc_this_caller.thread = 0;
+}
+
+static void prepare(void)
+{
+    has_key = pthread_key_create(&own_place, forget_thread) == 0;
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+static void take_lock(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, prepare);
+    pthread_mutex_lock(&lock);
+}
+
+void shc_program_attach(shc_recorder *recorder)
+{
+    take_lock();
+    recorder->next = recorders;
+    recorders = recorder;
+    SHC_RECORDER_PUT(recorder->record->phase, phase);
+    for (int i = 0; i < SHC_RECORD_THREADS; i++) {
+        show_frames(recorder, &threads[i]);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void shc_program_detach(shc_recorder *recorder)
+{
+    take_lock();
+    shc_recorder **link = &recorders;
+    while (*link != recorder) {
+        link = &(*link)->next;
+    }
+    *link = recorder->next;
+    pthread_mutex_unlock(&lock);
+}
+
+void shc_set_phase(const char *name)
+{
+    take_lock();
+    phase = (shc_phase){.since_ticks = shc_ticks()};
+    shc_copy_text(phase.name, sizeof phase.name, name != NULL ? name : "");
+    for (shc_recorder *recorder = recorders; recorder != NULL; recorder = recorder->next) {
+        SHC_RECORDER_PUT(recorder->record->phase, phase);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static shc_site describe(const shc_frame *frame)
+{
+    shc_site site = {.kind = SHC_SITE_PROGRAM, .line = frame->line};
+    const char *file = frame->file != NULL ? frame->file : "";
+    size_t length = strlen(file);
+    file += length - shc_min(length, sizeof site.file - 1); /* the end of a path says more */
+    shc_copy_text(site.file, sizeof site.file, file);
+    shc_copy_text(site.function, sizeof site.function,
+                  frame->function != NULL ? frame->function : "");
+    /* The top bit keeps it apart from every address. */
+    site.key = shc_hash_text(shc_hash_text((uint64_t)site.line, site.function), site.file) |
+               UINT64_C(1) << 63;
+    return site;
+}
+
+/* NULL if every place is another thread's. */
+static shc_thread_frames *find_place(void)
+{
+    shc_thread_frames *place = has_key ? pthread_getspecific(own_place) : NULL;
+    for (int i = 0; has_key && place == NULL && i < SHC_RECORD_THREADS; i++) {
+        place = threads[i].head.count == 0 ? &threads[i] : NULL;
+    }
+    return place;
+}
+
+shc_status shc_set_frames(const shc_frame *frames, size_t count)
+{
+    if (frames == NULL && count > 0) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s: frames is NULL, but count is %zu", __func__, count);
+    }
+    shc_site sites[SHC_RECORD_FRAMES];
+    count = shc_min(count, SHC_RECORD_FRAMES);
+    for (size_t i = 0; i < count; i++) {
+        sites[i] = describe(&frames[i]);
+    }
+    shc_caller_set_frame(count > 0 ? sites : NULL);
+
+    take_lock();
+    shc_thread_frames *place = find_place();
+    if (place != NULL && pthread_setspecific(own_place, count > 0 ? place : NULL) == 0) {
+        store_frames(place, sites, count);
+    }
+    pthread_mutex_unlock(&lock);
+    return SHC_OK;
+}

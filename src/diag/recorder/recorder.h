@@ -1,0 +1,104 @@
+/* Writes a rank's record. It knows nothing of who calls it. Calls that concern communicators must
+ * not overlap each other; the rest may come from any thread. */
+#ifndef SHC_DIAG_RECORDER_H
+#define SHC_DIAG_RECORDER_H
+
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "diag/recorder/caller.h"
+#include "diag/recorder/folder.h"
+#include "diag/survey.h"
+
+typedef struct shc_recorder {
+    shc_record *record;
+    int fd;
+    shc_identity identity;
+    shc_path root;
+    bool is_in_folder; /* if not, the record is in memory that dies with the process */
+    uint64_t first_ticks;
+    uint64_t first_ns;
+    struct shc_recorder *next; /* among this process's */
+
+    uint64_t calls;
+    uint64_t stalls;
+    uint64_t site_keys[SHC_RECORD_SITES];
+    bool comm_is_open[SHC_RECORD_COMMS];
+    size_t next_comm;
+} shc_recorder;
+
+/* `identity` has all but its process. If no file can be made under `dir`, the record is kept in
+ * memory, `is_in_folder` is false, and the error text says why. */
+SHC_PRIVATE shc_status shc_recorder_open(const shc_identity *identity, const char *dir,
+                                         shc_recorder **result);
+
+/* Removes the host's records if all its ranks have ended well. */
+void shc_recorder_tidy(const shc_recorder *recorder);
+
+/* Says that the rank has left, if it has not exited, tidies, and frees the recorder. */
+SHC_PRIVATE void shc_recorder_close(shc_recorder *recorder);
+
+/* Writes `value` and its seal over a part of the record. Of two that overlap, the second is lost.
+ */
+void shc_recorder_put(void *part, const void *value, size_t bytes);
+#define SHC_RECORDER_PUT(part, value) shc_recorder_put(&(part), &(value), sizeof(part))
+
+void shc_recorder_pulse(shc_recorder *recorder);
+void shc_recorder_set_life(shc_recorder *recorder, shc_life life, int exit_status);
+void shc_recorder_set_failure(shc_recorder *recorder, shc_status status, const char *error);
+
+/* ---- Communicators ---- */
+
+/* Fills in the runs of `facts` from its members, which are ascending. */
+void shc_facts_set_members(shc_comm_facts *facts, const int *ranks, int count);
+
+/* NULL if the record has no room. The communicator then goes unrecorded. */
+SHC_PRIVATE shc_comm_entry *shc_recorder_add_comm(shc_recorder *recorder,
+                                                  const shc_comm_facts *facts);
+void shc_recorder_remove_comm(shc_recorder *recorder, shc_comm_entry *comm);
+
+/* Any thread may call this. It pairs with nothing: only readers of the file care. */
+static inline void shc_recorder_fail_comm(shc_comm_entry *comm)
+{
+    __atomic_store_n(&comm->tally.failed, 1, __ATOMIC_RELAXED);
+}
+
+/* With NULL, the stall is over. */
+void shc_recorder_set_stall(shc_comm_entry *comm, const shc_stall *stall);
+
+/* ---- Calls ---- */
+
+/* The key of the calling thread's place in the program. Only a new place takes a lock. */
+SHC_PRIVATE uint64_t shc_recorder_site(shc_recorder *recorder);
+
+/* Returns the call's number. A call that nothing is ahead of `starts` at once. */
+SHC_PRIVATE uint64_t shc_recorder_post(shc_recorder *recorder, shc_comm_entry *comm,
+                                       const shc_signature *signature, uint64_t digest,
+                                       uint64_t site, bool starts);
+
+/* NULL once it has left the ring. */
+static inline shc_call_entry *shc_recorder_call(const shc_recorder *recorder, uint64_t number)
+{
+    bool is_there = number != 0 && recorder->calls - number < SHC_RECORD_CALLS;
+    return is_there ? &recorder->record->calls[number % SHC_RECORD_CALLS] : NULL;
+}
+
+static inline void shc_recorder_start(const shc_recorder *recorder, uint64_t number)
+{
+    shc_call_entry *call = shc_recorder_call(recorder, number);
+    if (call != NULL && call->started == 0) {
+        call->started = shc_ticks();
+    }
+}
+
+static inline void shc_recorder_end(const shc_recorder *recorder, shc_comm_entry *comm,
+                                    uint64_t number)
+{
+    shc_call_entry *call = shc_recorder_call(recorder, number);
+    if (call != NULL) {
+        call->ended = shc_ticks();
+    }
+    comm->tally.ended++;
+}
+
+#endif
