@@ -7,7 +7,11 @@ TEST_EXTENSIONS = .sh
 LOG_DRIVER = $(TAP_DRIVER)
 SH_LOG_DRIVER = $(TAP_DRIVER)
 AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \
-	MPIRUN='$(MPIRUN)';
+	MPIRUN='$(MPIRUN)' SHC_DIR='$(abs_top_builddir)/test/records';
+
+# Jobs that fail on purpose must not push the user's own records out of the usual folder.
+clean-local:
+	rm -rf test/records
 
 if HAVE_CHECK
 check_LTLIBRARIES += test/libunit.la

@@ -6,5 +6,6 @@ libcore_la_SOURCES += \
 	src/base/hash.h \
 	src/base/settings.c src/base/settings.h \
 	src/base/sized.c src/base/sized.h \
+	src/base/thread.c src/base/thread.h \
 	src/base/util.c src/base/util.h \
 	src/base/version.c

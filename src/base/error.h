@@ -31,6 +31,13 @@ SHC_PRIVATE void shc_set_error(const char *format, ...) SHC_PRINTF(1, 2);
         }                                                                             \
     } while (0)
 
+/* Such a failure is every rank's alike. Any other is one rank's own trouble. */
+static inline bool shc_is_fault_of_job(shc_status status)
+{
+    return status == SHC_ERR_MISMATCH || status == SHC_ERR_DEADLOCK || status == SHC_ERR_TIMEOUT ||
+           status == SHC_ERR_PEER;
+}
+
 /* Writes to stderr without stdio, whose lock a stuck thread may hold. It gives up after a second if
  * nobody reads. */
 void shc_write_stderr(const char *text);

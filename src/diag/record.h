@@ -5,7 +5,7 @@
  * a seal, a hash of the rest, by which a reader tells a whole part from a torn or damaged one.
  *
  * Numbers are little-endian, ranks are those of the whole job, and no struct has hidden padding.
- * Texts come last, since the wire drops a part's trailing zeros. Any change here needs a new
+ * Any change here needs a new
  * SHC_RECORD_VERSION, and a reader for the old one. */
 #ifndef SHC_DIAG_RECORD_H
 #define SHC_DIAG_RECORD_H

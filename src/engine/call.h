@@ -16,6 +16,7 @@ typedef struct shc_call {
     int root;
     const shc_options *options;
     bool is_internal;
+    uint64_t site; /* if it is not the calling thread's */
 } shc_call;
 
 /* Where a call's blocks lie in the caller's buffers. It keeps its arrays from call to call. */

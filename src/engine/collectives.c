@@ -8,28 +8,38 @@ static shc_status refuse_null(const shc_call *call, const char *argument)
     return shc_fail(SHC_ERR_ARGUMENT, "%s: %s is NULL", shc_call_name(call->kind), argument);
 }
 
-static shc_status run(shc_comm *comm, shc_call call)
+/* So that the return address in them is the public function's. */
+#define PART_OF_CALLER static inline __attribute__((always_inline))
+
+PART_OF_CALLER shc_status run(shc_comm *comm, shc_call call)
 {
+    SHC_NOTE_CALLER();
     return comm == NULL ? refuse_null(&call, "comm") : shc_exchange(comm, &call);
 }
 
-static shc_status start(shc_comm *comm, shc_call call, shc_request **request)
+static shc_status post(shc_comm *comm, const shc_call *call, shc_request **request)
 {
     if (request == NULL) {
-        return refuse_null(&call, "request");
+        return refuse_null(call, "request");
     }
     *request = NULL;
     if (comm == NULL) {
-        return refuse_null(&call, "comm");
+        return refuse_null(call, "comm");
     }
     SHC_TRY(shc_comm_check_caller(comm));
     shc_engine_enter(comm->engine);
-    shc_status status = shc_request_post(comm, &call, request);
+    shc_status status = shc_request_post(comm, call, request);
     if (status == SHC_OK) {
         shc_progress_once(comm);
     }
     shc_engine_leave(comm->engine);
     return status;
+}
+
+PART_OF_CALLER shc_status start(shc_comm *comm, shc_call call, shc_request **request)
+{
+    SHC_NOTE_CALLER();
+    return post(comm, &call, request);
 }
 
 static shc_call even(shc_call_kind kind, const void *send, void *recv, size_t count,
@@ -194,6 +204,7 @@ shc_status shc_ibarrier(shc_comm *comm, const shc_options *options, shc_request 
 
 shc_status shc_wait(shc_request **request)
 {
+    SHC_NOTE_CALLER();
     SHC_REQUIRE(request);
     if (*request == NULL) {
         return SHC_OK;
@@ -208,6 +219,7 @@ shc_status shc_wait(shc_request **request)
 
 shc_status shc_test(shc_request **request, int *done)
 {
+    SHC_NOTE_CALLER();
     SHC_REQUIRE(request);
     SHC_REQUIRE(done);
     *done = *request == NULL;

@@ -42,14 +42,9 @@ shc_status shc_comm_check_caller(const shc_comm *comm)
 shc_status shc_comm_send(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
                          shc_transfer *transfer)
 {
-    /* Nothing waits for a note, so only a confirmed one is known to be off the network by the time
-     * that its communicator is destroyed. After a failure, nobody relies on that. */
     const shc_address *address = &comm->addresses[rank];
-    *transfer = (shc_transfer){.peer = address->peer,
-                               .tag = address->first_tag + tag,
-                               .data = data,
-                               .bytes = bytes,
-                               .confirmed = tag == SHC_TAG_NOTE && comm->fault.status == SHC_OK};
+    *transfer = (shc_transfer){
+        .peer = address->peer, .tag = address->first_tag + tag, .data = data, .bytes = bytes};
     return comm->network->ops->send(comm->network, transfer);
 }
 
@@ -113,6 +108,7 @@ static void withdraw(shc_comm *comm)
         }
     }
     shc_fault_close(comm);
+    shc_watch_close(comm);
     if (comm->network != NULL && --comm->network->users == 0) {
         comm->network->ops->close(comm->network);
     }
@@ -137,31 +133,28 @@ void shc_comm_free(shc_comm *comm)
     shc_shm_close(&comm->shm);
     shc_placement_free(comm->placement);
     free(comm->addresses);
+    free(comm->job_ranks);
     free(comm);
 }
 
 static bool is_quiet(const shc_comm *comm, const void *unused)
 {
     (void)unused;
-    return !shc_comm_is_busy(comm) && !shc_fault_is_sending(comm);
+    return !shc_comm_is_busy(comm);
 }
 
-/* The first barrier checks that all ranks have made the same calls. The second is for the network,
- * on which nothing may arrive once a rank has left. */
+/* The barrier checks that all ranks have made the same calls. What this rank still has on the
+ * network after that has been received, and only needs to be seen to end. */
 static shc_status say_goodbye(shc_comm *comm)
 {
     SHC_TRY(shc_exchange_barrier(comm, "shc_comm_destroy"));
-    if (!comm->spans_hosts) {
-        return SHC_OK;
-    }
     shc_engine_enter(comm->engine);
-    comm->watch.is_leaving = true;
     shc_status status = shc_progress_until(comm, is_quiet, NULL);
     shc_engine_leave(comm->engine);
-    return status != SHC_OK ? status : shc_exchange_barrier(comm, "shc_comm_destroy");
+    return status;
 }
 
-shc_status shc_comm_destroy(shc_comm *comm)
+shc_status shc_comm_end(shc_comm *comm)
 {
     if (comm == NULL) {
         return SHC_OK;
@@ -177,4 +170,10 @@ shc_status shc_comm_destroy(shc_comm *comm)
     }
     shc_comm_free(comm);
     return status;
+}
+
+shc_status shc_comm_destroy(shc_comm *comm)
+{
+    SHC_NOTE_CALLER();
+    return shc_comm_end(comm);
 }

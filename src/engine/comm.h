@@ -38,16 +38,16 @@ typedef struct shc_service_ops {
     /* Whether it has unfinished work of its own. */
     bool (*is_busy)(const shc_service *service);
     /* The rest may be NULL. */
-    /* If it waits for a rank, returns that and writes what for. Otherwise returns -1. */
-    int (*waits_for)(const shc_service *service, char *text, size_t capacity);
+    /* If a stall is its own and not the oldest call's, it fills in `needs` and `activity`, says
+     * which rank it waits for, and returns true. */
+    bool (*describe)(const shc_service *service, shc_stall *stall, int *awaited);
     /* The communicator is being freed. */
     void (*close)(shc_service *service);
 } shc_service_ops;
 
 struct shc_service {
     const shc_service_ops *ops;
-    const char *advice; /* for a stall while it is busy; may be NULL */
-    bool listens;       /* other hosts may ask it something at any time */
+    bool listens; /* other hosts may ask it something at any time */
     shc_service *next;
 };
 
@@ -56,6 +56,7 @@ struct shc_comm {
     shc_comm *next; /* in the engine's list */
     int rank;
     int ranks;
+    int *job_ranks; /* by rank. Reports speak of these. */
     char name[SHC_COMM_NAME_BYTES];
     shc_settings settings;
     shc_placement *placement;
@@ -114,6 +115,9 @@ void shc_comm_add_service(shc_comm *comm, shc_service *service);
 
 /* Whether a call is pending or a service is busy. */
 bool shc_comm_is_busy(const shc_comm *comm);
+
+/* shc_comm_destroy(), as a part of another function. */
+shc_status shc_comm_end(shc_comm *comm);
 
 /* Frees a communicator, whole or half built, and tells no one. */
 void shc_comm_free(shc_comm *comm);

@@ -1,11 +1,11 @@
 /* Starts, shares and stops engines. */
 #include "engine/engine.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "base/thread.h"
 #include "engine/open.h"
 #include "engine/progress.h"
 
@@ -38,22 +38,6 @@ shc_status shc_engine_check_process(const shc_engine *engine)
     return SHC_OK;
 }
 
-/* The thread takes no signals: those are the program's. */
-static shc_status start_thread(shc_engine *engine)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&engine->thread, NULL, shc_progress_thread, engine);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error != 0) {
-        return shc_fail(SHC_ERR_SYSTEM, "cannot start the progress thread: %s", strerror(error));
-    }
-    pthread_setname_np(engine->thread, "shc-progress");
-    return SHC_OK;
-}
-
 static shc_status start(uint64_t job_id, int job_rank, shc_engine **result)
 {
     shc_engine *engine = malloc(sizeof *engine);
@@ -70,7 +54,7 @@ static shc_status start(uint64_t job_id, int job_rank, shc_engine **result)
         shc_segment_create(sizeof(shc_bell), SHC_SEGMENT_CONTROL, &engine->bell_segment);
     if (status == SHC_OK) {
         engine->bell = (shc_bell *)engine->bell_segment->base;
-        status = start_thread(engine);
+        status = shc_thread_start(&engine->thread, "shc-progress", shc_progress_thread, engine);
     }
     if (status != SHC_OK) {
         shc_segment_release(engine->bell_segment);
@@ -90,6 +74,7 @@ static void stop(shc_engine *engine)
     shc_bell_ring(engine->bell);
     pthread_mutex_unlock(&engine->lock);
     pthread_join(engine->thread, NULL);
+    shc_watchdog_stop(engine->watchdog);
     pthread_cond_destroy(&engine->work);
     pthread_mutex_destroy(&engine->lock);
     shc_segment_release(engine->bell_segment);
@@ -116,6 +101,17 @@ void shc_engine_poll(uint64_t job_id, int job_rank)
             shc_progress_once(engine->comms);
         }
         shc_engine_leave(engine);
+    }
+    pthread_mutex_unlock(&engines_lock);
+}
+
+void shc_engine_finalize(uint64_t job_id, int job_rank)
+{
+    pthread_mutex_lock(&engines_lock);
+    shc_engine *engine = find(job_id, job_rank);
+    if (engine != NULL && engine->watchdog != NULL) {
+        shc_recorder_set_life(engine->recorder, SHC_LIFE_FINALIZED, 0);
+        shc_watchdog_alert(engine->watchdog, shc_now_ns());
     }
     pthread_mutex_unlock(&engines_lock);
 }
@@ -190,6 +186,36 @@ shc_status shc_engine_locate(shc_engine *engine, const char *topology, int local
     shc_copy_text(engine->topology, sizeof engine->topology, topology);
     shc_engine_leave(engine);
     return SHC_OK;
+}
+
+uint64_t shc_engine_recorded_job(shc_engine *engine)
+{
+    shc_engine_enter(engine);
+    uint64_t job = engine->recorder != NULL ? engine->recorder->identity.job : 0;
+    shc_engine_leave(engine);
+    return job;
+}
+
+static void wake(void *bell)
+{
+    shc_bell_ring(bell);
+}
+
+shc_status shc_engine_watch(shc_engine *engine, shc_watchdog_config config, shc_contact *contact)
+{
+    config.rank = engine->job_rank;
+    config.sentence = &engine->sentence;
+    config.wake = wake;
+    config.context = (void *)engine->bell;
+    shc_engine_enter(engine);
+    shc_status status =
+        engine->watchdog == NULL ? shc_watchdog_start(&config, &engine->watchdog) : SHC_OK;
+    if (status == SHC_OK) {
+        engine->recorder = shc_watchdog_recorder(engine->watchdog);
+        *contact = shc_watchdog_contact(engine->watchdog, config.spans_networks);
+    }
+    shc_engine_leave(engine);
+    return status;
 }
 
 void shc_engine_enter(shc_engine *engine)

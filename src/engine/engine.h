@@ -1,10 +1,12 @@
-/* An engine: what all the communicators of one rank share. That is one lock, one bell and one
- * background thread. A process has one engine, unless its threads are ranks of their own. */
+/* An engine: what all the communicators of one rank share. That is one lock, one bell, one
+ * background thread and one watchdog. A process has one engine, unless its threads are ranks of
+ * their own. */
 #ifndef SHC_ENGINE_ENGINE_H
 #define SHC_ENGINE_ENGINE_H
 
 #include <pthread.h>
 
+#include "diag/watchdog/watchdog.h"
 #include "memory/segment.h"
 #include "topo/machine.h"
 #include "transport/bell.h"
@@ -24,12 +26,22 @@ typedef struct shc_engine {
      * publishes nothing: whoever reads it holds the lock, and so does whoever lowers it. */
     _Atomic int callers;
 
+    _Atomic(const shc_sentence *) sentence; /* the watchdog's latest, or NULL */
+
     pthread_mutex_t lock; /* guards all below, and the state of every communicator */
     pthread_cond_t work;  /* for the background thread, which has some or is to stop */
     bool stopping;
     bool crowded; /* the machine has more ranks than CPUs, so spinning holds others up */
     shc_comm *comms;
     uint64_t passes;
+
+    shc_watchdog *watchdog; /* from the first communicator's second round on */
+    shc_recorder *recorder;
+    /* Each fault of the job fails all the communicators that there are at the time. */
+    uint64_t faults;
+    shc_sentence fault; /* the latest */
+    const shc_sentence *heeded;
+    bool has_warned; /* the job, that its diagnostics are impaired */
 
     bool located;
     char topology[SHC_PATH_BYTES]; /* the setting that `location` came from */
@@ -44,6 +56,13 @@ void shc_engine_release(shc_engine *engine);
  * the machine's ranks. */
 shc_status shc_engine_locate(shc_engine *engine, const char *topology, int local_rank,
                              int local_ranks, shc_location *location);
+
+/* The id in the name of its record's folder, or 0 if it has none yet. */
+uint64_t shc_engine_recorded_job(shc_engine *engine);
+
+/* Starts the watchdog, if this is the rank's first communicator, and says how to reach it. The
+ * engine fills in its own part of `config`. */
+shc_status shc_engine_watch(shc_engine *engine, shc_watchdog_config config, shc_contact *contact);
 
 /* Refuses a call in a child that was forked after the engine started. */
 shc_status shc_engine_check_process(const shc_engine *engine);

@@ -1,15 +1,17 @@
-/* How a communicator fails, and how its other ranks hear of it: host-mates through shared memory,
- * and other hosts by a note. The engine's lock is held in all of these. */
+/* How a communicator fails. A fault of the job comes from the watchdog, to every rank. A rank's own
+ * trouble is told by that rank: to host-mates through shared memory, and to other hosts by a note.
+ * The engine's lock is held in all of these. */
 #ifndef SHC_ENGINE_FAULT_H
 #define SHC_ENGINE_FAULT_H
 
 #include "base/error.h"
-#include "diag/signature.h"
+#include "diag/watchdog/watchdog.h"
 
 typedef struct shc_fault {
     shc_status status; /* never changes once it is not SHC_OK */
     char error[SHC_ERROR_BYTES];
-    struct shc_notes *notes; /* NULL on one host */
+    uint64_t spared; /* how many faults the job had before its time */
+    struct shc_notes *notes;    /* NULL on one host */
 } shc_fault;
 
 shc_status shc_fault_open(shc_comm *comm);
@@ -25,14 +27,11 @@ void shc_fault_raise(shc_comm *comm, shc_status status);
 /* Takes on the failure that a host-mate has announced, and returns its status. */
 shc_status shc_fault_adopt_from_mate(shc_comm *comm, int mate);
 
-/* Acts on what other ranks have said. */
+/* Fails the communicator if the job has had a fault since it was created. */
+void shc_fault_heed(shc_comm *comm);
+
+/* Acts on what the watchdog and other ranks have said. */
 void shc_fault_listen(shc_comm *comm);
-
-/* Tells a rank on another host which call holds up one of this rank's lanes. */
-shc_status shc_fault_send_stall(shc_comm *comm, int lane, int rank, const shc_signature *call);
-
-/* The same for an earlier call, which that rank is to compare with its own. */
-shc_status shc_fault_send_aside(shc_comm *comm, int rank, const shc_signature *call);
 
 /* Whether a note has yet to reach its rank. */
 bool shc_fault_is_sending(const shc_comm *comm);

@@ -129,6 +129,7 @@ shc_status shc_heap_share(shc_comm *comm, const char *function, size_t bytes, sh
 
 shc_status shc_mem_alloc(shc_comm *comm, size_t bytes, void **memory)
 {
+    SHC_NOTE_CALLER();
     SHC_REQUIRE(memory);
     *memory = NULL;
     SHC_REQUIRE(comm);
@@ -143,6 +144,7 @@ shc_status shc_mem_alloc(shc_comm *comm, size_t bytes, void **memory)
 
 shc_status shc_mem_free(shc_comm *comm, void *memory)
 {
+    SHC_NOTE_CALLER();
     SHC_REQUIRE(comm);
     SHC_TRY(shc_comm_check_caller(comm));
     int own = memory != NULL ? shc_heap_find(comm, memory, 1) : -1;

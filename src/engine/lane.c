@@ -115,16 +115,18 @@ static bool post_letter(const shc_comm *comm, const shc_lane *lane)
     return true;
 }
 
-static shc_status await_letter(shc_comm *comm, const shc_lane *lane, bool *done)
+/* Returns whether it has come. */
+static bool await_letter(shc_comm *comm, const shc_lane *lane)
 {
     const shc_mate *mate = mate_of(comm, lane);
     const shc_letter *letter = shc_channel_peek(&mate->channels[lane->index]);
-    *done = letter != NULL && letter->digest == lane->request->digest;
-    if (!*done) {
-        return letter == NULL
-                   ? SHC_OK
-                   : shc_watch_stranger(comm, &lane->request->signature,
-                                        &mate->board->calls[lane->index], lane->step->peer);
+    if (letter == NULL) {
+        return false;
+    }
+    if (letter->digest != lane->request->digest) {
+        shc_watch_stranger(comm, &lane->request->signature, &mate->board->calls[lane->index],
+                           lane->step->peer);
+        return false;
     }
     if (letter->region == SHC_REGION_LETTER) {
         *view_of(lane) = (shc_view){.base = (char *)letter->payload, .region = SHC_REGION_LETTER};
@@ -133,7 +135,7 @@ static shc_status await_letter(shc_comm *comm, const shc_lane *lane, bool *done)
         *view_of(lane) = (shc_view){
             .base = base + letter->offset, .region = letter->region, .spread = letter->spread};
     }
-    return SHC_OK;
+    return true;
 }
 
 static shc_status release_letter(shc_comm *comm, const shc_lane *lane)
@@ -160,7 +162,8 @@ static shc_status await_message(shc_comm *comm, const shc_lane *lane, bool *done
         memcpy(&theirs, message_of(lane), sizeof theirs);
         if (shc_signature_digest(&theirs) != lane->request->digest) {
             *done = false;
-            return shc_watch_stranger(comm, &lane->request->signature, &theirs, lane->step->peer);
+            shc_watch_stranger(comm, &lane->request->signature, &theirs, lane->step->peer);
+            return SHC_OK;
         }
     }
     return *done && transfer->bytes == message_bytes(lane)
@@ -175,7 +178,8 @@ static shc_status await(shc_comm *comm, const shc_lane *lane, bool *done)
         return await_message(comm, lane, done);
     }
     if (!step->sending) {
-        return await_letter(comm, lane, done);
+        *done = await_letter(comm, lane);
+        return SHC_OK;
     }
     *done = (step->only_if_lent && view_of(lane)->region < 0) ||
             shc_channel_is_released(&mate_of(comm, lane)->channels[lane->index],

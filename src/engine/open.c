@@ -2,7 +2,8 @@
  * gathered. A rank that fails says so on its card, so that all give up together and know why.
  *
  *   1. who it is, and its settings
- *   2. where it sits, and whether it could really attach to its neighbours' memory
+ *   2. where it sits, whether it could really attach to its neighbours' memory, and how to reach
+ * its watchdog
  *   3. that it is ready */
 #include "engine/open.h"
 
@@ -19,10 +20,9 @@
 #include "engine/exchange.h"
 
 /* Changes whenever a card, a letter, a message or a plan does. */
-#define PROTOCOL UINT64_C(0x7368630000000001)
+#define PROTOCOL UINT64_C(0x7368630000000002)
 
 enum {
-    MOST_RANKS = 1 << 20,
     SETTING_TEXT_BYTES = 16
 };
 
@@ -30,8 +30,11 @@ typedef struct card {
     uint64_t protocol;
     int32_t status;
     int32_t rank;
-    char error[320]; /* with SHC_OK, why it could not attach */
+    char error[320]; /* with SHC_OK, why it could not attach, or is impaired */
     uint64_t job_id;
+    int32_t job_rank;
+    uint64_t recorded_job; /* which names its record's folder; 0 if it has none yet */
+    uint64_t random;       /* rank 0's is the communicator's id */
     char settings[SHC_SETTING_COUNT][SETTING_TEXT_BYTES]; /* those that must match */
     shc_domain domain;
     cpu_set_t cpus; /* that it may run on */
@@ -43,6 +46,9 @@ typedef struct card {
     bool attaches;
     shc_segment_key segment;
     shc_location location; /* its host's name is there from the first round */
+    shc_contact contact;
+
+    bool is_impaired; /* in its diagnostics */
 } card;
 
 typedef struct opener {
@@ -52,6 +58,7 @@ typedef struct opener {
     shc_segment *segment;
     card own;
     card *cards;
+    int *members; /* the ranks in the job, ascending */
 } opener;
 
 size_t shc_open_card_bytes(void)
@@ -65,17 +72,17 @@ static shc_status read_bootstrap(const shc_bootstrap *given, shc_bootstrap *peer
         return shc_fail(SHC_ERR_ARGUMENT, "shc_comm_create: peers is NULL");
     }
     SHC_TRY(shc_sized_read(peers, sizeof *peers, given, "peers"));
-    if (peers->ranks < 1 || peers->ranks > MOST_RANKS) {
+    if (peers->ranks < 1 || peers->ranks > SHC_MOST_RANKS) {
         return shc_fail(SHC_ERR_ARGUMENT, "peers->ranks is %d: it must be from 1 to %d",
-                        peers->ranks, MOST_RANKS);
+                        peers->ranks, SHC_MOST_RANKS);
     }
     if (peers->rank < 0 || peers->rank >= peers->ranks) {
         return shc_fail(SHC_ERR_ARGUMENT, "peers->rank is %d, but the ranks are 0 to %d",
                         peers->rank, peers->ranks - 1);
     }
-    if (peers->job_rank < 0) {
-        return shc_fail(SHC_ERR_ARGUMENT, "peers->job_rank is %d, which is negative",
-                        peers->job_rank);
+    if (peers->job_rank < 0 || peers->job_rank >= SHC_MOST_RANKS) {
+        return shc_fail(SHC_ERR_ARGUMENT, "peers->job_rank is %d: it must be from 0 to %d",
+                        peers->job_rank, SHC_MOST_RANKS - 1);
     }
     if (peers->all_gather == NULL) {
         return shc_fail(SHC_ERR_ARGUMENT, "peers->all_gather is NULL");
@@ -135,6 +142,7 @@ static shc_status introduce(opener *o, const shc_config *config)
     own->protocol = PROTOCOL;
     own->rank = comm->rank;
     own->job_id = o->peers.job_id;
+    own->job_rank = o->peers.job_rank;
     own->domain = shc_own_domain();
     if (sched_getaffinity(0, sizeof own->cpus, &own->cpus) != 0) {
         memset(&own->cpus, 0xff, sizeof own->cpus); /* there are more than a set can hold */
@@ -154,6 +162,8 @@ static shc_status introduce(opener *o, const shc_config *config)
         SHC_TRY(shc_engine_acquire(o->peers.job_id, o->peers.job_rank, &comm->engine));
     }
     own->bell = comm->engine->bell_segment->key;
+    own->recorded_job = shc_engine_recorded_job(comm->engine);
+    SHC_TRY(shc_random(&own->random, sizeof own->random));
     return comm->network != NULL ? take_tags(o) : SHC_OK;
 }
 
@@ -233,6 +243,71 @@ static shc_status check_agreement(const opener *o)
     return SHC_OK;
 }
 
+static int ascending(const void *left, const void *right)
+{
+    return *(const int *)left - *(const int *)right;
+}
+
+static shc_status list_members(opener *o)
+{
+    shc_comm *comm = o->comm;
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        o->members[rank] = comm->job_ranks[rank] = o->cards[rank].job_rank;
+    }
+    qsort(o->members, (size_t)comm->ranks, sizeof *o->members, ascending);
+    for (int i = 1; i < comm->ranks; i++) {
+        if (o->members[i] == o->members[i - 1]) {
+            return shc_fail(SHC_ERR_ARGUMENT,
+                            "peers->job_rank is %d on two ranks: each needs its own",
+                            o->members[i]);
+        }
+    }
+    return SHC_OK;
+}
+
+/* A rank that is new to the diagnostics takes the folder of one that is not. */
+static shc_status start_watchdog(opener *o)
+{
+    shc_watchdog_config config = {.settings = &o->comm->settings,
+                                  .job = o->cards[0].random,
+                                  .host_name = o->own.location.host_name};
+    for (int rank = o->comm->ranks - 1; rank >= 0; rank--) {
+        const card *theirs = &o->cards[rank];
+        config.job = theirs->recorded_job != 0 ? theirs->recorded_job : config.job;
+        config.spans_networks |= theirs->domain.kernel != o->own.domain.kernel ||
+                                 theirs->domain.network != o->own.domain.network;
+    }
+    return shc_engine_watch(o->comm->engine, config, &o->own.contact);
+}
+
+static void introduce_watchdogs(opener *o)
+{
+    size_t ranks = (size_t)o->comm->ranks;
+    shc_contact *contacts = calloc(ranks, sizeof *contacts);
+    for (size_t rank = 0; contacts != NULL && rank < ranks; rank++) {
+        contacts[rank] = o->cards[rank].contact;
+    }
+    shc_status status = contacts != NULL
+                            ? shc_watchdog_join(o->comm->engine->watchdog, contacts, ranks,
+                                                ((size_t)o->comm->rank + 1) % ranks)
+                            : shc_fail(SHC_ERR_MEMORY, "out of memory for its watchdog");
+    o->own.is_impaired = status != SHC_OK;
+    shc_copy_text(o->own.error, sizeof o->own.error, o->own.is_impaired ? shc_last_error() : "");
+}
+
+/* The first rank that is speaks for all, and only once. The engine's lock is held. */
+static void warn_if_impaired(const opener *o)
+{
+    shc_engine *engine = o->comm->engine;
+    for (int rank = 0; rank < o->comm->ranks && !engine->has_warned; rank++) {
+        engine->has_warned = o->cards[rank].is_impaired;
+        if (engine->has_warned && rank == o->comm->rank) {
+            shc_warn("warning: the job runs on with fewer diagnostics. Rank %d (%s): %s.",
+                     engine->job_rank, o->own.location.host_name, o->own.error);
+        }
+    }
+}
+
 static bool same_machine(const card *a, const card *b)
 {
     return a->domain.kernel == b->domain.kernel &&
@@ -280,7 +355,7 @@ static shc_status settle(opener *o)
     comm->lane_bytes = shc_lane_bytes(comm->ranks);
     SHC_TRY(shc_shm_create_segment(local_ranks, comm->lane_bytes, &o->segment));
     own->segment = o->segment->key;
-    return SHC_OK;
+    return start_watchdog(o);
 }
 
 /* Neighbours are one host if all of them could attach. Otherwise each is a host of its own. */
@@ -376,6 +451,7 @@ static shc_status connect_all(opener *o)
     SHC_TRY(place(o));
     SHC_TRY(connect_hosts(o));
     SHC_TRY(connect_mates(o));
+    introduce_watchdogs(o);
     shc_engine_enter(o->comm->engine);
     shc_status status = shc_fault_open(o->comm);
     shc_engine_leave(o->comm->engine);
@@ -400,7 +476,8 @@ static void join_engine(opener *o)
     shc_comm *comm = o->comm;
     shc_engine_enter(comm->engine);
     comm->engine->crowded |= is_crowded(o);
-    comm->watch.moved = true;
+    warn_if_impaired(o);
+    shc_watch_open(comm, o->cards[0].random, o->members);
     comm->next = comm->engine->comms;
     comm->engine->comms = comm;
     shc_engine_leave(comm->engine);
@@ -408,12 +485,14 @@ static void join_engine(opener *o)
 
 static shc_status meet(opener *o, const shc_config *config)
 {
-    if (o->cards == NULL || o->comm->addresses == NULL) {
+    if (o->cards == NULL || o->members == NULL || o->comm->addresses == NULL ||
+        o->comm->job_ranks == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a communicator of %d ranks",
                         o->comm->ranks);
     }
     SHC_TRY(gather_cards(o, introduce(o, config)));
     SHC_TRY(check_agreement(o));
+    SHC_TRY(list_members(o));
     SHC_TRY(gather_cards(o, settle(o)));
     SHC_TRY(gather_cards(o, connect_all(o)));
     shc_segment_seal(o->segment);
@@ -432,11 +511,14 @@ static shc_status open_comm(shc_comm *comm, shc_comm *parent, const shc_bootstra
         comm->rank = o.peers.rank;
         comm->ranks = o.peers.ranks;
         comm->addresses = calloc((size_t)comm->ranks, sizeof *comm->addresses);
+        comm->job_ranks = calloc((size_t)comm->ranks, sizeof *comm->job_ranks);
+        o.members = calloc((size_t)comm->ranks, sizeof *o.members);
         o.cards = calloc((size_t)comm->ranks, sizeof *o.cards);
         status = meet(&o, config);
     }
     shc_segment_release(o.segment);
     free(o.cards);
+    free(o.members);
     if (status != SHC_OK) {
         shc_comm_free(comm);
     }

@@ -28,6 +28,9 @@ shc_status shc_comm_split_within(shc_comm *comm, const char *function, int color
 /* Advances the other communicators of that rank, for a bootstrap that waits. */
 SHC_PRIVATE void shc_engine_poll(uint64_t job_id, int job_rank);
 
+/* Says that the rank will make no more calls, whatever communicators it still has. */
+SHC_PRIVATE void shc_engine_finalize(uint64_t job_id, int job_rank);
+
 /* What the ranks agreed on, for tools. Both last as long as the communicator. */
 SHC_PRIVATE const shc_placement *shc_comm_placement(const shc_comm *comm);
 SHC_PRIVATE const shc_settings *shc_comm_settings(const shc_comm *comm);

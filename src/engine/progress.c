@@ -122,7 +122,7 @@ static void look_at_deadlines(driver *d)
 {
     for (shc_comm *comm = d->engine->comms; comm != NULL; comm = comm->next) {
         if (may_drive(d, comm) && comm->fault.status == SHC_OK) {
-            shc_status status = shc_watch_look(comm, d->now_ns);
+            shc_status status = shc_watch_look(comm, d->now_ns, comm == d->comm);
             if (status != SHC_OK) {
                 shc_fault_raise(comm, status);
             }
@@ -198,11 +198,14 @@ static void drive(driver *d)
 shc_status shc_progress_until(shc_comm *comm, shc_condition condition, const void *argument)
 {
     driver d = {.engine = comm->engine, .comm = comm};
-    comm->watch.waiters++;
-    while (comm->fault.status == SHC_OK && !condition(comm, argument)) {
-        drive(&d);
+    if (!condition(comm, argument)) {
+        comm->watch.waiters++;
+        while (comm->fault.status == SHC_OK && !condition(comm, argument)) {
+            drive(&d);
+        }
+        comm->watch.waiters--;
+        shc_watch_moved(comm); /* the record must not show a wait that is over */
     }
-    comm->watch.waiters--;
     return shc_fault_status(comm);
 }
 

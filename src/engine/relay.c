@@ -228,14 +228,11 @@ static shc_status advance(shc_service *service, bool *moved)
     return SHC_OK;
 }
 
-static int waits_for(const shc_service *service, char *text, size_t capacity)
+/* A rank that has yet to take what it asked for, or -1. */
+static int find_slow_proxy(const shc_relay *relay)
 {
-    const shc_relay *relay = (const shc_relay *)service;
     for (int i = 0; i < OPEN_REPLIES; i++) {
         if (relay->replies[i].state == SHC_TRANSFER_ACTIVE) {
-            if (text != NULL) {
-                snprintf(text, capacity, " to take a shard that it asked for");
-            }
             return relay->reply_ranks[i];
         }
     }
@@ -244,7 +241,18 @@ static int waits_for(const shc_service *service, char *text, size_t capacity)
 
 static bool is_busy(const shc_service *service)
 {
-    return waits_for(service, NULL, 0) >= 0;
+    return find_slow_proxy((const shc_relay *)service) >= 0;
+}
+
+static bool describe(const shc_service *service, shc_stall *stall, int *awaited)
+{
+    const shc_relay *relay = (const shc_relay *)service;
+    *awaited = find_slow_proxy(relay);
+    if (*awaited < 0 || relay->comm->queue.oldest != NULL) {
+        return false;
+    }
+    shc_copy_text(stall->activity, sizeof stall->activity, "the sending of a shard");
+    return true;
 }
 
 static void close_relay(shc_service *service)
@@ -273,7 +281,7 @@ shc_status shc_relay_start(shc_comm *comm, int memory_region, size_t memory_byte
                            shc_relay **result)
 {
     static const shc_service_ops ops = {
-        .advance = advance, .is_busy = is_busy, .waits_for = waits_for, .close = close_relay};
+        .advance = advance, .is_busy = is_busy, .describe = describe, .close = close_relay};
     size_t entry_count = count_entries(comm);
     shc_relay *relay = calloc(1, sizeof *relay + entry_count * sizeof(entry));
     client *clients = calloc((size_t)comm->shm.size, sizeof *clients);

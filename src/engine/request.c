@@ -70,8 +70,18 @@ static size_t output_bytes(const shc_request *request)
     return elements * shc_dtype_bytes(request->signature.output_dtype);
 }
 
+static void record(shc_request *request, uint64_t site)
+{
+    shc_comm *comm = request->comm;
+    shc_recorder *recorder = comm->engine->recorder;
+    request->site = site != 0 ? site : shc_recorder_site(recorder);
+    request->number = shc_recorder_post(recorder, comm->watch.entry, &request->signature,
+                                        request->digest, request->site, comm->queue.oldest == NULL);
+}
+
 shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result)
 {
+    shc_fault_heed(comm);
     SHC_TRY(shc_fault_status(comm));
     shc_queue *queue = &comm->queue;
     SHC_TRY(queue->spares == NULL ? make_spares(comm) : SHC_OK);
@@ -94,6 +104,7 @@ shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **
     request->waves_started = request->waves_ended = 0;
     request->next_part = request->next_part_offset = 0;
     request->done = false;
+    record(request, call->site);
 
     *(queue->oldest != NULL ? &queue->newest->next : &queue->oldest) = request;
     queue->newest = request;
@@ -157,7 +168,7 @@ static void start_wave(shc_comm *comm, shc_lane *lane)
     shc_queue *queue = &comm->queue;
     shc_request *request = queue->starting;
     if (request->waves_started == 0) {
-        queue->history[++queue->calls_started % SHC_HISTORY] = request->signature;
+        shc_recorder_start(comm->engine->recorder, request->number);
     }
     shc_lane_start(comm, lane, request);
     queue->waves++;
@@ -183,6 +194,7 @@ shc_status shc_queue_advance(shc_comm *comm, bool *moved)
         SHC_TRY(run(comm, lane, moved));
     }
     while (queue->oldest != NULL && queue->oldest->waves_ended == queue->oldest->plan.waves) {
+        shc_recorder_end(comm->engine->recorder, comm->watch.entry, queue->oldest->number);
         end_oldest(queue, SHC_OK);
     }
     return SHC_OK;
@@ -197,12 +209,6 @@ void shc_queue_fail(shc_comm *comm, shc_status status)
         end_oldest(&comm->queue, status);
     }
     comm->queue.starting = NULL;
-}
-
-const shc_signature *shc_queue_recall(const shc_queue *queue, uint64_t sequence)
-{
-    const shc_signature *signature = &queue->history[sequence % SHC_HISTORY];
-    return sequence != 0 && signature->sequence == sequence ? signature : NULL;
 }
 
 void shc_queue_free(shc_queue *queue)

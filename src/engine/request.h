@@ -13,6 +13,8 @@ struct shc_request {
 
     shc_signature signature;
     uint64_t digest;
+    uint64_t number; /* in the record */
+    uint64_t site;
     shc_blocks blocks;
     shc_plan plan;
     shc_program *program;
@@ -29,11 +31,6 @@ struct shc_request {
     shc_status status;
 };
 
-/* How many of its latest calls a rank remembers, to compare with a peer that is behind. */
-enum {
-    SHC_HISTORY = 64
-};
-
 typedef struct shc_queue {
     shc_request *oldest;
     shc_request *newest;
@@ -44,8 +41,6 @@ typedef struct shc_queue {
     uint64_t calls;
     uint64_t digest; /* of the newest call */
     uint64_t waves;
-    uint64_t calls_started;
-    shc_signature history[SHC_HISTORY]; /* of started calls, by sequence number */
 } shc_queue;
 
 /* Checks a call and queues it. If that fails, nothing has changed. */
@@ -62,9 +57,6 @@ shc_status shc_queue_advance(shc_comm *comm, bool *moved);
 
 /* Ends every pending request with `status`. Nothing touches their buffers afterwards. */
 void shc_queue_fail(shc_comm *comm, shc_status status);
-
-/* This rank's call of that number, or NULL if it has not started or is forgotten. */
-const shc_signature *shc_queue_recall(const shc_queue *queue, uint64_t sequence);
 
 void shc_queue_free(shc_queue *queue);
 

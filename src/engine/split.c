@@ -114,6 +114,7 @@ shc_status shc_comm_split_within(shc_comm *comm, const char *function, int color
 shc_status shc_comm_split(shc_comm *comm, int color, int key, const shc_config *config,
                           shc_comm **child)
 {
+    SHC_NOTE_CALLER();
     SHC_REQUIRE(child);
     *child = NULL;
     SHC_REQUIRE(comm);

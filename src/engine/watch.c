@@ -1,272 +1,268 @@
-/* Mismatches and deadlines.
- *
- * Ranks that disagree may send each other nothing. So a stalled rank shows its call to its
- * host-mates and to the ranks it waits for. Schedules cannot deadlock among ranks that agree, so
- * some chain of waits leads to one that does not, and that rank sees the difference.
- *
- * The same chain leads to a rank that has not come. Each stalled rank passes back whom it found at
- * the end, so that a warning or a timeout names that rank and not a neighbour who did no wrong. */
+/* Times stalls, and says what each waits for. Nothing here runs while calls are moving. */
 #include "engine/watch.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/clock.h"
 #include "engine/comm.h"
 
-#define FIRST_COMPARISON_NS (250 * SHC_MILLISECOND)
-#define LONGEST_COMPARISON_GAP_NS (2 * SHC_SECOND)
-#define STRANGER_PATIENCE_NS (2 * SHC_SECOND)
+#define FIRST_ALERT_NS SHC_SECOND
+#define SHORTEST_ALERT_GAP_NS (500 * SHC_MILLISECOND)
+#define LONGEST_ALERT_GAP_NS (16 * SHC_SECOND)
+/* If the watchdog has said nothing after this long, the rank says what it knows itself. */
+#define VERDICT_PATIENCE_NS (10 * SHC_SECOND)
 /* Time in which nobody looked, as when the job was suspended, counts for no more than this. */
 #define LONGEST_UNSEEN_NS SHC_SECOND
 
-enum {
-    WHAT_BYTES = SHC_SIGNATURE_TEXT_BYTES + 128
-};
-
-static shc_status mismatch(const shc_comm *comm, const shc_signature *ours,
-                           const shc_signature *theirs, int rank)
+void shc_watch_open(shc_comm *comm, uint64_t id, const int *members)
 {
-    /* Lower rank first, so that both sides tell the same story. */
-    int us = comm->rank > rank;
-    int ranks[2];
-    char calls[2][SHC_SIGNATURE_TEXT_BYTES];
-    ranks[us] = comm->rank;
-    ranks[!us] = rank;
-    shc_signature_describe(ours, calls[us]);
-    shc_signature_describe(theirs, calls[!us]);
-    return shc_fail(SHC_ERR_MISMATCH,
-                    "mismatch: at call %" PRIu64
-                    " on \"%s\", rank %d (%s) calls %s, but rank %d (%s) calls %s. %s.",
-                    ours->sequence, comm->name, ranks[0], shc_comm_host_name(comm, ranks[0]),
-                    calls[0], ranks[1], shc_comm_host_name(comm, ranks[1]), calls[1],
-                    shc_signature_difference(ours, theirs));
-}
-
-static void note_stranger(shc_watch *watch, const shc_signature *ours, const shc_signature *theirs,
-                          int rank)
-{
-    if (!watch->has_stranger || ours->sequence < watch->expected.sequence) {
-        watch->has_stranger = true;
-        watch->stranger_rank = rank;
-        watch->stranger = *theirs;
-        watch->expected = *ours;
-    }
-}
-
-static shc_status show_suspect(shc_comm *comm, int rank)
-{
-    const shc_signature *suspect = shc_queue_recall(&comm->queue, comm->watch.suspect);
-    if (suspect == NULL) {
-        return SHC_OK;
-    }
-    shc_shm_show_stall(&comm->shm, suspect);
-    return shc_placement_are_mates(comm->placement, comm->rank, rank)
-               ? SHC_OK
-               : shc_fault_send_aside(comm, rank, suspect);
-}
-
-shc_status shc_watch_compare(shc_comm *comm, const shc_signature *theirs, int rank)
-{
-    shc_watch *watch = &comm->watch;
-    const shc_signature *ours = shc_queue_recall(&comm->queue, theirs->sequence);
-    if (ours != NULL && !shc_signature_same_call(ours, theirs)) {
-        return mismatch(comm, ours, theirs, rank);
-    }
-    if (ours == NULL || ours->past == theirs->past ||
-        (watch->suspect != 0 && watch->suspect < ours->sequence)) {
-        return SHC_OK;
-    }
-    note_stranger(watch, ours, theirs, rank);
-    watch->suspect = ours->sequence - 1;
-    return show_suspect(comm, rank);
-}
-
-shc_status shc_watch_stranger(shc_comm *comm, const shc_signature *ours,
-                              const shc_signature *theirs, int rank)
-{
-    note_stranger(&comm->watch, ours, theirs, rank);
-    return shc_watch_compare(comm, theirs, rank);
-}
-
-static shc_status compare_with_others(shc_comm *comm)
-{
-    if (comm->watch.suspect != 0) {
-        SHC_TRY(show_suspect(comm, comm->watch.stranger_rank));
-    } else if (comm->queue.oldest != NULL) {
-        shc_shm_show_stall(&comm->shm, &comm->queue.oldest->signature);
-    }
-    for (int i = 0; i < SHC_LANES; i++) {
-        const shc_lane *lane = &comm->lanes[i];
-        if (lane->request != NULL && lane->step->remote) {
-            SHC_TRY(shc_fault_send_stall(comm, i, lane->step->peer, &lane->request->signature));
+    const shc_settings *settings = &comm->settings;
+    shc_engine *engine = comm->engine;
+    bool needs_caller = comm->spans_hosts && !comm->network->any_thread;
+    shc_comm_facts facts = {.id = id,
+                            .warn_after_ns = settings->warn_after_ns,
+                            .timeout_ns = settings->timeout_ns,
+                            .flags = (settings->threaded ? SHC_COMM_THREADED : 0) |
+                                     (needs_caller ? SHC_COMM_NEEDS_CALLER : 0)};
+    shc_copy_text(facts.name, sizeof facts.name, comm->name);
+    shc_facts_set_members(&facts, members, comm->ranks);
+    comm->watch = (shc_watch){.entry = shc_recorder_add_comm(engine->recorder, &facts),
+                              .unrecorded.facts = facts,
+                              .moved = true,
+                              .stranger_rank = -1};
+    if (comm->watch.entry == NULL) {
+        comm->watch.entry = &comm->watch.unrecorded;
+        if (!engine->has_warned && comm->rank == 0) {
+            shc_warn("warning: rank %d has more than %d communicators, so a hang on \"%s\" or a "
+                     "later one will show only at SHC_TIMEOUT",
+                     engine->job_rank, SHC_RECORD_COMMS, comm->name);
         }
+        engine->has_warned = true;
     }
-    return SHC_OK;
 }
 
-static shc_status compare_with_mates(shc_comm *comm)
+void shc_watch_close(shc_comm *comm)
 {
-    for (int mate = 0; mate < comm->shm.size; mate++) {
-        shc_signature theirs;
-        if (shc_shm_read_stall(&comm->shm, mate, &theirs)) {
-            SHC_TRY(shc_watch_compare(comm, &theirs, shc_comm_mate_rank(comm, mate)));
-        }
+    if (comm->watch.entry != NULL && comm->watch.entry != &comm->watch.unrecorded) {
+        shc_recorder_remove_comm(comm->engine->recorder, comm->watch.entry);
     }
-    return SHC_OK;
+}
+
+void shc_watch_expect_own_calls(shc_comm *comm)
+{
+    shc_comm_facts facts = comm->watch.entry->facts;
+    facts.flags |= SHC_COMM_POSTS_ITSELF;
+    SHC_RECORDER_PUT(comm->watch.entry->facts, facts);
+}
+
+/* ---- What a stall waits for ---- */
+
+static uint64_t messages_received(const shc_lane *lane)
+{
+    uint64_t count = 0;
+    for (const shc_step *step = lane->slice.schedule->steps; step < lane->step; step++) {
+        count += step->kind == SHC_STEP_AWAIT && step->remote && !step->sending;
+    }
+    return count;
 }
 
 /* The rank that holds up the oldest wave, or else keeps the next from starting. */
-static int find_blocker(shc_comm *comm)
+static int find_blocker(shc_comm *comm, uint64_t *advance)
 {
-    for (unsigned age = 0; age < SHC_LANES; age++) {
-        const shc_lane *lane = &comm->lanes[(comm->queue.waves + age) % SHC_LANES];
+    enum {
+        MESSAGE_BITS = 24
+    };
+    for (uint64_t wave = comm->queue.waves; wave < comm->queue.waves + SHC_LANES; wave++) {
+        const shc_lane *lane = &comm->lanes[wave % SHC_LANES];
         if (lane->request != NULL) {
+            *advance = wave << MESSAGE_BITS | messages_received(lane);
             return lane->step->peer;
         }
     }
+    *advance = (comm->queue.waves + SHC_LANES) << MESSAGE_BITS;
     int mate = shc_shm_lane_holder(&comm->shm, (int)(comm->queue.waves % SHC_LANES));
     return mate < 0 ? -1 : shc_comm_mate_rank(comm, mate);
 }
 
-/* Returns the rank that this one waits for, or -1, and writes what for. */
-static int find_awaited(shc_comm *comm, char *what)
+static shc_call_entry describe_call(const shc_comm *comm, const shc_request *request)
 {
+    const shc_call_entry *recorded = shc_recorder_call(comm->engine->recorder, request->number);
+    return recorded != NULL ? *recorded
+                            : (shc_call_entry){.digest = request->digest,
+                                               .number = request->number,
+                                               .comm = comm->watch.entry->facts.id,
+                                               .site = request->site,
+                                               .signature = request->signature};
+}
+
+/* Returns the rank of the communicator that is awaited, or -1. */
+static int describe_wait(shc_comm *comm, shc_stall *stall)
+{
+    const shc_request *oldest = comm->queue.oldest;
+    stall->call = oldest != NULL ? describe_call(comm, oldest) : (shc_call_entry){0};
+    stall->needs = stall->advance = 0;
+    memset(stall->activity, 0, sizeof stall->activity);
     int awaited = -1;
-    what[0] = '\0';
-    for (shc_service *service = comm->services; service != NULL && awaited < 0;
-         service = service->next) {
-        awaited = service->ops->waits_for != NULL
-                      ? service->ops->waits_for(service, what, WHAT_BYTES)
-                      : -1;
+    for (const shc_service *service = comm->services; service != NULL; service = service->next) {
+        if (service->ops->describe != NULL && service->ops->describe(service, stall, &awaited)) {
+            return awaited;
+        }
     }
-    if (awaited < 0 && comm->queue.oldest != NULL) {
-        char call[SHC_SIGNATURE_TEXT_BYTES];
-        shc_signature_describe(&comm->queue.oldest->signature, call);
-        snprintf(what, WHAT_BYTES, " in call %" PRIu64 ", %s,",
-                 comm->queue.oldest->signature.sequence, call);
-        awaited = find_blocker(comm);
+    if (oldest == NULL) {
+        return -1;
     }
-    return awaited;
+    /* Calls end in order, so whichever the program waits for, it waits for this one. */
+    stall->needs = oldest->signature.kind != SHC_CALL_BROADCAST ? oldest->signature.sequence : 0;
+    return find_blocker(comm, &stall->advance);
 }
 
-static void show_culprit(const shc_comm *comm, int culprit)
+static int job_rank_of(const shc_comm *comm, int rank)
 {
-    atomic_store(&comm->shm.mates[comm->shm.self].board->culprit, 1 + culprit);
+    return rank >= 0 ? comm->job_ranks[rank] : -1;
 }
 
-static void follow_waits(shc_comm *comm)
+static void show_stall(shc_comm *comm, uint64_t now_ns)
 {
     shc_watch *watch = &comm->watch;
-    char what[WHAT_BYTES];
-    int awaited = find_awaited(comm, what);
-    if (awaited != watch->awaited) {
-        watch->awaited = watch->culprit = awaited;
+    shc_stall *stall = &watch->stall;
+    shc_waiting waiting = watch->waiters > 0 ? SHC_WAITING_BLOCKED
+                          : watch->is_tested ? SHC_WAITING_POLLED
+                                             : SHC_WAITING_NOBODY;
+    if (stall->epoch == 0 || stall->waiting != waiting) {
+        stall->epoch = stall->epoch != 0 ? stall->epoch : ++comm->engine->recorder->stalls;
+        watch->shown_ns = now_ns;
+        watch->next_alert_ns = FIRST_ALERT_NS;
+        watch->alert_gap_ns = FIRST_ALERT_NS;
     }
-    if (awaited >= 0 && shc_placement_are_mates(comm->placement, comm->rank, awaited)) {
-        int theirs = atomic_load(&comm->shm.mates[shc_comm_mate(comm, awaited)].board->culprit) - 1;
-        watch->culprit = theirs >= 0 && theirs != comm->rank ? theirs : awaited;
-    }
-    show_culprit(comm, watch->culprit);
-}
-
-int shc_watch_culprit(const shc_comm *comm)
-{
-    return comm->watch.stalled_ns > 0 ? comm->watch.culprit : -1;
-}
-
-void shc_watch_hear(shc_comm *comm, int rank, int culprit)
-{
-    if (rank == comm->watch.awaited && culprit >= 0 && culprit != comm->rank) {
-        comm->watch.culprit = culprit;
-    }
+    stall->waiting = waiting;
+    stall->awaited = job_rank_of(comm, describe_wait(comm, stall));
+    stall->stranger_rank = job_rank_of(comm, watch->stranger_rank);
+    stall->stranger = watch->stranger;
+    shc_recorder_set_stall(watch->entry, stall);
 }
 
 void shc_watch_moved(shc_comm *comm)
 {
-    if (comm->watch.stalled_ns > 0) {
-        comm->watch.stalled_ns = comm->watch.waited_ns = 0;
-        show_culprit(comm, -1);
+    shc_watch *watch = &comm->watch;
+    watch->moved = true;
+    if (watch->stall.epoch != 0 && comm->fault.status == SHC_OK) {
+        watch->stall = (shc_stall){0};
+        shc_recorder_set_stall(watch->entry, NULL);
     }
-    comm->watch.moved = true;
 }
 
-/* Sets the error text to who waits for whom, and in what. */
-static void describe_wait(shc_comm *comm, const char *verdict, const char *advice)
+/* ---- When to alert the watchdog ---- */
+
+/* It is told again, less and less often, in case the inquiry came to nothing. */
+static void alert_now(shc_comm *comm, uint64_t now_ns)
+{
+    shc_watch *watch = &comm->watch;
+    shc_watchdog_alert(comm->engine->watchdog, now_ns);
+    watch->alert_gap_ns = SHORTEST_ALERT_GAP_NS;
+    watch->next_alert_ns = watch->stall.stalled_ns + watch->alert_gap_ns;
+}
+
+/* Another rank's inquiry will do, if it is recent and has seen this stall. */
+static void alert_again(shc_comm *comm, uint64_t now_ns)
+{
+    shc_watch *watch = &comm->watch;
+    shc_watchdog_alert(comm->engine->watchdog,
+                       shc_max(watch->shown_ns, now_ns - watch->alert_gap_ns / 2));
+    watch->next_alert_ns = watch->stall.stalled_ns + watch->alert_gap_ns;
+    watch->alert_gap_ns = shc_min(2 * watch->alert_gap_ns, LONGEST_ALERT_GAP_NS);
+}
+
+void shc_watch_stranger(shc_comm *comm, const shc_signature *ours, const shc_signature *theirs,
+                        int rank)
+{
+    shc_watch *watch = &comm->watch;
+    if (watch->stranger_rank < 0) {
+        watch->stranger_rank = rank;
+        watch->stranger = *theirs;
+        watch->expected = *ours;
+        show_stall(comm, shc_now_ns());
+        alert_now(comm, shc_now_ns());
+    }
+}
+
+/* ---- When the watchdog says nothing ---- */
+
+static shc_status own_mismatch(const shc_comm *comm)
 {
     const shc_watch *watch = &comm->watch;
-    char what[WHAT_BYTES];
-    char whom[SHC_HOST_BYTES + 64] = "another host";
-    find_awaited(comm, what);
-    if (watch->culprit >= 0) {
-        int length = snprintf(whom, sizeof whom, "rank %d (%s)", watch->culprit,
-                              shc_comm_host_name(comm, watch->culprit));
-        if (watch->culprit != watch->awaited) {
-            snprintf(whom + length, sizeof whom - (size_t)length, ", which holds up rank %d,",
-                     watch->awaited);
-        }
-    }
-    const char *more = "";
-    for (const shc_service *service = comm->services; service != NULL; service = service->next) {
-        more = service->advice != NULL && service->ops->is_busy(service) ? service->advice : more;
-    }
-    shc_set_error("%s: rank %d (%s) has waited %.1f s for %s%s on \"%s\". %s%s", verdict,
-                  comm->rank, shc_comm_host_name(comm, comm->rank), shc_seconds(watch->stalled_ns),
-                  whom, what, comm->name, advice, more);
+    char ours[SHC_SIGNATURE_TEXT_BYTES];
+    char theirs[SHC_SIGNATURE_TEXT_BYTES];
+    shc_signature_describe(&watch->expected, ours);
+    shc_signature_describe(&watch->stranger, theirs);
+    return shc_fail(SHC_ERR_MISMATCH,
+                    "mismatch: at or before call %" PRIu64
+                    " on \"%s\": rank %d (%s) calls %s, and rank %d (%s) calls %s",
+                    watch->expected.sequence, comm->name, comm->engine->job_rank,
+                    shc_comm_host_name(comm, comm->rank), ours, watch->stall.stranger_rank,
+                    shc_comm_host_name(comm, watch->stranger_rank), theirs);
 }
 
-static shc_status check_deadlines(shc_comm *comm)
+static shc_status own_timeout(const shc_comm *comm)
 {
-    shc_watch *watch = &comm->watch;
-    const shc_settings *settings = &comm->settings;
-    bool timed_out = settings->timeout_ns != 0 && watch->waited_ns >= settings->timeout_ns;
-    if (watch->has_stranger && (timed_out || watch->stalled_ns >= STRANGER_PATIENCE_NS)) {
-        return mismatch(comm, &watch->expected, &watch->stranger, watch->stranger_rank);
+    const shc_stall *stall = &comm->watch.stall;
+    char call[SHC_SIGNATURE_TEXT_BYTES];
+    char whom[32] = "";
+    shc_signature_describe(&stall->call.signature, call);
+    if (stall->awaited >= 0) {
+        snprintf(whom, sizeof whom, " for rank %d", stall->awaited);
     }
-    if (timed_out) {
-        describe_wait(comm, "timeout",
-                      "See what that rank is doing; if it is only slow, raise SHC_TIMEOUT.");
-        return SHC_ERR_TIMEOUT;
-    }
-    if (settings->warn_after_ns != 0 && watch->stalled_ns >= settings->warn_after_ns &&
-        !watch->warned) {
-        watch->warned = true;
-        if (watch->culprit == watch->awaited) { /* those further back would only repeat it */
-            describe_wait(comm, "straggler", "It is still waiting.");
-            shc_warn("%s", shc_last_error());
-        }
-    }
-    return SHC_OK;
+    return shc_fail(SHC_ERR_TIMEOUT,
+                    "timeout: rank %d (%s) has waited %.1f s%s in %s on \"%s\", and SHC_TIMEOUT "
+                    "has passed",
+                    comm->engine->job_rank, shc_comm_host_name(comm, comm->rank),
+                    shc_seconds(stall->waited_ns), whom,
+                    stall->activity[0] != '\0' ? stall->activity : call, comm->name);
 }
 
-shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns)
+static shc_status check_patience(const shc_comm *comm)
+{
+    const shc_stall *stall = &comm->watch.stall;
+    uint64_t timeout_ns = comm->settings.timeout_ns;
+    if (stall->stranger_rank >= 0 && stall->stalled_ns >= VERDICT_PATIENCE_NS) {
+        return own_mismatch(comm);
+    }
+    bool is_late = timeout_ns != 0 && stall->waited_ns >= timeout_ns + VERDICT_PATIENCE_NS;
+    return is_late ? own_timeout(comm) : SHC_OK;
+}
+
+static bool passes(uint64_t limit_ns, uint64_t before_ns, uint64_t after_ns)
+{
+    return before_ns < limit_ns && limit_ns <= after_ns;
+}
+
+shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns, bool is_caller)
 {
     shc_watch *watch = &comm->watch;
-    uint64_t unseen_ns = now_ns - watch->looked_ns;
+    shc_stall *stall = &watch->stall;
+    uint64_t unseen_ns = shc_min(now_ns - watch->looked_ns, LONGEST_UNSEEN_NS);
     watch->looked_ns = now_ns;
-    bool waiting = watch->waiters > 0 || shc_comm_is_busy(comm);
-    if (watch->moved || !waiting) {
-        shc_watch_moved(comm);
-        watch->moved = !waiting; /* so that the next wait starts from its own first look */
-        watch->awaited = watch->culprit = -1;
-        watch->next_comparison_ns = FIRST_COMPARISON_NS;
-        watch->warned = false;
+    bool has_work = watch->waiters > 0 || shc_comm_is_busy(comm);
+    if (watch->moved || !has_work) {
+        if (!has_work) {
+            shc_watch_moved(comm);
+        }
+        watch->moved = !has_work; /* so that the next wait starts from its own first look */
         return SHC_OK;
     }
 
-    unseen_ns = unseen_ns < LONGEST_UNSEEN_NS ? unseen_ns : LONGEST_UNSEEN_NS;
-    watch->stalled_ns += unseen_ns;
-    watch->waited_ns += watch->waiters > 0 || watch->is_tested ? unseen_ns : 0;
-    follow_waits(comm);
-    if (watch->stalled_ns >= FIRST_COMPARISON_NS && !watch->is_leaving) {
-        if (watch->stalled_ns >= watch->next_comparison_ns) {
-            uint64_t gap_ns = watch->stalled_ns < LONGEST_COMPARISON_GAP_NS
-                                  ? watch->stalled_ns
-                                  : LONGEST_COMPARISON_GAP_NS;
-            watch->next_comparison_ns = watch->stalled_ns + gap_ns;
-            SHC_TRY(compare_with_others(comm));
-        }
-        SHC_TRY(compare_with_mates(comm));
+    uint64_t before_ns = stall->waited_ns;
+    stall->stalled_ns += unseen_ns;
+    stall->waited_ns += watch->waiters > 0 || watch->is_tested ? unseen_ns : 0;
+    if (is_caller) {
+        stall->site = shc_recorder_site(comm->engine->recorder);
+        stall->thread = shc_caller_thread();
     }
-    return check_deadlines(comm);
+    show_stall(comm, now_ns);
+    if (passes(comm->settings.warn_after_ns, before_ns, stall->waited_ns) ||
+        passes(comm->settings.timeout_ns, before_ns, stall->waited_ns)) {
+        alert_now(comm, now_ns);
+    } else if (stall->stalled_ns >= watch->next_alert_ns) {
+        alert_again(comm, now_ns);
+    }
+    return check_patience(comm);
 }

@@ -1,52 +1,46 @@
-/* Watches a communicator for calls that disagree and for waits that last too long. The engine's
- * lock is held in all of these. */
+/* A communicator's part in the diagnostics: it shows its stalls in the rank's record, and alerts
+ * the watchdog, whose verdict fails it. The engine's lock is held in all of these. */
 #ifndef SHC_ENGINE_WATCH_H
 #define SHC_ENGINE_WATCH_H
 
-#include "diag/signature.h"
+#include "diag/watchdog/watchdog.h"
 
 typedef struct shc_watch {
-    bool moved;      /* since the last look */
-    int waiters;     /* threads that wait on the communicator */
-    bool is_tested;  /* or one has polled it in vain, since anything moved */
-    bool is_leaving; /* all ranks are known to be in shc_comm_destroy() */
+    shc_comm_entry *entry; /* in the record, or else `unrecorded` */
+    shc_comm_entry unrecorded;
 
+    bool moved;     /* since the last look */
+    int waiters;    /* threads that wait on the communicator */
+    bool is_tested; /* or one has polled it in vain, since anything moved */
     uint64_t looked_ns;
-    uint64_t stalled_ns;
-    uint64_t waited_ns; /* the part of that in which a caller waited: only that times out */
-    uint64_t next_comparison_ns; /* on the scale of `stalled_ns` */
-    bool warned;
-    int awaited; /* while stalled: the rank that this one waits for, or -1 */
-    int culprit; /* and the one at the end of that rank's waits, as far as is known */
+    shc_stall stall;        /* as last shown; its epoch is 0 while there is none */
+    uint64_t shown_ns;      /* since when */
+    uint64_t next_alert_ns; /* on the scale of its `stalled_ns` */
+    uint64_t alert_gap_ns;
 
-    /* The earliest known sign that another rank has parted ways with this one, while the call at
-     * which it did so is still being looked for. */
-    bool has_stranger;
-    int stranger_rank;
+    /* The first data that came under another signature than the one that was expected. */
+    int stranger_rank; /* or -1 */
     shc_signature stranger;
     shc_signature expected;
-    uint64_t suspect; /* the latest call at which that can have been; 0 if unknown */
 } shc_watch;
 
-/* Returns SHC_ERR_MISMATCH if this rank made another call than `theirs` at that number. If only
- * their pasts differ, it shows that rank the call before, and so the two walk back. */
-shc_status shc_watch_compare(shc_comm *comm, const shc_signature *theirs, int rank);
+/* `members` are its ranks in the job, ascending. */
+void shc_watch_open(shc_comm *comm, uint64_t id, const int *members);
+void shc_watch_close(shc_comm *comm);
 
-/* Data has come from `rank` under another signature than `ours`. It must never be used. This may
- * return SHC_OK for a while, as the call where the two parted is looked for. */
-shc_status shc_watch_stranger(shc_comm *comm, const shc_signature *ours,
-                              const shc_signature *theirs, int rank);
+/* Says that a service posts calls as earlier ones end, without the program. */
+void shc_watch_expect_own_calls(shc_comm *comm);
+
+/* Data has come from `rank` under another signature than `ours`. It must never be used, so the call
+ * stalls until the verdict comes. */
+void shc_watch_stranger(shc_comm *comm, const shc_signature *ours, const shc_signature *theirs,
+                        int rank);
 
 /* Something has moved, so a stall is over. */
 void shc_watch_moved(shc_comm *comm);
 
-/* The rank that keeps this one stalled, in the end, or -1. */
-int shc_watch_culprit(const shc_comm *comm);
-
-/* A rank on another host says that it is stalled behind `culprit`. */
-void shc_watch_hear(shc_comm *comm, int rank, int culprit);
-
-/* Called every so often. It warns of a long wait, and returns the error that ends one. */
-shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns);
+/* Called every so often; `is_caller` if by a thread that is in a call on this communicator. It
+ * returns an error only if a verdict is long overdue. */
+shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns, bool is_caller);
 
 #endif

@@ -37,6 +37,8 @@ struct shc_window {
     shc_comm *comm;
     char *memory;
     uint64_t version;
+    uint64_t published_at; /* the call that every rank has posted once it has that version */
+    bool is_awaited;
     shc_relay *relay; /* NULL on one host */
     shc_read *oldest;
     shc_read *newest;
@@ -160,27 +162,35 @@ static bool is_busy(const shc_service *service)
     return ((const shc_window *)service)->oldest != NULL;
 }
 
-static int waits_for(const shc_service *service, char *text, size_t capacity)
+static int find_awaited(const shc_window *window)
 {
-    const shc_window *window = (const shc_window *)service;
     for (int mate = 0; mate < window->comm->shm.size; mate++) {
         const source *from = &window->sources[mate];
         if (from->copying.read != NULL && !is_published(window, from)) {
-            snprintf(text, capacity, " to end update %" PRIu64 ", for \"%s\"", window->version,
-                     from->copying.read->name);
             return shc_comm_mate_rank(window->comm, mate);
         }
     }
     for (int mate = 0; mate < window->comm->shm.size; mate++) {
         const source *from = &window->sources[mate];
         if (from->taking.read != NULL) {
-            snprintf(text, capacity, " to give version %" PRIu64 " of \"%s\", by way of rank %d,",
-                     window->version, from->taking.read->name,
-                     shc_comm_mate_rank(window->comm, mate));
             return from->proxied[from->taking.owner];
         }
     }
     return -1;
+}
+
+static bool describe(const shc_service *service, shc_stall *stall, int *awaited)
+{
+    const shc_window *window = (const shc_window *)service;
+    if (window->oldest == NULL || (!window->is_awaited && window->comm->queue.oldest != NULL)) {
+        return false;
+    }
+    snprintf(stall->activity, sizeof stall->activity,
+             "the gather of \"%.64s\" after update %" PRIu64, window->oldest->name,
+             window->version);
+    stall->needs = window->published_at;
+    *awaited = find_awaited(window);
+    return true;
 }
 
 static void close_window(shc_service *service)
@@ -219,7 +229,7 @@ static shc_status start(shc_comm *comm, int memory_region, size_t bytes, int des
                         shc_window **result)
 {
     static const shc_service_ops ops = {
-        .advance = advance, .is_busy = is_busy, .waits_for = waits_for, .close = close_window};
+        .advance = advance, .is_busy = is_busy, .describe = describe, .close = close_window};
     shc_window *window = calloc(1, sizeof *window + (size_t)comm->shm.size * sizeof(source));
     int *strangers = calloc((size_t)comm->ranks, sizeof *strangers);
     if (window == NULL || strangers == NULL) {
@@ -236,6 +246,7 @@ static shc_status start(shc_comm *comm, int memory_region, size_t bytes, int des
     shc_status status =
         comm->spans_hosts ? shc_relay_start(comm, memory_region, bytes, desk_region, &window->relay)
                           : SHC_OK;
+    window->published_at = comm->queue.calls;
     shc_comm_add_service(comm, &window->service);
     shc_engine_leave(comm->engine);
     *result = window;
@@ -293,12 +304,17 @@ shc_status shc_window_wait(shc_window *window, const shc_read *read)
     if (read == NULL && window->oldest == NULL) {
         return shc_fault_status(window->comm);
     }
-    return shc_progress_until(window->comm, is_read, read != NULL ? read : window->newest);
+    window->is_awaited = true;
+    shc_status status =
+        shc_progress_until(window->comm, is_read, read != NULL ? read : window->newest);
+    window->is_awaited = false;
+    return status;
 }
 
 void shc_window_publish(shc_window *window)
 {
     const shc_shm *shm = &window->comm->shm;
+    window->published_at = window->comm->queue.calls;
     atomic_store(&window->sources[shm->self].desk->version, ++window->version);
     for (int mate = 0; mate < shm->size; mate++) {
         shc_bell_ring(shm->mates[mate].bell);

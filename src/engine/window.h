@@ -44,6 +44,7 @@ void shc_window_read(shc_window *window, shc_read *read);
 /* Waits for one read, or with NULL for all. */
 shc_status shc_window_wait(shc_window *window, const shc_read *read);
 
+/* Every rank must post a call just before this, by which the diagnostics see who has not. */
 void shc_window_publish(shc_window *window);
 uint64_t shc_window_version(const shc_window *window);
 

@@ -119,7 +119,7 @@ static shc_status build(shc_model *model)
 /* The communicator goes first: until then, the background thread may use the rest. */
 static shc_status dismantle(shc_model_state *state)
 {
-    shc_status status = shc_comm_destroy(state->comm);
+    shc_status status = shc_comm_end(state->comm);
     shc_turns_free(&state->turns, &state->device);
     shc_pool_clear(&state->pool);
     if (state->persistent != NULL) {
@@ -146,6 +146,7 @@ static shc_status start(shc_model *model)
 
 shc_status shc_model_commit(shc_model *model)
 {
+    SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_DECLARING));
     if (!model->parent->all_progress) {
         return shc_fail(SHC_ERR_UNSUPPORTED,
@@ -168,6 +169,7 @@ shc_status shc_model_commit(shc_model *model)
 
 shc_status shc_model_destroy(shc_model *model)
 {
+    SHC_NOTE_CALLER();
     if (model == NULL) {
         return SHC_OK;
     }

@@ -46,6 +46,7 @@ static shc_status acquire(shc_model_state *state, int group)
 
 shc_status shc_model_acquire(shc_model *model, int group)
 {
+    SHC_NOTE_CALLER();
     SHC_TRY(check_group(model, __func__, group));
     shc_model_enter(model);
     return shc_model_leave(model, acquire(&model->state, group));

@@ -19,6 +19,7 @@ static char *element_at(const shc_model_state *state, int parameter, size_t elem
 
 shc_status shc_model_gradient(shc_model *model, int parameter, void **gradient)
 {
+    SHC_NOTE_CALLER();
     SHC_REQUIRE(gradient);
     *gradient = NULL;
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_TRAINING));
@@ -57,6 +58,7 @@ static void zero_the_rest(shc_model *model, int group)
 
 shc_status shc_model_submit_gradients(shc_model *model, int group)
 {
+    SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_TRAINING));
     SHC_TRY(shc_declaration_check_group(&model->declaration, group));
     shc_model_state *state = &model->state;
@@ -86,6 +88,7 @@ shc_status shc_model_check_submitted(const shc_model *model, const char *functio
 
 shc_status shc_model_finish_gradients(shc_model *model)
 {
+    SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_TRAINING));
     SHC_TRY(shc_model_check_submitted(model, __func__));
     shc_model_enter(model);

@@ -43,7 +43,8 @@ static shc_status post_vote(shc_turns *turns)
                      .dtype = SHC_I64,
                      .op = SHC_MIN,
                      .options = &options,
-                     .is_internal = true};
+                     .is_internal = true,
+                     .site = turns->site};
     return shc_request_post(turns->comm, &call, &turns->vote);
 }
 
@@ -58,7 +59,8 @@ static shc_status post_reduction(shc_turns *turns, const shc_turn *turn, shc_dty
                      .buffers = turns->buffers,
                      .dtype = dtype,
                      .op = turns->declaration->config.gradient_op,
-                     .options = &options};
+                     .options = &options,
+                     .site = turns->site};
     for (const shc_flat *flat = first_flat(turns, turns->bucket);
          flat < end_flat(turns, turns->bucket); flat++) {
         if (flat->dtype == dtype) {
@@ -209,6 +211,7 @@ shc_status shc_turns_submit(shc_turns *turns, int group, shc_block **block)
     const shc_bucket *bucket = &turns->layout->buckets[index];
     int seat = group - bucket->first_group;
     const shc_turn *open = open_turn(turns);
+    turns->site = shc_recorder_site(turns->comm->engine->recorder);
     turns->closed += open != NULL && (bucket_of(turns, open->number) != index || open->has[seat]);
     SHC_TRY(shc_turns_make_room(turns));
 
@@ -243,6 +246,7 @@ shc_status shc_turns_finish(shc_turns *turns)
 {
     turns->closed += open_turn(turns) != NULL;
     turns->finishing = true;
+    turns->site = shc_recorder_site(turns->comm->engine->recorder);
     SHC_TRY(shc_progress_until(turns->comm, has_finished, turns));
     turns->next_number = 0;
     while (turns->emptied < turns->closed) {
@@ -292,9 +296,7 @@ shc_status shc_turns_start(shc_turns *turns, shc_comm *comm, const shc_declarati
                            const shc_layout *layout)
 {
     static const shc_service_ops ops = {.advance = advance, .is_busy = is_busy};
-    *turns = (shc_turns){.service = {.ops = &ops,
-                                     .advice = " If it waits in another collective, call "
-                                               "shc_model_finish_gradients() before that."},
+    *turns = (shc_turns){.service = {.ops = &ops},
                          .comm = comm,
                          .declaration = declaration,
                          .layout = layout,
@@ -302,6 +304,7 @@ shc_status shc_turns_start(shc_turns *turns, shc_comm *comm, const shc_declarati
     SHC_TRY(allocate(turns));
     shc_engine_enter(comm->engine);
     shc_comm_add_service(comm, &turns->service);
+    shc_watch_expect_own_calls(comm);
     shc_engine_leave(comm->engine);
     return SHC_OK;
 }

@@ -48,6 +48,7 @@ typedef struct shc_turns {
     uint64_t closed;
     int64_t next_number;
     bool finishing;
+    uint64_t site; /* of the program's latest call, which the service's calls are put down to */
 
     shc_request *vote;
     int64_t ballot;

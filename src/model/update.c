@@ -38,6 +38,7 @@ static shc_status begin(shc_model *model, const char *function)
 
 shc_status shc_model_begin_update(shc_model *model)
 {
+    SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_TRAINING));
     SHC_TRY(shc_model_check_submitted(model, __func__));
     for (int group = 0; group < model->declaration.group_count; group++) {
@@ -129,6 +130,7 @@ static shc_status end(shc_model *model, const char *function)
 
 shc_status shc_model_end_update(shc_model *model)
 {
+    SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
     zero_padding(model);
     shc_model_enter(model);

@@ -125,6 +125,33 @@ static shc_status check_usable(MPI_Comm mpi)
                     : SHC_OK;
 }
 
+/* In place of MPI_COMM_NULL_COPY_FN, which is no PMPI_ name. */
+static int copy_nothing(MPI_Comm self, int key, void *unused, void *value, void *copy, int *copied)
+{
+    (void)self, (void)key, (void)unused, (void)value, (void)copy;
+    *copied = 0;
+    return MPI_SUCCESS;
+}
+
+static int note_finalize(MPI_Comm self, int key, void *value, void *unused)
+{
+    (void)self, (void)key, (void)value, (void)unused;
+    int job_rank;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &job_rank);
+    shc_engine_finalize(MPI_JOB_ID, job_rank);
+    return MPI_SUCCESS;
+}
+
+/* MPI_Finalize() deletes the attributes of MPI_COMM_SELF before anything else. */
+static void watch_finalize(void)
+{
+    int key;
+    if (PMPI_Comm_create_keyval(copy_nothing, note_finalize, &key, NULL) == MPI_SUCCESS) {
+        PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+        PMPI_Comm_free_keyval(&key);
+    }
+}
+
 /* A bad setting is reported by shc_comm_open(), on every rank. */
 static uint64_t find_warn_after_ns(const shc_config *given)
 {
@@ -142,6 +169,8 @@ shc_status shc_comm_create_mpi(MPI_Comm mpi, const shc_config *config, shc_comm 
     SHC_REQUIRE(comm);
     *comm = NULL;
     SHC_TRY(check_usable(mpi));
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_finalize);
     starter s = {.theirs = mpi, .warn_after_ns = find_warn_after_ns(config)};
     shc_bootstrap peers = {
         .size = sizeof peers, .job_id = MPI_JOB_ID, .all_gather = all_gather, .context = &s};

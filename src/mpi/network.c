@@ -56,9 +56,8 @@ static shc_status start_send(shc_network *network, shc_transfer *transfer)
 {
     shc_mpi_network *mpi = (shc_mpi_network *)network;
     SHC_TRY(make_room(mpi));
-    int code = (transfer->confirmed ? PMPI_Issend : PMPI_Isend)(
-        transfer->data, (int)transfer->bytes, MPI_BYTE, transfer->peer, transfer->tag, mpi->comm,
-        &mpi->requests[mpi->count]);
+    int code = PMPI_Isend(transfer->data, (int)transfer->bytes, MPI_BYTE, transfer->peer,
+                          transfer->tag, mpi->comm, &mpi->requests[mpi->count]);
     SHC_TRY(shc_mpi_check(code, "MPI_Isend"));
     enlist(mpi, transfer, false);
     return SHC_OK;

@@ -25,8 +25,7 @@ typedef struct shc_transfer {
     int peer; /* a rank of the network; a receive from SHC_ANY_PEER ends with the sender here */
     int tag;
     void *data;
-    size_t bytes;   /* a receive ends with the number that arrived */
-    bool confirmed; /* a send that must stay active until its receive has been started */
+    size_t bytes; /* a receive ends with the number that arrived */
     shc_transfer_state state;
     size_t handle; /* the network's own */
 } shc_transfer;

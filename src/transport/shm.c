@@ -98,27 +98,3 @@ void shc_shm_announce_failure(shc_shm *shm, shc_status status, const char *error
         shc_bell_ring(shm->mates[mate].bell);
     }
 }
-
-void shc_shm_show_stall(shc_shm *shm, const shc_signature *signature)
-{
-    shc_board *board = shm->mates[shm->self].board;
-    uint64_t words[SHC_COUNT_OF(board->stall)];
-    memcpy(words, signature, sizeof words);
-    atomic_fetch_add(&board->stall_edits, 1);
-    for (size_t i = 0; i < SHC_COUNT_OF(words); i++) {
-        atomic_store(&board->stall[i], words[i]);
-    }
-    atomic_fetch_add(&board->stall_edits, 1);
-}
-
-bool shc_shm_read_stall(const shc_shm *shm, int mate, shc_signature *signature)
-{
-    shc_board *board = shm->mates[mate].board;
-    uint64_t words[SHC_COUNT_OF(board->stall)];
-    uint32_t edits = atomic_load(&board->stall_edits);
-    for (size_t i = 0; i < SHC_COUNT_OF(words); i++) {
-        words[i] = atomic_load(&board->stall[i]);
-    }
-    memcpy(signature, words, sizeof words);
-    return edits != 0 && edits % 2 == 0 && edits == atomic_load(&board->stall_edits);
-}

@@ -44,9 +44,6 @@ typedef struct shc_board {
     _Alignas(SHC_CACHE_LINE) _Atomic int alarm; /* 1 + a mate that has failed; that mate sets it */
     _Atomic int status;                         /* publishes `error` */
     char error[SHC_ERROR_BYTES];
-    _Atomic int culprit;          /* while it is stalled: 1 + the rank at the end of its waits */
-    _Atomic uint32_t stall_edits; /* odd while `stall` is being written */
-    _Atomic uint64_t stall[sizeof(shc_signature) / sizeof(uint64_t)];
     /* Each lane's call. A letter publishes it, and it holds until the letter is released. */
     _Alignas(SHC_CACHE_LINE) shc_signature calls[SHC_LANES];
 } shc_board;
@@ -130,10 +127,5 @@ void shc_shm_prepare_lane(const shc_shm *shm, int lane);
 
 /* Tells every mate that this rank has failed. Call it once. */
 void shc_shm_announce_failure(shc_shm *shm, shc_status status, const char *error);
-
-/* Shows the call that this rank is stuck in, and reads a mate's. Reading fails if the mate has
- * never been stuck, or is just writing. */
-void shc_shm_show_stall(shc_shm *shm, const shc_signature *signature);
-bool shc_shm_read_stall(const shc_shm *shm, int mate, shc_signature *signature);
 
 #endif

@@ -46,6 +46,27 @@ START_TEST(a_bad_bootstrap_is_refused_by_name)
     ck_assert_ptr_null(comm);
 }
 
+/* The other rank is a copy of this one. */
+static shc_status gather_twins(void *context, const void *send, void *recv, size_t bytes,
+                               uint64_t timeout_ns)
+{
+    (void)context, (void)timeout_ns;
+    char *second = (char *)recv + bytes;
+    memcpy(recv, send, bytes);
+    memcpy(second, send, bytes);
+    memcpy(second + sizeof(uint64_t) + sizeof(int32_t), &(int32_t){1}, sizeof(int32_t)); /* rank */
+    return SHC_OK;
+}
+
+START_TEST(two_ranks_may_not_share_a_rank_in_the_job)
+{
+    shc_comm *comm = NULL;
+    shc_bootstrap peers = alone();
+    peers.ranks = 2;
+    peers.all_gather = gather_twins;
+    assert_fails(shc_comm_create(&peers, NULL, &comm), SHC_ERR_ARGUMENT, "job_rank is 0 on two");
+}
+
 START_TEST(a_config_without_its_size_is_refused)
 {
     shc_comm *comm = NULL;
@@ -74,6 +95,7 @@ START_TEST(the_callback_gets_the_deadline_and_its_failure_is_returned)
 void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_bad_bootstrap_is_refused_by_name);
+    tcase_add_test(tests, two_ranks_may_not_share_a_rank_in_the_job);
     tcase_add_test(tests, a_config_without_its_size_is_refused);
     tcase_add_test(tests, the_callback_gets_the_deadline_and_its_failure_is_returned);
 }

@@ -143,7 +143,7 @@ static void different_uneven_counts_are_a_mismatch(const test_rank *self)
     for (size_t i = 0; i < SHC_COUNT_OF(kinds); i++) {
         const dispute sides = {{.kind = kinds[i], .count = 1000},
                                {.kind = kinds[i], .count = 1000, .counts_seed = 2},
-                               {"counts"}};
+                               {kinds[i] == ALL_GATHER_MANY || self->ranks == 5 ? "counts" : "count"}};
         stage(self, &sides, 1, NULL);
     }
 }

@@ -100,7 +100,7 @@ static void destroy_leaves_nothing_behind(const test_rank *self)
         options.label = fails && self->rank == 0 ? "odd" : "usual";
         expect_equal(shc_barrier(comm, &options), fails ? SHC_ERR_MISMATCH : SHC_OK);
         expect_equal(shc_comm_destroy(comm), fails ? SHC_ERR_MISMATCH : SHC_OK);
-        expect_ok(shc_comm_destroy(child));
+        expect_equal(shc_comm_destroy(child), fails ? SHC_ERR_MISMATCH : SHC_OK);
         census_expect_as_before(self, before);
     }
 }

@@ -115,24 +115,25 @@ static void calls_on_relatives_never_meet(const test_rank *self)
     }
 }
 
-static void a_failed_child_leaves_its_parent_usable(const test_rank *self)
+static void a_fault_fails_every_communicator_but_no_later_one(const test_rank *self)
 {
     shc_comm *world = rank_open(self, NULL);
     shc_comm *child = NULL;
     shc_config config = SHC_CONFIG_INIT;
     config.name = "experts";
-    expect_ok(shc_comm_split(world, 0, 0, &config, &child));
+    expect_ok(shc_comm_split(world, self->rank < 2 ? 0 : SHC_NO_COLOR, 0, &config, &child));
+    rank_meet(self);
     int32_t value = 1;
     shc_op op = self->rank == 0 ? SHC_MAX : SHC_SUM;
-    expect_error(shc_all_reduce(&value, &value, 1, SHC_I32, op, child, NULL), SHC_ERR_MISMATCH,
-                 "experts");
-    expect_error(shc_comm_destroy(child), SHC_ERR_MISMATCH, "experts");
+    expect_error(child != NULL ? shc_all_reduce(&value, &value, 1, SHC_I32, op, child, NULL)
+                               : shc_barrier(world, NULL),
+                 SHC_ERR_MISMATCH, "experts", "max", "sum");
+    expect_equal(shc_comm_destroy(child), child != NULL ? SHC_ERR_MISMATCH : SHC_OK);
+    expect_error(shc_comm_destroy(world), SHC_ERR_MISMATCH, "experts");
 
-    /* Nothing that the failed child left on its way may reach the next one. */
-    expect_ok(shc_comm_split(world, 0, 0, NULL, &child));
-    expect_members(self, child, 0, 1, self->ranks);
+    /* Nothing that they left on its way may reach the next one. */
+    world = rank_open(self, NULL);
     expect_members(self, world, 0, 1, self->ranks);
-    expect_ok(shc_comm_destroy(child));
     expect_ok(shc_comm_destroy(world));
 }
 
@@ -143,6 +144,6 @@ const rank_case split_cases[] = {
     {CASE(a_rank_with_no_color_gets_null), .on = ON_1 | ON_EACH_TRANSPORT},
     {CASE(a_child_outlives_its_parent), .on = ON_7 | ON_3_1_2 | ON_FUNNELED},
     {CASE(calls_on_relatives_never_meet), .on = ON_7 | ON_3_1_2 | ON_5X1 | ON_FUNNELED},
-    {CASE(a_failed_child_leaves_its_parent_usable), .on = ON_EACH_TRANSPORT},
+    {CASE(a_fault_fails_every_communicator_but_no_later_one), .on = ON_EACH_TRANSPORT},
     {0},
 };

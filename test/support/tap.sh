@@ -85,7 +85,8 @@ run() {
 
 # run_ranks STATUS RANKS COMMAND...: the same as an MPI job on this host, whatever its core count.
 run_ranks() {
-    run "$1" "${MPIRUN:-mpirun}" --oversubscribe --bind-to none -np "$2" "${@:3}"
+    SHC_DIR=${SHC_DIR:-$scratch/records} \
+        run "$1" "${MPIRUN:-mpirun}" --oversubscribe --bind-to none -np "$2" "${@:3}"
 }
 
 # has FILE TEXT, lacks FILE TEXT, has_once FILE TEXT: for fixed strings.

@@ -49,13 +49,13 @@ typedef struct shc_party {
 } shc_party;
 
 /* Two hosts between which nothing passes. */
-typedef struct shc_link {
+typedef struct shc_broken_link {
     const char *from; /* a host's name, or "" */
     const char *from_address;
     const char *to;
     const char *to_address; /* with a port if a connection was tried */
     bool was_tried;         /* a watchdog failed to connect. Otherwise a call's data is overdue. */
-} shc_link;
+} shc_broken_link;
 
 /* It points into its survey. */
 typedef struct shc_finding {
@@ -63,7 +63,7 @@ typedef struct shc_finding {
     shc_ranks culprits;
     shc_party *parties;
     size_t party_count;
-    shc_link *links;
+    shc_broken_link *links;
     size_t link_count;
     shc_ranks missing; /* ranks that are known to exist, but not what they do */
     bool is_abridged;  /* there was too much to list in `missing` or `awaited` */

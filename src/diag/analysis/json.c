@@ -186,7 +186,7 @@ static void add_links(writer *out, json_object *root, const shc_finding *finding
 {
     json_object *array = add_array(out, root, "links", finding->link_count);
     for (size_t i = 0; i < finding->link_count; i++) {
-        const shc_link *link = &finding->links[i];
+        const shc_broken_link *link = &finding->links[i];
         json_object *object = add(out, array, NULL, json_object_new_object());
         add_text(out, object, "from", link->from);
         add_text(out, object, "from_address", link->from_address);

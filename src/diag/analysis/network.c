@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "diag/analysis/inquiry.h"
 
-static void add_link(shc_inquiry *inquiry, shc_link link)
+static void add_link(shc_inquiry *inquiry, shc_broken_link link)
 {
     shc_finding *finding = inquiry->finding;
     if (shc_inquiry_check(inquiry, shc_reserve(&finding->links, &inquiry->link_capacity,
@@ -16,15 +16,16 @@ static void add_link(shc_inquiry *inquiry, shc_link link)
 static void add_tried_link(shc_inquiry *inquiry, const shc_state_head *head)
 {
     const char *address = head->tried_at[0] != '\0' ? head->tried_at : head->identity.address;
-    add_link(inquiry, (shc_link){head->tried_from, "", head->identity.host_name, address, true});
+    add_link(inquiry,
+             (shc_broken_link){head->tried_from, "", head->identity.host_name, address, true});
 }
 
-static const char *host_of(const shc_link *link, bool later_name)
+static const char *host_of(const shc_broken_link *link, bool later_name)
 {
     return (strcmp(link->from, link->to) > 0) == later_name ? link->from : link->to;
 }
 
-static int by_pair(const shc_link *a, const shc_link *b)
+static int by_pair(const shc_broken_link *a, const shc_broken_link *b)
 {
     int order = strcmp(host_of(a, false), host_of(b, false));
     return order != 0 ? order : strcmp(host_of(a, true), host_of(b, true));
@@ -32,8 +33,8 @@ static int by_pair(const shc_link *a, const shc_link *b)
 
 static int by_pair_and_address(const void *left, const void *right)
 {
-    const shc_link *a = left;
-    const shc_link *b = right;
+    const shc_broken_link *a = left;
+    const shc_broken_link *b = right;
     int order = by_pair(a, b);
     return order != 0 ? order : strcmp(a->to_address, b->to_address);
 }
@@ -136,7 +137,7 @@ static void add_stalled_link(shc_inquiry *inquiry, const shc_state *waiter, cons
     const shc_identity *from = &sender->head.identity;
     const shc_identity *to = &waiter->head.identity;
     add_link(inquiry,
-             (shc_link){from->host_name, from->address, to->host_name, to->address, false});
+             (shc_broken_link){from->host_name, from->address, to->host_name, to->address, false});
 }
 
 /* Whether the rank that `seat` awaits has done its part in the call. */

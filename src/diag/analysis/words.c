@@ -228,7 +228,7 @@ static void say_end(shc_line *line, const char *host, const char *address)
             address);
 }
 
-void shc_say_link(shc_line *line, const shc_link *link)
+void shc_say_link(shc_line *line, const shc_broken_link *link)
 {
     shc_say(line, "%s", link->was_tried ? "" : "no data comes from ");
     say_end(line, link->from, link->from_address);

@@ -49,7 +49,7 @@ void shc_say_place(shc_line *line, const shc_party *party);
 void shc_say_role(shc_line *line, const shc_survey *survey, const shc_party *party);
 
 /* "node0 cannot reach node1 at 198.18.0.3:40211". */
-void shc_say_link(shc_line *line, const shc_link *link);
+void shc_say_link(shc_line *line, const shc_broken_link *link);
 
 /* NULL if it is not known. */
 const shc_site *shc_party_site(const shc_party *party);
