@@ -177,15 +177,13 @@ shc_status shc_index_build(shc_index *index, const shc_survey *survey)
     }
     *index = (shc_index){.survey = survey,
                          .seats = calloc(entries + 1, sizeof *index->seats),
+                         .rosters = calloc(entries + 1, sizeof *index->rosters),
                          .first_of_rank = calloc(survey->count + 1, sizeof *index->first_of_rank)};
-    if (index->seats != NULL && index->first_of_rank != NULL) {
-        take_seats(index);
-        index->rosters = calloc(index->roster_count + 1, sizeof *index->rosters);
-    }
-    if (index->rosters == NULL) {
+    if (index->seats == NULL || index->rosters == NULL || index->first_of_rank == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for the analysis of %zu ranks",
                         survey->count);
     }
+    take_seats(index);
     fill_rosters(index);
     size_t ration = MOST_UNSEATED;
     for (size_t i = 0; i < index->roster_count; i++) {
@@ -208,7 +206,7 @@ shc_status shc_index_build(shc_index *index, const shc_survey *survey)
 
 void shc_index_free(shc_index *index)
 {
-    for (size_t i = 0; index->rosters != NULL && i < index->roster_count; i++) {
+    for (size_t i = 0; i < index->roster_count; i++) {
         shc_ranks_free(&index->rosters[i].unseated);
     }
     free(index->rosters);

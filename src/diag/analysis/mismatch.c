@@ -110,7 +110,9 @@ static shc_status grow(table *old)
 static void enter_point(void *context, const point *at)
 {
     table *into = context;
-    if (2 * into->count >= into->capacity && !shc_inquiry_check(into->inquiry, grow(into))) {
+    shc_status status = 2 * into->count >= into->capacity ? grow(into) : SHC_OK;
+    if (status != SHC_OK) {
+        shc_inquiry_check(into->inquiry, status);
         return;
     }
     column *found = place_of(into, at->sequence);

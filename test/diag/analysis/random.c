@@ -294,7 +294,7 @@ static void garble_rank(int rank, int ranks)
         head->presence = (shc_presence){.life = draw(SHC_LIFE_END), .exit_status = draw(2)};
         head->losses = (shc_losses){.count = draw(2), .ranks = {draw(ranks + 1)}};
         head->failure.status = (uint64_t)draw(2);
-        strcpy(head->tried_from, draw(2) ? "node1" : "");
+        shc_copy_text(head->tried_from, sizeof head->tried_from, draw(2) ? "node1" : "");
     }
     for (size_t i = 0; i < state->comm_count; i++) {
         if (draw(3) == 0) {
