@@ -12,14 +12,14 @@ typedef struct shc_ranks {
 } shc_ranks;
 
 /* Adds at the end. Ranks that are added out of order or twice need shc_ranks_sort() afterwards. */
-shc_status shc_ranks_add(shc_ranks *ranks, int rank);
-void shc_ranks_sort(shc_ranks *ranks);
+SHC_PRIVATE shc_status shc_ranks_add(shc_ranks *ranks, int rank);
+SHC_PRIVATE void shc_ranks_sort(shc_ranks *ranks);
 bool shc_ranks_have(const shc_ranks *ranks, int rank);
-void shc_ranks_free(shc_ranks *ranks);
+SHC_PRIVATE void shc_ranks_free(shc_ranks *ranks);
 
 /* As qsort(), but an empty array may be NULL. */
-void shc_sort(void *items, size_t count, size_t item_bytes,
-              int (*compare)(const void *, const void *));
+SHC_PRIVATE void shc_sort(void *items, size_t count, size_t item_bytes,
+                          int (*compare)(const void *, const void *));
 
 /* Returns from a comparison function unless `a` and `b` are equal. */
 #define SHC_ORDER_BY(a, b)             \

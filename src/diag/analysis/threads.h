@@ -19,11 +19,11 @@ typedef struct shc_shared_stacks {
 } shc_shared_stacks;
 
 /* They must be freed even if this fails. */
-shc_status shc_merge_stacks(const shc_survey *survey, const shc_finding *finding,
-                            shc_shared_stacks *stacks);
-void shc_shared_stacks_free(shc_shared_stacks *stacks);
+SHC_PRIVATE shc_status shc_merge_stacks(const shc_survey *survey, const shc_finding *finding,
+                                        shc_shared_stacks *stacks);
+SHC_PRIVATE void shc_shared_stacks_free(shc_shared_stacks *stacks);
 
 /* "computing", "blocked", "stopped" or "unknown". */
-const char *shc_thread_state_name(shc_thread_state state);
+SHC_PRIVATE const char *shc_thread_state_name(shc_thread_state state);
 
 #endif

@@ -11,7 +11,7 @@ typedef struct shc_line {
     char text[2 * SHC_SUMMARY_BYTES];
 } shc_line;
 
-void shc_say(shc_line *line, const char *format, ...) SHC_PRINTF(2, 3);
+SHC_PRIVATE void shc_say(shc_line *line, const char *format, ...) SHC_PRINTF(2, 3);
 
 static inline const char *shc_one_or_more(const shc_ranks *ranks, const char *one, const char *more)
 {
@@ -22,25 +22,25 @@ static inline const char *shc_one_or_more(const shc_ranks *ranks, const char *on
 void shc_say_numbers(shc_line *line, const shc_ranks *ranks, size_t columns);
 
 /* "rank 19", or "ranks 0-7". */
-void shc_say_ranks(shc_line *line, const shc_ranks *ranks, size_t columns);
+SHC_PRIVATE void shc_say_ranks(shc_line *line, const shc_ranks *ranks, size_t columns);
 
 /* " (node2)" or " (node0, node1 and other hosts)". Nothing if no host is known, or if they are on
  * several and `most_hosts` is 1. */
-void shc_say_hosts(shc_line *line, const shc_survey *survey, const shc_ranks *ranks,
-                   size_t most_hosts);
+SHC_PRIVATE void shc_say_hosts(shc_line *line, const shc_survey *survey, const shc_ranks *ranks,
+                               size_t most_hosts);
 
 /* Ranks and their hosts. */
 void shc_say_who(shc_line *line, const shc_survey *survey, const shc_ranks *ranks);
 
 /* "1.2 s", in every locale. */
-void shc_say_seconds(shc_line *line, uint64_t ns);
+SHC_PRIVATE void shc_say_seconds(shc_line *line, uint64_t ns);
 
 /* "backward (train.c:212)", or "libfoo.so+0x1a2b". */
-void shc_say_site(shc_line *line, const shc_site *site);
+SHC_PRIVATE void shc_say_site(shc_line *line, const shc_site *site);
 
 /* "all_gather", or for an internal call its label. */
 void shc_say_operation(shc_line *line, const shc_signature *call);
-void shc_say_call(shc_line *line, const shc_signature *call);
+SHC_PRIVATE void shc_say_call(shc_line *line, const shc_signature *call);
 
 /* Where a party is: call 7 on "world". */
 void shc_say_place(shc_line *line, const shc_party *party);
@@ -52,7 +52,7 @@ void shc_say_role(shc_line *line, const shc_survey *survey, const shc_party *par
 void shc_say_link(shc_line *line, const shc_broken_link *link);
 
 /* NULL if it is not known. */
-const shc_site *shc_party_site(const shc_party *party);
+SHC_PRIVATE const shc_site *shc_party_site(const shc_party *party);
 
 /* "" if it is not known. */
 const char *shc_host_of_rank(const shc_survey *survey, int rank);
