@@ -1,4 +1,10 @@
-dist_man1_MANS = man/shardcoll.1 man/shardcoll-bench.1 man/shardcoll-info.1 man/shardcoll-topo.1
+dist_man1_MANS = \
+	man/shardcoll.1 \
+	man/shardcoll-bench.1 \
+	man/shardcoll-explain.1 \
+	man/shardcoll-info.1 \
+	man/shardcoll-status.1 \
+	man/shardcoll-topo.1
 dist_man7_MANS = man/shardcoll.7 man/shardcoll-model.7
 dist_man3_MANS = \
 	man/shc_all_gather.3 \

@@ -15,13 +15,19 @@ tools_libcommand_la_SOURCES = \
 	tools/bench/pattern.c tools/bench/pattern.h \
 	tools/bench/step_plan.c tools/bench/step_plan.h \
 	tools/command.c tools/command.h \
+	tools/diagnosis.c tools/diagnosis.h \
+	tools/explain.c \
 	tools/info.c \
 	tools/options.c tools/options.h \
 	tools/output.c tools/output.h \
 	tools/parameters.c tools/parameters.h tools/parameters_file.c \
+	tools/position.c tools/position.h \
+	tools/records.c tools/records.h \
+	tools/status.c \
 	tools/topo.c tools/topo.h \
 	tools/topo_plans.c \
-	tools/topo_seats.c
+	tools/topo_seats.c \
+	tools/trace.c tools/trace.h
 
 if HAVE_MPI
 COMMAND_LIBS += libshardcoll-mpi.la $(MPI_LIBS)

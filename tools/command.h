@@ -10,7 +10,9 @@ enum {
 
 /* Each gets the arguments from its own name on, and returns the exit status. */
 int command_bench(int argc, char **argv);
+int command_explain(int argc, char **argv);
 int command_info(int argc, char **argv);
+int command_status(int argc, char **argv);
 int command_topo(int argc, char **argv);
 
 /* False in a process that a launcher such as mpirun started as any rank but 0. It needs no MPI. */

@@ -14,6 +14,8 @@ static const struct {
 } subcommands[] = {
     {"bench", command_bench, "time collectives, or a whole training step, against MPI"},
     {"topo", command_topo, "show where ranks sit, and which algorithm each size gets"},
+    {"status", command_status, "ask a running job where every rank is"},
+    {"explain", command_explain, "say why a job failed or hung, from its records"},
     {"info", command_info, "show the version, the kernels and every setting"},
 };
 
@@ -23,7 +25,7 @@ static void print_help(void)
            "       shardcoll --help | --version\n\n"
            "Commands:\n");
     for (size_t i = 0; i < SHC_COUNT_OF(subcommands); i++) {
-        printf("  %-8s%s\n", subcommands[i].name, subcommands[i].summary);
+        printf("  %-9s%s\n", subcommands[i].name, subcommands[i].summary);
     }
     printf("\n`shardcoll COMMAND --help` describes each.\n");
 }

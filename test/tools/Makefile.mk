@@ -21,7 +21,13 @@ TESTS += test/tools/step.sh test/tools/sweep.sh
 check_PROGRAMS += test/tools/faulty
 test_tools_faulty_SOURCES = tools/main.c test/tools/faulty.c
 test_tools_faulty_LDADD = $(COMMAND_LIBS)
+
+check_PROGRAMS += test/tools/scenes
+test_tools_scenes_LDADD = libshardcoll-mpi.la libshardcoll.la $(MPI_LIBS)
 endif
+
+TESTS += test/tools/explain.sh test/tools/status.sh
+EXTRA_DIST += test/tools/explain.sh test/tools/scenes.sh test/tools/status.sh
 
 TESTS += test/tools/topo.sh
 EXTRA_DIST += test/tools/topo.sh
