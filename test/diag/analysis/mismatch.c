@@ -109,14 +109,14 @@ END_TEST
 
 START_TEST(it_is_decided_once_late_ranks_cannot_turn_it)
 {
-    start_job(7, 7);
+    start_job(8, 8);
     enter_oddly(0, WORLD, odd_call());
-    for (int rank = 1; rank < 7; rank++) {
+    for (int rank = 1; rank < 8; rank++) {
         enter(rank, WORLD);
         ck_assert_int_eq(judge(), SHC_VERDICT_MISMATCH);
-        ck_assert_int_eq(job.finding.is_decided, rank >= 4);
-        ck_assert_int_eq(job.finding.is_complete, rank == 6);
-        ck_assert_int_eq(strstr(job.details, "not made the call") != NULL, rank < 6);
+        ck_assert_int_eq(job.finding.is_decided, rank >= 5);
+        ck_assert_int_eq(job.finding.is_complete, rank == 7);
+        ck_assert_int_eq(strstr(job.details, "not made the call") != NULL, rank < 7);
     }
 }
 END_TEST
