@@ -85,17 +85,17 @@ static void take_snapshot(shc_snapshot *snapshot, int thread, const void *contex
     snapshot->stack_bytes = got > 0 ? (size_t)got : 0;
 }
 
+/* It takes every sample that waits for this thread, so a signal need not say whose it is. */
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     (void)number;
-    unsigned index = (unsigned)info->si_value.sival_int;
-    if (info->si_code != SI_TIMER || index >= SHC_COUNT_OF(samples)) {
-        return;
-    }
+    (void)info;
     int saved_errno = errno;
-    shc_sample *sample = &samples[index];
     int thread = (int)syscall(SYS_gettid);
-    if (atomic_compare_exchange_strong(&sample->phase, &(int){thread}, COPYING)) {
+    for (shc_sample *sample = samples; sample < samples + SHC_COUNT_OF(samples); sample++) {
+        if (!atomic_compare_exchange_strong(&sample->phase, &(int){thread}, COPYING)) {
+            continue;
+        }
         take_snapshot(sample->snapshot, thread, context);
         if (!atomic_compare_exchange_strong(&sample->phase, &(int){COPYING}, TAKEN)) {
             atomic_store(&sample->phase, FREE);
@@ -171,7 +171,6 @@ shc_sample *shc_sample_start(int thread, uint64_t blocked_signals, const char **
     if (sample->snapshot == NULL) {
         sample->snapshot = malloc(sizeof *sample->snapshot);
     }
-    event.sigev_value.sival_int = (int)(sample - samples);
     event._sigev_un._tid = thread;
     if (sample->snapshot == NULL || timer_create(cpu_clock(thread), &event, &sample->timer) != 0) {
         release_sample(sample);

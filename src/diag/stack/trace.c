@@ -103,7 +103,9 @@ static bool catch_at_rest(const chase *hunt, quarry *thread, const shc_task_stat
         return false;
     }
     trace->backtrace = shc_unwind(hunt->symbols, hunt->space, hunt->snapshot);
-    return true;
+    /* A page fault, or a sample for another watchdog, counts only if it lasts to the deadline. */
+    return trace->stack.state == SHC_THREAD_STOPPED ||
+           (is_in_call && rest.system_call != SYS_process_vm_readv);
 }
 
 static bool catch_running(quarry *thread, const shc_task_status *status)
@@ -128,6 +130,7 @@ static bool catch_thread(const chase *hunt, quarry *thread)
 {
     shc_stack *stack = &thread->trace->stack;
     memset(stack->blocked_in, 0, sizeof stack->blocked_in);
+    thread->trace->backtrace.count = 0;
     const shc_snapshot *sampled =
         thread->sample != NULL ? shc_sample_snapshot(thread->sample) : NULL;
     if (sampled != NULL) {

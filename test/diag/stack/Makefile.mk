@@ -23,8 +23,6 @@ $(STACK_SUBJECTS): test/diag/stack/subject.c test/diag/stack/subject.h
 check_LTLIBRARIES += test/diag/stack/libscene.la
 test_diag_stack_libscene_la_SOURCES = test/diag/stack/scene.c test/diag/stack/scene.h \
 	test/diag/stack/subject.h
-test_diag_stack_libscene_la_CPPFLAGS = $(AM_CPPFLAGS) \
-	-DSUBJECT_FOLDER='"$(abs_top_builddir)/test/diag/stack"'
 test_diag_stack_libscene_la_LIBADD = -ldl
 EXTRA_test_diag_stack_libscene_la_DEPENDENCIES = $(STACK_SUBJECTS)
 STACK_LIBS = test/diag/stack/libscene.la $(UNIT_LIBS)

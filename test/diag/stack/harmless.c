@@ -86,14 +86,7 @@ START_TEST(a_sample_may_be_given_up_at_any_moment)
         shc_sample_end(sample);
     }
     /* A signal that comes when nobody waits for it. */
-    for (int index = -1; index < 2; index++) {
-        timer_t timer;
-        struct sigevent late = {
-            .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMAX, .sigev_value.sival_int = index};
-        ck_assert_int_eq(timer_create(CLOCK_MONOTONIC, &late, &timer), 0);
-        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL);
-        usleep(10000);
-    }
+    ck_assert_int_eq(raise(SIGRTMAX), 0);
     actor_end(&one);
 }
 END_TEST
@@ -232,10 +225,10 @@ START_TEST(the_locks_of_the_loader_and_of_stdio_are_not_needed)
     await_state(getpid(), flusher.thread, 'S');
     shc_state state = take_stacks(getpid(), PATIENCE_NS);
     actor_end(&holder);
-    assert_at_job(&state, stack_of(&state, computer.thread), &computer.job);
-    assert_at_job(&state, stack_of(&state, holder.thread), &holder.job);
     actor_end(&flusher);
     actor_end(&computer);
+    assert_at_job(&state, stack_of(&state, computer.thread), &computer.job);
+    assert_at_job(&state, stack_of(&state, holder.thread), &holder.job);
     shc_state_free(&state);
 }
 END_TEST

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,8 +14,9 @@ const char *const debug_builds[DEBUG_BUILDS] = {"O0", "O2", "frames"};
 
 void *subject_find(const char *build, const char *function)
 {
-    char path[sizeof SUBJECT_FOLDER + 64];
-    snprintf(path, sizeof path, "%s/subject-%s.so", SUBJECT_FOLDER, build);
+    char path[PATH_MAX + 64] = "";
+    ck_assert_int_gt(readlink("/proc/self/exe", path, PATH_MAX), 0);
+    snprintf(strrchr(path, '/'), 64, "/subject-%s.so", build);
     void *library = dlopen(path, RTLD_NOW);
     ck_assert_msg(library != NULL, "%s", dlerror());
     return dlsym(library, function);

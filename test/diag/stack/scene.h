@@ -33,7 +33,7 @@ typedef struct actor {
     sem_t semaphore;
 } actor;
 
-/* A function of subject-BUILD.so. */
+/* A function of subject-BUILD.so, which is beside the test. */
 void *subject_find(const char *build, const char *function);
 
 /* Readies all but the thread. `job` has the action, and what that needs beyond a pipe. */

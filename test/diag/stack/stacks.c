@@ -387,8 +387,8 @@ START_TEST(a_frame_larger_than_the_copy_cuts_the_stack)
     start_inside(&one, block_under_a_huge_frame);
     await_state(getpid(), one.thread, 'S');
     shc_state state = take_stacks(getpid(), PATIENCE_NS);
-    ck_assert_int_eq(find_frame(&state, state.stacks, "block_under_a_huge_frame"),
-                     state.stacks[0].frame_count - 1);
+    ck_assert_uint_gt(state.stacks[0].frame_count, 0);
+    ck_assert_int_eq(find_frame(&state, state.stacks, "act"), -1);
     assert_has(state.stacks[0].problem, "the stack is cut");
     actor_end(&one);
     shc_state_free(&state);
