@@ -3,6 +3,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <gelf.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +14,8 @@
 #define DEBUG_FOLDER "/usr/lib/debug/.build-id/"
 
 enum {
-    MOST_BUILD_ID_BYTES = 64
+    MOST_BUILD_ID_BYTES = 64,
+    QUICKLY_UNPACKED_BYTES = 256 * 1024
 };
 
 /* A list. */
@@ -108,21 +110,33 @@ shc_binary *shc_binary_open(shc_symbols **symbols, const char *path, uint64_t bu
         return NULL;
     }
     added->next = *symbols;
-    added->binary =
-        (shc_binary){.elf = elf, .debug_elf = open_debug_file(elf), .cfi = dwarf_getcfi_elf(elf)};
+    Elf *separate = open_debug_file(elf);
+    added->binary = (shc_binary){
+        .elf = elf, .debug_elf = separate != NULL ? separate : elf, .cfi = dwarf_getcfi_elf(elf)};
     added->build = build;
     stpcpy(added->path, path);
     *symbols = added;
     return &added->binary;
 }
 
+static uint64_t packed_bytes(Elf *elf)
+{
+    uint64_t bytes = 0;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) != NULL;) {
+        GElf_Shdr header;
+        if (gelf_getshdr(section, &header) != NULL && (header.sh_flags & SHF_COMPRESSED) != 0) {
+            bytes += header.sh_size;
+        }
+    }
+    return bytes;
+}
+
 Dwarf *shc_binary_dwarf(shc_binary *binary, bool is_hurried)
 {
-    bool is_separate = binary->debug_elf != NULL;
-    if (!binary->has_sought_dwarf && !(is_separate && is_hurried)) {
+    if (!binary->has_sought_dwarf &&
+        (!is_hurried || packed_bytes(binary->debug_elf) <= QUICKLY_UNPACKED_BYTES)) {
         binary->has_sought_dwarf = true;
-        binary->dwarf =
-            dwarf_begin_elf(is_separate ? binary->debug_elf : binary->elf, DWARF_C_READ, NULL);
+        binary->dwarf = dwarf_begin_elf(binary->debug_elf, DWARF_C_READ, NULL);
     }
     return binary->dwarf;
 }
@@ -133,7 +147,9 @@ void shc_symbols_free(shc_symbols *symbols)
         shc_symbols *next = symbols->next;
         dwarf_end(symbols->binary.dwarf);
         dwarf_cfi_end(symbols->binary.cfi);
-        elf_end(symbols->binary.debug_elf);
+        if (symbols->binary.debug_elf != symbols->binary.elf) {
+            elf_end(symbols->binary.debug_elf);
+        }
         elf_end(symbols->binary.elf);
         free(symbols);
         symbols = next;

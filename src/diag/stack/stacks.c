@@ -7,9 +7,6 @@
 #include "base/error.h"
 #include "diag/stack/trace.h"
 
-/* With less time than this, no debug file is unpacked. */
-#define LEISURE_NS SHC_SECOND
-
 #define TOO_DEEP "the stack is cut: it has more frames than a report keeps"
 
 typedef struct draft {
@@ -112,10 +109,8 @@ static void resolve(draft *resolved, const draft *raw, shc_symbols **symbols, ui
     for (size_t i = 0; i < raw->stack.frame_count; i++) {
         shc_site frames[MOST_INLINED];
         size_t count = 1;
-        uint64_t now_ns = shc_now_ns();
-        if (now_ns < deadline_ns) {
-            count = shc_symbols_expand(symbols, &raw->frames[i], deadline_ns - now_ns < LEISURE_NS,
-                                       frames, SHC_COUNT_OF(frames));
+        if (shc_now_ns() < deadline_ns) {
+            count = shc_symbols_expand(symbols, &raw->frames[i], frames, SHC_COUNT_OF(frames));
         } else {
             frames[0] = raw->frames[i];
             shc_make_printable(frames[0].file);

@@ -149,8 +149,8 @@ static size_t expand_by_dwarf(Dwarf *dwarf, shc_site *frames, size_t capacity)
     return shc_max(count, 1);
 }
 
-size_t shc_symbols_expand(shc_symbols **symbols, const shc_site *site, bool is_hurried,
-                          shc_site *frames, size_t capacity)
+static size_t expand(shc_symbols **symbols, const shc_site *site, bool is_hurried, shc_site *frames,
+                     size_t capacity)
 {
     frames[0] = *site;
     if (site->kind != SHC_SITE_ADDRESS) {
@@ -164,8 +164,7 @@ size_t shc_symbols_expand(shc_symbols **symbols, const shc_site *site, bool is_h
         count = expand_by_dwarf(shc_binary_dwarf(binary, is_hurried), frames, capacity);
     }
     if (binary != NULL && frames->function[0] == '\0') {
-        Elf *fullest = binary->debug_elf != NULL ? binary->debug_elf : binary->elf;
-        set_function(frames, find_symbol(fullest, frames->offset));
+        set_function(frames, find_symbol(binary->debug_elf, frames->offset));
     }
     for (size_t i = 0; i < count; i++) {
         shc_make_printable(frames[i].function);
@@ -174,7 +173,13 @@ size_t shc_symbols_expand(shc_symbols **symbols, const shc_site *site, bool is_h
     return count;
 }
 
+size_t shc_symbols_expand(shc_symbols **symbols, const shc_site *site, shc_site *frames,
+                          size_t capacity)
+{
+    return expand(symbols, site, true, frames, capacity);
+}
+
 void shc_symbols_resolve(shc_symbols **symbols, shc_site *site)
 {
-    shc_symbols_expand(symbols, site, false, site, 1);
+    expand(symbols, site, false, site, 1);
 }

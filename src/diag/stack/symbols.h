@@ -12,11 +12,11 @@ typedef struct shc_symbols shc_symbols;
 SHC_PRIVATE void shc_symbols_resolve(shc_symbols **symbols, shc_site *site);
 
 /* Gives what shc_symbols_resolve() would make of `site`, and then each caller that it is inlined
- * in. Returns how many of `frames` it has filled: from 1 to `capacity`. In a hurry it takes no
- * lines from a separate debug file that is still packed, since the C library's takes tenths of a
- * second. */
-size_t shc_symbols_expand(shc_symbols **symbols, const shc_site *site, bool is_hurried,
-                          shc_site *frames, size_t capacity);
+ * in. Returns how many of `frames` it has filled: from 1 to `capacity`. It is for use under a
+ * deadline, so it takes no lines from a large compressed file that is yet to be unpacked. The C
+ * library's debug file takes seconds on a crowded host, and cannot be interrupted. */
+size_t shc_symbols_expand(shc_symbols **symbols, const shc_site *site, shc_site *frames,
+                          size_t capacity);
 
 SHC_PRIVATE void shc_symbols_free(shc_symbols *symbols);
 

@@ -13,10 +13,9 @@ void shc_symbols_resolve(shc_symbols **symbols, shc_site *site)
     }
 }
 
-size_t shc_symbols_expand(shc_symbols **symbols, const shc_site *site, bool is_hurried,
-                          shc_site *frames, size_t capacity)
+size_t shc_symbols_expand(shc_symbols **symbols, const shc_site *site, shc_site *frames,
+                          size_t capacity)
 {
-    (void)is_hurried;
     (void)capacity;
     frames[0] = *site;
     shc_symbols_resolve(symbols, frames);

@@ -116,7 +116,7 @@ START_TEST(an_inlined_function_is_named_before_its_caller)
     int caller_line;
     shc_site site = site_in_subject(debug_builds[_i], &line, &caller_line);
     shc_site frames[4];
-    ck_assert_int_eq(shc_symbols_expand(&symbols, &site, false, frames, 4), 2);
+    ck_assert_int_eq(shc_symbols_expand(&symbols, &site, frames, 4), 2);
     assert_source(frames[0], "locate", "subject.c", line);
     assert_source(frames[1], "subject_locate", "subject.c", caller_line);
     site.key = 7;
@@ -160,9 +160,10 @@ START_TEST(the_c_library_has_lines_if_its_debug_file_is_installed)
     bool is_installed = access(path, R_OK) == 0;
 
     shc_site hurried;
-    shc_symbols_expand(&symbols, &site, true, &hurried, 1);
+    shc_symbols_expand(&symbols, &site, &hurried, 1);
     ck_assert_str_eq(hurried.function, "strtok");
-    ck_assert(!is_installed || hurried.kind == SHC_SITE_ADDRESS);
+    /* Debian and its like compress it. */
+    ck_assert(access("/etc/debian_version", F_OK) != 0 || hurried.kind == SHC_SITE_ADDRESS);
     shc_symbols_resolve(&symbols, &site);
     ck_assert_str_eq(site.function, "strtok");
     ck_assert(!is_installed || strstr(site.file, "strtok.c") != NULL);
