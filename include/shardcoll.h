@@ -2,8 +2,9 @@
  *
  * Errors. Functions return a status and never exit or abort. After a failure, shc_last_error()
  * says what went wrong. A bad argument or a lack of memory changes nothing, and the call may be
- * made again. A mismatch, a timeout or a peer's failure fails the communicator: pending and later
- * calls return the same error, and all that is left to do is shc_comm_destroy().
+ * made again. A mismatch, a deadlock, a timeout or a rank's death is reported once, as
+ * shardcoll-diagnostics(7) says, and fails every communicator of the job: pending and later calls
+ * return the same error, and all that is left to do is shc_comm_destroy().
  *
  * Collectives. Every rank of a communicator makes the same calls in the same order, with the same
  * counts, dtype, operator, root and options. The library checks this, and returns
@@ -12,7 +13,8 @@
  * elements. Buffers need no alignment, and one that holds no elements may be NULL.
  *
  * Threads. One thread at a time may use a communicator and its requests. Different communicators
- * may be used at once. A forked child may not use its parent's.
+ * may be used at once, by a program that says so with SHC_THREADED=1. A forked child may not use
+ * its parent's.
  *
  * Structs that begin with `size` may grow. Start from their _INIT macro. */
 #ifndef SHARDCOLL_H
@@ -131,8 +133,8 @@ SHC_API shc_status shc_comm_split(shc_comm *comm, int color, int key, const shc_
                                   shc_comm **child);
 
 /* Collective. Finishes pending calls, checks that all ranks made the same ones, and frees the
- * communicator with its requests and its shc_mem_alloc() memory. A failed communicator takes at
- * most half a second, to tell the other hosts, and its error is returned. NULL is allowed. */
+ * communicator with its requests and its shc_mem_alloc() memory. A failed communicator waits only
+ * for the news to be passed on, and its error is returned. NULL is allowed. */
 SHC_API shc_status shc_comm_destroy(shc_comm *comm);
 
 /* The caller's rank, and the number of ranks. Both are -1 for NULL. */

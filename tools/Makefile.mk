@@ -11,7 +11,10 @@ tools_libcommand_la_CPPFLAGS = $(COMMAND_CPPFLAGS)
 tools_libcommand_la_SOURCES = \
 	tools/bench.c \
 	tools/bench/bounds.h \
+	tools/bench/diagnostics.c tools/bench/diagnostics.h \
+	tools/bench/hangs.c tools/bench/hangs.h \
 	tools/bench/host.c tools/bench/host.h \
+	tools/bench/recording.c tools/bench/recording.h \
 	tools/bench/pattern.c tools/bench/pattern.h \
 	tools/bench/step_plan.c tools/bench/step_plan.h \
 	tools/command.c tools/command.h \

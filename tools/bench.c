@@ -1,10 +1,11 @@
-/* shardcoll bench: the size sweep, or with "step" the sharded training step. */
+/* shardcoll bench: the size sweep, the sharded training step, or the cost of the diagnostics. */
 #include "config.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "bench/diagnostics.h"
 #include "command.h"
 
 #ifdef HAVE_MPI
@@ -12,7 +13,7 @@
 #include "bench/step.h"
 #include "bench/sweep.h"
 
-int command_bench(int argc, char **argv)
+static int compare_with_mpi(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "step") == 0) {
         return bench_step(argc - 1, argv + 1);
@@ -24,7 +25,7 @@ int command_bench(int argc, char **argv)
 
 #include "options.h"
 
-int command_bench(int argc, char **argv)
+static int compare_with_mpi(int argc, char **argv)
 {
     static const char absence[] =
         "bench starts its ranks with MPI and compares shardcoll with it, and this build has no "
@@ -40,3 +41,11 @@ int command_bench(int argc, char **argv)
 }
 
 #endif
+
+int command_bench(int argc, char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], "diagnostics") == 0) {
+        return bench_diagnostics(argc - 1, argv + 1);
+    }
+    return compare_with_mpi(argc, argv);
+}

@@ -18,6 +18,6 @@ shc_domain shc_own_domain(void);
 void shc_read_text(const char *path, char *text, size_t capacity);
 
 /* For ids and secrets. */
-shc_status shc_random(void *data, size_t bytes);
+SHC_PRIVATE shc_status shc_random(void *data, size_t bytes);
 
 #endif

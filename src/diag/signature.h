@@ -36,7 +36,7 @@ typedef struct shc_signature {
 } shc_signature;
 
 /* Equal for equal signatures, and almost never otherwise. */
-uint64_t shc_signature_digest(const shc_signature *signature);
+SHC_PRIVATE uint64_t shc_signature_digest(const shc_signature *signature);
 
 /* Whether they are equal but for their pasts. */
 bool shc_signature_same_call(const shc_signature *a, const shc_signature *b);

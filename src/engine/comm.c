@@ -27,6 +27,15 @@ const shc_settings *shc_comm_settings(const shc_comm *comm)
     return &comm->settings;
 }
 
+shc_upkeep shc_comm_upkeep(const shc_comm *comm)
+{
+    shc_engine *engine = comm->engine;
+    shc_engine_enter(engine);
+    shc_upkeep upkeep = {engine->recorder->calls, shc_watchdog_cpu_ns(engine->watchdog)};
+    shc_engine_leave(engine);
+    return upkeep;
+}
+
 shc_status shc_comm_check_caller(const shc_comm *comm)
 {
     SHC_TRY(shc_engine_check_process(comm->engine));

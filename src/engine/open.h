@@ -31,6 +31,14 @@ SHC_PRIVATE void shc_engine_poll(uint64_t job_id, int job_rank);
 /* Says that the rank will make no more calls, whatever communicators it still has. */
 SHC_PRIVATE void shc_engine_finalize(uint64_t job_id, int job_rank);
 
+/* What the diagnostics of a communicator's rank have done so far, for benchmarks. */
+typedef struct shc_upkeep {
+    uint64_t recorded_calls;
+    uint64_t watchdog_cpu_ns;
+} shc_upkeep;
+
+SHC_PRIVATE shc_upkeep shc_comm_upkeep(const shc_comm *comm);
+
 /* What the ranks agreed on, for tools. Both last as long as the communicator. */
 SHC_PRIVATE const shc_placement *shc_comm_placement(const shc_comm *comm);
 SHC_PRIVATE const shc_settings *shc_comm_settings(const shc_comm *comm);

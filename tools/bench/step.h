@@ -43,6 +43,9 @@ typedef struct step_result {
     interval median;
     double peak_bytes; /* of proportional set size, summed over the ranks */
     const char *reduction_name;
+    /* shardcoll's diagnostics in a timed step, as a mean over the ranks. */
+    double recorded_calls;
+    double diagnostics_seconds; /* recording those, and the watchdog's CPU time */
 } step_result;
 
 typedef struct step_bench {

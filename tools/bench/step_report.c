@@ -118,6 +118,11 @@ void step_print_results(const step_bench *bench)
     print_wrapped("A timed step makes all the calls of a checked one, and touches one element in "
                   "every 4 KiB. It lasts until the slowest rank ends.",
                   0, 0);
+    if (contest_has(&bench->match, SIDE_SHARDCOLL)) {
+        const step_result *ours = &bench->results[SIDE_SHARDCOLL];
+        printf("Diagnostics take %.2g%% of a rank's step: %.0f recorded calls, and its watchdog.\n",
+               100 * ours->diagnostics_seconds / ours->median.seconds, ours->recorded_calls);
+    }
     if (contest_has(&bench->match, SIDE_MPI)) {
         printf("MPI reduced with %s, the faster of its two calls here.\n",
                bench->results[SIDE_MPI].reduction_name);
@@ -161,6 +166,10 @@ static void put_result(json_object *object, const step_bench *bench, const step_
     put_tally(put_object(object, "gradients"), &result->gradients);
     if (result->reduction_name != NULL) {
         put_text(object, "reduction", result->reduction_name);
+    }
+    if (result == &bench->results[SIDE_SHARDCOLL]) {
+        put_real(object, "recorded_calls", result->recorded_calls);
+        put_real(object, "diagnostics_seconds", result->diagnostics_seconds);
     }
     put_real(object, "seconds", result->median.seconds);
     put_real(object, "fastest_seconds", result->steps[0].seconds);

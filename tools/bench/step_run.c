@@ -4,11 +4,14 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "bench/host.h"
 #include "bench/pattern.h"
 #include "bench/progress.h"
+#include "bench/recording.h"
 #include "bench/step.h"
+#include "engine/open.h"
 
 enum {
     PAGE_BYTES = 4096
@@ -26,6 +29,7 @@ typedef struct step_driver {
     value_pattern gradients;
     uint64_t step; /* of the values in the shards; timed steps leave them as they are */
     bool is_timed;
+    shc_upkeep upkeep; /* in the timed steps */
 } step_driver;
 
 static pattern_range whole_parameter(const step_driver *driver, int parameter)
@@ -174,6 +178,7 @@ static shc_status run_all_steps(step_driver *driver, side_id side)
     }
     progress_done(&driver->progress, "%s: ran %d checked steps", driver->title, STEP_CHECKED_STEPS);
     driver->is_timed = true;
+    shc_upkeep before = shc_comm_upkeep(bench->match.job.comm);
     for (size_t step = 0; step < bench->timed_steps; step++) {
         progress_update(&driver->progress, "%s: timed step %zu of %zu", driver->title, step + 1,
                         bench->timed_steps);
@@ -181,6 +186,9 @@ static shc_status run_all_steps(step_driver *driver, side_id side)
         SHC_TRY(run_step(driver));
         driver->result->steps[step] = contest_stop_clock(&bench->match, &watch);
     }
+    shc_upkeep after = shc_comm_upkeep(bench->match.job.comm);
+    driver->upkeep = (shc_upkeep){after.recorded_calls - before.recorded_calls,
+                                  after.watchdog_cpu_ns - before.watchdog_cpu_ns};
     progress_done(&driver->progress, "%s: ran %zu timed step%s", driver->title, bench->timed_steps,
                   bench->timed_steps == 1 ? "" : "s");
     /* A rank that unmapped shared pages early would leave its share of them to the others. */
@@ -193,6 +201,21 @@ static void sum_tally(step_tally *tally)
 {
     MPI_Allreduce(MPI_IN_PLACE, &tally->checked, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
     MPI_Allreduce(MPI_IN_PLACE, &tally->wrong, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+}
+
+/* A call is too quick to time where it happens, so rank 0 times many and the ranks count theirs. */
+static void price_diagnostics(const step_driver *driver)
+{
+    const mpi_job *job = &driver->bench->match.job;
+    double steps = (double)job->ranks * (double)driver->bench->timed_steps;
+    double means[] = {(double)driver->upkeep.recorded_calls / steps,
+                      shc_seconds(driver->upkeep.watchdog_cpu_ns) / steps};
+    MPI_Allreduce(MPI_IN_PLACE, means, 2, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    recording_cost cost = {0};
+    job_require(job, job->rank == 0 ? recording_measure(&cost) : SHC_OK);
+    contest_meet(&driver->bench->match, SIDE_SHARDCOLL);
+    driver->result->recorded_calls = means[0];
+    driver->result->diagnostics_seconds = means[0] * cost.queued_seconds + means[1];
 }
 
 void step_run(step_bench *bench, side_id side)
@@ -210,6 +233,9 @@ void step_run(step_bench *bench, side_id side)
     result->peak_bytes = NAN;
     job_require(job, run_all_steps(&driver, side));
 
+    if (side == SIDE_SHARDCOLL) {
+        price_diagnostics(&driver);
+    }
     result->median = median_interval(result->steps, bench->timed_steps);
     MPI_Allreduce(MPI_IN_PLACE, &result->peak_bytes, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     sum_tally(&result->gathered);

@@ -234,7 +234,8 @@ static const char description[] =
     "buffers, and checks the results of both. Start it with mpirun. A size is that of the whole "
     "unsharded buffer.\n"
     "A COLLECTIVE is reduce_scatter, all_gather, all_reduce or broadcast; the default is the first "
-    "two. `shardcoll bench step --help` describes the benchmark of a whole training step.";
+    "two. `shardcoll bench step --help` describes the benchmark of a whole training step, and "
+    "`shardcoll bench diagnostics --help` that of the diagnostics.";
 
 int bench_sweep(int argc, char **argv)
 {

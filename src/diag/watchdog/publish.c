@@ -39,8 +39,7 @@ static shc_status write_file(const char *path, const char *text)
     snprintf(draft, sizeof draft, "%s.XXXXXX", path);
     int fd = is_special ? open(path, O_WRONLY | O_TRUNC | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
                         : mkostemp(draft, O_CLOEXEC);
-    bool is_written = fd >= 0 && write_all(fd, text) && write_all(fd, "\n") &&
-                      (is_special || rename(draft, path) == 0);
+    bool is_written = fd >= 0 && write_all(fd, text) && (is_special || rename(draft, path) == 0);
     int error = errno;
     if (fd >= 0) {
         close(fd);

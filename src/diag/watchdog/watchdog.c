@@ -223,6 +223,12 @@ shc_recorder *shc_watchdog_recorder(const shc_watchdog *watchdog)
     return watchdog->recorder;
 }
 
+uint64_t shc_watchdog_cpu_ns(const shc_watchdog *watchdog)
+{
+    clockid_t clock;
+    return pthread_getcpuclockid(watchdog->thread, &clock) == 0 ? shc_clock_ns(clock) : 0;
+}
+
 shc_contact shc_watchdog_contact(shc_watchdog *watchdog, bool spans_networks)
 {
     pthread_mutex_lock(&lock);

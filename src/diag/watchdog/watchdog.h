@@ -37,6 +37,7 @@ shc_status shc_watchdog_start(const shc_watchdog_config *config, shc_watchdog **
 void shc_watchdog_stop(shc_watchdog *watchdog);
 
 shc_recorder *shc_watchdog_recorder(const shc_watchdog *watchdog);
+uint64_t shc_watchdog_cpu_ns(const shc_watchdog *watchdog);
 
 /* For other ranks. It listens beyond loopback only once a communicator `spans_networks`. */
 shc_contact shc_watchdog_contact(shc_watchdog *watchdog, bool spans_networks);
