@@ -3,8 +3,8 @@ EXTRA_DIST += test/support/tap.sh
 TESTS += test/tools/command.sh
 EXTRA_DIST += test/tools/command.sh
 
-check_PROGRAMS += test/tools/figures test/tools/parameters test/tools/pattern
-TESTS += test/tools/figures test/tools/parameters test/tools/pattern
+check_PROGRAMS += test/tools/figures test/tools/parameters test/tools/pattern test/tools/positions
+TESTS += test/tools/figures test/tools/parameters test/tools/pattern test/tools/positions
 EXTRA_DIST += test/tools/gpt2.json
 test_tools_figures_CPPFLAGS = $(COMMAND_CPPFLAGS)
 test_tools_figures_LDADD = test/libunit.la $(COMMAND_LIBS) $(CHECK_LIBS)
@@ -12,6 +12,8 @@ test_tools_parameters_CPPFLAGS = $(COMMAND_CPPFLAGS)
 test_tools_parameters_LDADD = $(test_tools_figures_LDADD)
 test_tools_pattern_CPPFLAGS = $(COMMAND_CPPFLAGS)
 test_tools_pattern_LDADD = $(test_tools_figures_LDADD)
+test_tools_positions_CPPFLAGS = $(COMMAND_CPPFLAGS)
+test_tools_positions_LDADD = $(test_tools_figures_LDADD)
 
 EXTRA_DIST += test/tools/step.sh test/tools/sweep.sh
 if HAVE_MPI
@@ -23,6 +25,7 @@ test_tools_faulty_SOURCES = tools/main.c test/tools/faulty.c
 test_tools_faulty_LDADD = $(COMMAND_LIBS)
 
 check_PROGRAMS += test/tools/scenes
+test_tools_scenes_CFLAGS = $(AM_CFLAGS) -g
 test_tools_scenes_LDADD = libshardcoll-mpi.la libshardcoll.la $(MPI_LIBS)
 endif
 
