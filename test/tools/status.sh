@@ -44,7 +44,8 @@ merges_stacks_and_cuts_no_sleep() {
     has_once "$out" "      $(site_of linger 'poll(&gate')"
     run 0 "$shardcoll" status --stacks --json
     json_holds '[.stacks[] | select(any(.frames[]; .function == "linger")).ranks] == [[2]]'
-    json_holds 'any(.stacks[]; (.ranks | length) > 1 and .threads >= (.ranks | length))'
+    json_holds '[.stacks[] | select(any(.frames[]; .function == "add_ranks")).ranks] | add | sort == [0, 1]'
+    json_holds 'any(.stacks[]; (.ranks | length) > 1)'
     end_job job
 }
 
