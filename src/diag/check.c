@@ -34,6 +34,7 @@ static shc_status check_head(shc_state_head *head)
     SHC_REPAIR(head->identity.address);
     SHC_REPAIR(head->phase.name);
     SHC_REPAIR(head->tried_from);
+    SHC_REPAIR(head->tried_from_address);
     SHC_REPAIR(head->tried_at);
     SHC_REPAIR(head->failure.error);
     SHC_TRY(demand(shc_is_rank(head->identity.rank) && is_rank_or_none(head->leader), "its rank"));
@@ -41,7 +42,7 @@ static shc_status check_head(shc_state_head *head)
                        head->presence.life < SHC_LIFE_END,
                    "the state of its process"));
     SHC_TRY(demand(head->pulse.ns_per_tick >= 0 && head->pulse.ns_per_tick < 1e9, "its clock"));
-    SHC_TRY(demand(shc_losses_are_valid(&head->losses), "a lost rank"));
+    SHC_TRY(demand(shc_losses_are_valid(&head->losses) && shc_losses_are_valid(&head->silences), "a lost rank"));
     return demand(head->failure.status <= SHC_ERR_INTERNAL, "its status");
 }
 

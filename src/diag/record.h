@@ -107,7 +107,7 @@ typedef struct shc_phase {
     char name[64];
 } shc_phase;
 
-/* Ranks that this one saw die, or was told had died. */
+/* A few ranks. */
 typedef struct shc_losses {
     uint64_t seal;
     uint64_t count;
@@ -254,7 +254,8 @@ typedef struct shc_record {
     shc_pulse pulse;
     shc_presence presence;
     shc_phase phase;
-    shc_losses losses;
+    shc_losses losses;   /* that it saw die, or was told had died */
+    shc_losses silences; /* one of each host that it could not reach, for its latest report */
     shc_failure failure;
     shc_comm_entry
         comms[SHC_RECORD_COMMS]; /* one that has failed stays until its place is needed */

@@ -10,7 +10,7 @@
 #include "diag/record.h"
 
 /* How a state was come by, best first. From SHC_SOURCE_MUTE on, it has only `head.identity`'s
- * rank, token, host and host name, and the two fields that say what was tried. */
+ * rank, token, host and host name, and the fields that say what was tried. */
 typedef enum shc_source {
     SHC_SOURCE_ITSELF,      /* its watchdog answered */
     SHC_SOURCE_FILE,        /* its record was read */
@@ -64,10 +64,12 @@ typedef struct shc_state_head {
     shc_pulse pulse;
     shc_presence presence;
     shc_losses losses;
+    shc_losses silences;
     shc_phase phase;
     /* The host that failed to reach it, and where that tried, as "198.18.0.3:40211". They are set
      * too in a state that came by way of another host after that. */
     char tried_from[72];
+    char tried_from_address[48];
     char tried_at[96];
     shc_failure failure;
 } shc_state_head;

@@ -103,16 +103,6 @@ static void tell_other_hosts(shc_comm *comm)
     }
 }
 
-void shc_fault_raise(shc_comm *comm, shc_status status)
-{
-    if (comm->fault.status == SHC_OK) {
-        fail_on_this_host(comm, status, shc_last_error());
-        if (comm->spans_hosts) {
-            tell_other_hosts(comm);
-        }
-    }
-}
-
 void shc_fault_heed(shc_comm *comm)
 {
     shc_engine *engine = comm->engine;
@@ -125,23 +115,40 @@ void shc_fault_heed(shc_comm *comm)
     }
 }
 
-/* The news of a verdict may come this way first. One rank's own trouble is a peer's failure to the
- * others. */
-static void adopt(shc_comm *comm, int rank, shc_status status, const char *error)
+/* A fault of the job fails all communicators, even if no watchdog has brought the news. */
+static void fail(shc_comm *comm, shc_status status, const char *error)
 {
     shc_engine *engine = comm->engine;
-    if (comm->fault.status != SHC_OK) {
-        return;
-    }
     if (shc_is_fault_of_job(status)) {
         engine->fault = (shc_sentence){.status = status};
         shc_copy_text(engine->fault.summary, sizeof engine->fault.summary, error);
         engine->faults++;
-        shc_fault_heed(comm);
-    } else {
-        shc_set_error("rank %d (%s) failed: %s", comm->job_ranks[rank], shc_comm_host_name(comm, rank), error);
-        fail_on_this_host(comm, SHC_ERR_PEER, shc_last_error());
     }
+    fail_on_this_host(comm, status, error);
+}
+
+void shc_fault_raise(shc_comm *comm, shc_status status)
+{
+    if (comm->fault.status == SHC_OK) {
+        fail(comm, status, shc_last_error());
+        if (comm->spans_hosts) {
+            tell_other_hosts(comm);
+        }
+    }
+}
+
+/* One rank's own trouble is a peer's failure to the others. */
+static void adopt(shc_comm *comm, int rank, shc_status status, const char *error)
+{
+    if (comm->fault.status != SHC_OK) {
+        return;
+    }
+    if (!shc_is_fault_of_job(status)) {
+        status = shc_fail(SHC_ERR_PEER, "rank %d (%s) failed: %s", comm->job_ranks[rank],
+                          shc_comm_host_name(comm, rank), error);
+        error = shc_last_error();
+    }
+    fail(comm, status, error);
 }
 
 shc_status shc_fault_adopt_from_mate(shc_comm *comm, int mate)

@@ -10,7 +10,7 @@
 #define SHORTEST_ALERT_GAP_NS (500 * SHC_MILLISECOND)
 #define LONGEST_ALERT_GAP_NS (16 * SHC_SECOND)
 /* If the watchdog has said nothing after this long, the rank says what it knows itself. */
-#define VERDICT_PATIENCE_NS (10 * SHC_SECOND)
+#define VERDICT_PATIENCE_NS (15 * SHC_SECOND)
 /* Time in which nobody looked, as when the job was suspended, counts for no more than this. */
 #define LONGEST_UNSEEN_NS SHC_SECOND
 
@@ -223,10 +223,11 @@ static shc_status check_patience(const shc_comm *comm)
 {
     const shc_stall *stall = &comm->watch.stall;
     uint64_t timeout_ns = comm->settings.timeout_ns;
-    if (stall->stranger_rank >= 0 && stall->stalled_ns >= VERDICT_PATIENCE_NS) {
+    uint64_t patience_ns = comm->watch.entry != &comm->watch.unrecorded ? VERDICT_PATIENCE_NS : 0;
+    if (stall->stranger_rank >= 0 && stall->stalled_ns >= patience_ns) {
         return own_mismatch(comm);
     }
-    bool is_late = timeout_ns != 0 && stall->waited_ns >= timeout_ns + VERDICT_PATIENCE_NS;
+    bool is_late = timeout_ns != 0 && stall->waited_ns >= timeout_ns + patience_ns;
     return is_late ? own_timeout(comm) : SHC_OK;
 }
 

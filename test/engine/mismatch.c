@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "diag/record.h"
 #include "engine/trial.h"
 
 typedef struct dispute {
@@ -189,6 +190,23 @@ static void a_mismatch_fails_the_calls_behind_it(const test_rank *self)
     expect_error(shc_comm_destroy(comm), SHC_ERR_MISMATCH, "odd");
 }
 
+static void a_communicator_with_no_room_in_the_record_is_still_checked(const test_rank *self)
+{
+    shc_comm *world = rank_open(self, NULL);
+    shc_comm *children[SHC_RECORD_COMMS] = {0};
+    for (int i = 0; i < SHC_RECORD_COMMS; i++) {
+        expect_ok(shc_comm_split(world, 0, 0, NULL, &children[i]));
+    }
+    rank_meet(self);
+    shc_options options = SHC_OPTIONS_INIT;
+    options.label = self->rank == 0 ? "odd" : "usual";
+    expect_error(shc_barrier(children[SHC_RECORD_COMMS - 1], &options), SHC_ERR_MISMATCH, "odd", "usual");
+    for (int i = 0; i < SHC_RECORD_COMMS; i++) {
+        expect_error(shc_comm_destroy(children[i]), SHC_ERR_MISMATCH, "odd");
+    }
+    expect_error(shc_comm_destroy(world), SHC_ERR_MISMATCH, "odd");
+}
+
 const rank_case mismatch_cases[] = {
     {CASE(different_operations_are_a_mismatch), .on = ON_EACH_TRANSPORT | ON_FUNNELED,
      .full_on = ON_2 | ON_2X1 | ON_LARGE},
@@ -204,5 +222,6 @@ const rank_case mismatch_cases[] = {
     {CASE(different_uneven_counts_are_a_mismatch), .on = ON_EACH_TRANSPORT | ON_5X1},
     {CASE(a_rank_that_destroys_early_is_a_mismatch), .on = ON_EACH_TRANSPORT, .full_on = ON_4X8},
     {CASE(a_mismatch_fails_the_calls_behind_it), .on = ON_EACH_TRANSPORT},
+    {CASE(a_communicator_with_no_room_in_the_record_is_still_checked), .on = ON_2},
     {0},
 };

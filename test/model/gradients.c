@@ -193,6 +193,37 @@ static void a_rank_that_never_finishes_is_named(const test_rank *self)
     free(net);
 }
 
+/* Rank 0 holds more gradients than it may, and the others are in no hurry to take them. */
+static void a_collective_before_the_gradients_are_finished_is_a_deadlock(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    toy *net = stack_in_buckets(self, comm, 8, GROUP_BYTES);
+    rank_meet(self);
+    shc_status status = SHC_OK;
+    for (int group = 7; self->rank == 0 && group >= 0 && status == SHC_OK; group--) {
+        status = shc_model_submit_gradients(net->model, group);
+    }
+    expect_error(self->rank == 0 ? status : shc_barrier(comm, NULL), SHC_ERR_DEADLOCK, "rank 0",
+                 "world/model", "barrier");
+    expect_error(shc_model_destroy(net->model), SHC_ERR_DEADLOCK, "deadlock");
+    expect_error(shc_comm_destroy(comm), SHC_ERR_DEADLOCK, "deadlock");
+    free(net);
+}
+
+static void a_gather_from_a_rank_that_waits_in_its_update_is_a_deadlock(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    toy *net = stack_in_buckets(self, comm, 2, GROUP_BYTES);
+    expect_ok(shc_model_begin_update(net->model));
+    rank_meet(self);
+    shc_status status = self->rank == 0 ? shc_barrier(comm, NULL) : shc_model_end_update(net->model);
+    status = status == SHC_OK ? shc_model_acquire(net->model, 0) : status;
+    expect_error(status, SHC_ERR_DEADLOCK, "rank 0", "the gather of", "barrier");
+    expect_error(shc_model_destroy(net->model), SHC_ERR_DEADLOCK, "deadlock");
+    expect_error(shc_comm_destroy(comm), SHC_ERR_DEADLOCK, "deadlock");
+    free(net);
+}
+
 const rank_case gradient_cases[] = {
     {CASE(a_bucket_takes_whole_groups_up_to_its_size), .on = ON_2 | ON_2X2},
     {CASE(buckets_are_reduced_as_they_fill), .on = ON_2 | ON_2X2},
@@ -202,5 +233,7 @@ const rank_case gradient_cases[] = {
     {CASE(an_fp32_shard_keeps_what_bf16_would_lose), .on = ON_1 | ON_EACH_TRANSPORT},
     {CASE(gradients_of_several_buckets_may_be_open_at_once), .on = ON_EACH_TRANSPORT},
     {CASE(a_rank_that_never_finishes_is_named), .on = ON_2 | ON_2X2},
+    {CASE(a_collective_before_the_gradients_are_finished_is_a_deadlock), .on = ON_3_1_2},
+    {CASE(a_gather_from_a_rank_that_waits_in_its_update_is_a_deadlock), .on = ON_3_1_2},
     {0},
 };

@@ -101,8 +101,24 @@ static void advise_on_culprits(shc_line *line, const shc_finding *finding)
     shc_say(line, "%s", halves[party->role][1]);
 }
 
+/* Only a model's communicator posts its own calls, and those are its gradients'. */
+static bool waits_for_gradients(const shc_finding *finding)
+{
+    bool waits = false;
+    for (size_t i = 0; i < finding->party_count; i++) {
+        const shc_party *party = &finding->parties[i];
+        waits |= party->cycle != 0 && (party->comm->flags & SHC_COMM_POSTS_ITSELF) &&
+                 party->stall->activity[0] == '\0';
+    }
+    return waits;
+}
+
 static void advise_on_cycle(shc_line *line, const shc_finding *finding)
 {
+    if (waits_for_gradients(finding)) {
+        shc_say(line, "Ranks that take different paths through a model must call "
+                      "shc_model_finish_gradients before any other collective. ");
+    }
     if (finding->verdict == SHC_VERDICT_DEADLOCK) {
         shc_say(line,
                 "Make the ranks call these communicators in one order, or start all the calls "

@@ -17,7 +17,7 @@ static void add_tried_link(shc_inquiry *inquiry, const shc_state_head *head)
 {
     const char *address = head->tried_at[0] != '\0' ? head->tried_at : head->identity.address;
     add_link(inquiry,
-             (shc_broken_link){head->tried_from, "", head->identity.host_name, address, true});
+             (shc_broken_link){head->tried_from, head->tried_from_address, head->identity.host_name, address, true});
 }
 
 static const char *host_of(const shc_broken_link *link, bool later_name)
@@ -221,23 +221,43 @@ static bool should_move(const shc_roster *roster, shc_waiting least)
     return true;
 }
 
-/* Returns how many stalls it has looked at. */
-static size_t look_at_stalls(chains *in, shc_waiting least,
-                             void (*look)(chains *, const shc_seat *))
+static bool any_should_move(const shc_index *index, shc_waiting least)
+{
+    bool should = false;
+    for (size_t r = 0; r < index->roster_count; r++) {
+        should |= index->rosters[r].is_suspect && should_move(&index->rosters[r], least);
+    }
+    return should;
+}
+
+static void look_at_stalls(chains *in, shc_waiting least, void (*look)(chains *, const shc_seat *))
 {
     const shc_index *index = &in->inquiry->index;
-    size_t count = 0;
     for (size_t r = 0; r < index->roster_count; r++) {
         const shc_roster *roster = &index->rosters[r];
         size_t seats = roster->is_suspect && should_move(roster, least) ? roster->count : 0;
         for (size_t i = 0; i < seats; i++) {
             if (shc_seat_waits(&roster->seats[i], least)) {
                 look(in, &roster->seats[i]);
-                count++;
             }
         }
     }
-    return count;
+}
+
+/* Connections that failed: in this survey, or in a past job, in the one behind its report. */
+static void add_tried_links(shc_inquiry *inquiry, const shc_state_head *head)
+{
+    if (head->tried_from[0] != '\0') {
+        add_tried_link(inquiry, head);
+    }
+    for (size_t i = 0; inquiry->survey->is_past && i < head->silences.count; i++) {
+        const shc_state *silent = shc_inquiry_known(inquiry, head->silences.ranks[i]);
+        if (silent != NULL) {
+            const shc_identity *to = &silent->head.identity;
+            add_link(inquiry, (shc_broken_link){head->identity.host_name, head->identity.address,
+                                                to->host_name, to->address, true});
+        }
+    }
 }
 
 /* The best kind of evidence that there is. */
@@ -245,16 +265,13 @@ static void find_links(chains *in, shc_waiting least)
 {
     const shc_survey *survey = in->inquiry->survey;
     shc_finding *finding = in->inquiry->finding;
-    if (look_at_stalls(in, least, look_for_lost_data) == 0) {
-        return;
-    }
-    bool has_tried = false;
     for (const shc_state *state = survey->states; state < survey->states + survey->count; state++) {
-        if (shc_state_is_known(state) && state->head.tried_from[0] != '\0') {
-            finding->link_count = has_tried ? finding->link_count : 0;
-            has_tried = true;
-            add_tried_link(in->inquiry, &state->head);
+        if (shc_state_is_known(state)) {
+            add_tried_links(in->inquiry, &state->head);
         }
+    }
+    if (finding->link_count == 0) {
+        look_at_stalls(in, least, look_for_lost_data);
     }
     if (finding->link_count == 0) {
         look_at_stalls(in, least, follow_chain);
@@ -306,10 +323,10 @@ bool shc_blame_broken_links(shc_inquiry *inquiry, shc_waiting least, shc_ranks *
 {
     size_t seats = inquiry->index.seat_count;
     chains all = {inquiry, calloc(seats + 1, sizeof *all.walk_of_seat), chain_ends};
-    const char **hosts = calloc(2 * (seats + inquiry->survey->count) + 1, sizeof *hosts);
+    const char **hosts = calloc(2 * (seats + (1 + SHC_RECORD_LOSSES) * inquiry->survey->count) + 1, sizeof *hosts);
     if (all.walk_of_seat == NULL || hosts == NULL) {
         shc_inquiry_check(inquiry, shc_fail(SHC_ERR_MEMORY, "out of memory to follow waits"));
-    } else {
+    } else if (any_should_move(&inquiry->index, least)) {
         find_links(&all, least);
         blame_hosts(inquiry, hosts);
     }

@@ -81,6 +81,7 @@ static shc_status take_head(reader *r, shc_state_head *head)
     TAKE(r, head->presence, record->presence, "the state of its process");
     TAKE(r, head->phase, record->phase, "its phase");
     TAKE(r, head->losses, record->losses, "its list of lost ranks");
+    TAKE(r, head->silences, record->silences, "its list of silent ranks");
     TAKE(r, head->failure, record->failure, "its error");
     return SHC_OK;
 }

@@ -19,7 +19,7 @@ enum {
 uint64_t shc_canvass_budget_ns(const shc_station *station)
 {
     return shc_min(SHC_SECOND + station->directory.count * 200 * SHC_MICROSECOND,
-                   SHC_LONGEST_BUDGET_NS / 4);
+                   SHC_LONGEST_BUDGET_NS / SHC_STACKS_TAKE_LONGER);
 }
 
 uint32_t shc_canvass_depth(const shc_station *station, size_t most)

@@ -22,6 +22,7 @@ shc_status shc_canvass_detour(shc_station *station, const shc_order *order, shc_
 shc_status shc_canvass_contacts(shc_station *station, const shc_contact *contact);
 
 /* How long a survey of that station's job may take, and how many calls it should ask for. */
+#define SHC_STACKS_TAKE_LONGER 4 /* by this factor */
 uint64_t shc_canvass_budget_ns(const shc_station *station);
 uint32_t shc_canvass_depth(const shc_station *station, size_t most);
 

@@ -110,6 +110,23 @@ void shc_address_format(const struct in6_addr *address, uint16_t port, char *tex
     }
 }
 
+void shc_contact_address(const shc_contact *contact, char *text, size_t capacity)
+{
+    text[0] = '\0';
+    if (contact->address_count > 0) {
+        shc_address_format(contact->addresses, 0, text, capacity);
+    }
+}
+
+shc_identity shc_contact_identity(const shc_contact *contact)
+{
+    shc_identity identity = {
+        .job = contact->job, .token = contact->token, .host = contact->host, .rank = contact->rank};
+    shc_copy_text(identity.host_name, sizeof identity.host_name, contact->host_name);
+    shc_contact_address(contact, identity.address, sizeof identity.address);
+    return identity;
+}
+
 static int by_rank(const void *left, const void *right)
 {
     return ((const shc_contact *)left)->rank - ((const shc_contact *)right)->rank;

@@ -40,6 +40,12 @@ size_t shc_contact_route(const shc_contact *from, const shc_contact *to,
 /* Such as "198.18.0.3:40211", or with port 0 the address alone. */
 void shc_address_format(const struct in6_addr *address, uint16_t port, char *text, size_t capacity);
 
+/* Its first address, or "". */
+void shc_contact_address(const shc_contact *contact, char *text, size_t capacity);
+
+/* All that it says of who its rank is. */
+shc_identity shc_contact_identity(const shc_contact *contact);
+
 /* All the ranks that one knows of, by rank. It starts as zeros, and its owner frees `contacts`. */
 typedef struct shc_directory {
     shc_contact *contacts;

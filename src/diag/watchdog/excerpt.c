@@ -26,7 +26,7 @@ static void put(shc_bytes *to, shc_station *station, const shc_order *order, shc
     bool has_threads =
         state->head.source == SHC_SOURCE_ITSELF || state->head.process == SHC_PROCESS_STOPPED;
     if (order->detail == SHC_DETAIL_STACKS && has_threads) {
-        shc_stacks_take(state, &station->symbols, shc_now_ns() + order->budget_ns / 2);
+        shc_stacks_take(state, &station->symbols, shc_now_ns() + order->budget_ns / 4 * 3);
     } else if (order->detail == SHC_DETAIL_CALLS) {
         state->site_count = state->stack_count = state->frame_count = 0;
     }
@@ -72,15 +72,9 @@ bool shc_excerpt_put_mate(shc_bytes *to, shc_station *station, const shc_order *
 void shc_excerpt_put_silence(shc_bytes *to, const shc_station *station, const shc_contact *contact,
                              shc_source source)
 {
-    shc_state state = {.head = {.source = source, .leader = -1}};
-    shc_identity *identity = &state.head.identity;
-    *identity = (shc_identity){
-        .job = contact->job, .token = contact->token, .host = contact->host, .rank = contact->rank};
-    shc_copy_text(identity->host_name, sizeof identity->host_name, contact->host_name);
-    if (contact->address_count > 0) {
-        shc_address_format(contact->addresses, 0, identity->address, sizeof identity->address);
-    }
-    shc_copy_text(state.head.tried_from, sizeof state.head.tried_from, station->self.host_name);
+    shc_state state = {.head = {.source = source, .leader = -1, .identity = shc_contact_identity(contact)}};
+    shc_contact_address(&station->self, state.head.tried_from_address, sizeof state.head.tried_from_address);
+shc_copy_text(state.head.tried_from, sizeof state.head.tried_from, station->self.host_name);
     shc_dial_describe(&station->self, contact, state.head.tried_at, sizeof state.head.tried_at);
     shc_wire_put_state(to, &state);
 }

@@ -97,16 +97,22 @@ static void ask_for(shc_station *station, shc_order order, const int *ranks, siz
     shc_survey_free(&extra);
 }
 
+/* A rank that has been silent so far would only hold the report up. */
+static size_t add_if_known(int *ranks, size_t count, const shc_state *state)
+{
+    if (count < MOST_ASKED && state != NULL && shc_state_is_known(state)) {
+        ranks[count++] = shc_state_rank(state);
+    }
+    return count;
+}
+
 static void add_details(shc_station *station, shc_survey *survey, const shc_finding *finding,
                         uint32_t depth)
 {
     int ranks[MOST_ASKED];
     size_t count = 0;
-    for (size_t i = 0; i < finding->party_count && count < MOST_ASKED; i++) {
-        const shc_state *speaker = finding->parties[i].speaker;
-        if (speaker != NULL && shc_state_is_known(speaker)) {
-            ranks[count++] = shc_state_rank(speaker);
-        }
+    for (size_t i = 0; i < finding->party_count; i++) {
+        count = add_if_known(ranks, count, finding->parties[i].speaker);
     }
     shc_order order = {.kind = SHC_ORDER_PEEK,
                        .leader = station->self.rank,
@@ -114,12 +120,16 @@ static void add_details(shc_station *station, shc_survey *survey, const shc_find
                        .detail = SHC_DETAIL_SYMBOLS,
                        .budget_ns = shc_canvass_budget_ns(station)};
     ask_for(station, order, ranks, count, survey);
-    if (finding->verdict == SHC_VERDICT_STRAGGLER) {
-        order.detail = SHC_DETAIL_STACKS;
-        order.budget_ns *= 3;
-        ask_for(station, order, finding->culprits.items,
-                shc_min(finding->culprits.count, MOST_ASKED), survey);
+    if (finding->verdict != SHC_VERDICT_STRAGGLER) {
+        return;
     }
+    count = 0;
+    for (size_t i = 0; i < finding->culprits.count; i++) {
+        count = add_if_known(ranks, count, shc_survey_find(survey, finding->culprits.items[i]));
+    }
+    order.detail = SHC_DETAIL_STACKS;
+    order.budget_ns *= SHC_STACKS_TAKE_LONGER;
+    ask_for(station, order, ranks, count, survey);
 }
 
 /* ---- The whole ---- */
@@ -149,6 +159,26 @@ static bool must_spread(const shc_survey *survey, const shc_finding *finding)
            (finding->verdict == SHC_VERDICT_MISMATCH || finding->verdict == SHC_VERDICT_DEADLOCK);
 }
 
+/* Whom this host could not reach is evidence that the records alone would lack. */
+static void record_silences(shc_recorder *recorder, const shc_survey *survey)
+{
+    shc_losses silences = {0};
+    uint64_t hosts[SHC_RECORD_LOSSES] = {0};
+    for (size_t i = 0; i < survey->count && silences.count < SHC_RECORD_LOSSES; i++) {
+        const shc_state_head *head = &survey->states[i].head;
+        bool is_new = head->source != SHC_SOURCE_MUTE &&
+                      strcmp(head->tried_from, recorder->identity.host_name) == 0;
+        for (size_t h = 0; h < silences.count; h++) {
+            is_new &= hosts[h] != head->identity.host;
+        }
+        if (is_new) {
+            hosts[silences.count] = head->identity.host;
+            shc_losses_add(&silences, head->identity.rank);
+        }
+    }
+    SHC_RECORDER_PUT(recorder->record->silences, silences);
+}
+
 static void tell_everyone(shc_station *station, const shc_notice *notice)
 {
     shc_order order = {.kind = SHC_ORDER_NOTICE,
@@ -173,6 +203,10 @@ void shc_publish(shc_watchdog *watchdog, shc_survey *survey, const shc_finding *
         for (size_t i = 0; i < finding->culprits.count; i++) {
             shc_losses_add(&notice.losses, finding->culprits.items[i]);
         }
+    }
+
+    if (finding->verdict == SHC_VERDICT_NETWORK) {
+        record_silences(watchdog->recorder, survey);
     }
 
     add_details(&watchdog->station, survey, finding, depth);

@@ -128,13 +128,8 @@ static shc_status open_channel(shc_watchdog *watchdog, const shc_watchdog_config
 static shc_status open_record(shc_watchdog *watchdog, const shc_settings *settings)
 {
     const shc_contact *contact = &watchdog->contact;
-    shc_identity identity = {
-        .job = contact->job, .token = contact->token, .host = contact->host, .rank = contact->rank};
-    shc_copy_text(identity.host_name, sizeof identity.host_name, contact->host_name);
-    if (contact->address_count > 0) {
-        shc_address_format(contact->addresses, 0, identity.address, sizeof identity.address);
-    }
-    SHC_TRY(shc_recorder_open(&identity, settings->dir, &watchdog->recorder));
+    shc_identity identity = shc_contact_identity(contact);
+SHC_TRY(shc_recorder_open(&identity, settings->dir, &watchdog->recorder));
     if (!watchdog->recorder->is_in_folder) {
         note_trouble(watchdog, "Its record will not outlive it: set SHC_DIR to another folder");
     }

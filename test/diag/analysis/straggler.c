@@ -276,8 +276,20 @@ START_TEST(a_connection_that_failed_is_the_best_evidence)
 }
 END_TEST
 
+START_TEST(a_past_job_remembers_whom_it_could_not_reach)
+{
+    stall_ring(2, 4);
+    end_calls(7, WORLD);
+    head_of(0)->silences = (shc_losses){.count = 2, .ranks = {2, 4}};
+    assert_verdict(NETWORK, "0 1 6 7");
+    job.survey.is_past = true;
+    assert_verdict(NETWORK, "0 1");
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_past_job_remembers_whom_it_could_not_reach);
     tcase_add_test(tests, an_idle_job_has_no_fault);
     tcase_add_test(tests, a_late_rank_is_named_with_what_it_does);
     tcase_add_test(tests, deadlines_count_only_for_a_thread_that_waits);
