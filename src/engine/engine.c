@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/thread.h"
+#include "engine/comm.h"
 #include "engine/open.h"
 #include "engine/progress.h"
 
@@ -91,18 +92,31 @@ static shc_engine *find(uint64_t job_id, int job_rank)
     return engine;
 }
 
-void shc_engine_poll(uint64_t job_id, int job_rank)
+static shc_status poll_all(shc_engine *engine)
 {
+    if (engine->comms == NULL) {
+        return SHC_OK;
+    }
+    shc_progress_once(engine->comms);
+    const shc_comm *comm = engine->comms;
+    while (comm != NULL && shc_is_fault_of_job(comm->fault.status)) {
+        comm = comm->next;
+    }
+    return comm == NULL ? shc_fault_status(engine->comms) : SHC_OK;
+}
+
+shc_status shc_engine_poll(uint64_t job_id, int job_rank)
+{
+    shc_status status = SHC_OK;
     pthread_mutex_lock(&engines_lock); /* which keeps the engine from stopping */
     shc_engine *engine = find(job_id, job_rank);
     if (engine != NULL) {
         shc_engine_enter(engine);
-        if (engine->comms != NULL) {
-            shc_progress_once(engine->comms);
-        }
+        status = poll_all(engine);
         shc_engine_leave(engine);
     }
     pthread_mutex_unlock(&engines_lock);
+    return status;
 }
 
 void shc_engine_finalize(uint64_t job_id, int job_rank)

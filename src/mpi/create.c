@@ -23,9 +23,10 @@ typedef struct starter {
     int ranks;
     int job_rank;
     uint64_t warn_after_ns;
+    bool starts_afresh; /* the job has had a fault already */
 } starter;
 
-/* A collective cannot be cancelled. After a timeout, MPI keeps the request and what it refers to.
+/* A collective cannot be cancelled. If we give up, MPI keeps the request and what it refers to.
  */
 static shc_status finish(const starter *s, MPI_Request *request, uint64_t timeout_ns)
 {
@@ -50,7 +51,11 @@ static shc_status finish(const starter *s, MPI_Request *request, uint64_t timeou
         }
         if (waited_ns > EAGER_NS) {
             /* The missing rank may be waiting for a call that is pending here. */
-            shc_engine_poll(MPI_JOB_ID, s->job_rank);
+            shc_status status = shc_engine_poll(MPI_JOB_ID, s->job_rank);
+            if (status != SHC_OK && !s->starts_afresh) {
+                s->network->base.has_strays = true;
+                return status;
+            }
             struct timespec nap = shc_timespec(NAP_NS);
             nanosleep(&nap, NULL);
         }
@@ -99,7 +104,7 @@ static shc_status all_gather(void *context, const void *send, void *recv, size_t
     if (status == SHC_OK) {
         memcpy(recv, place->cards, (size_t)s->ranks * bytes);
     }
-    if (status != SHC_ERR_TIMEOUT) {
+    if (!s->network->base.has_strays) {
         free(place);
     }
     return status; // NOLINT(clang-analyzer-unix.Malloc)
@@ -177,6 +182,7 @@ shc_status shc_comm_create_mpi(MPI_Comm mpi, const shc_config *config, shc_comm 
     PMPI_Comm_rank(mpi, &s.rank);
     PMPI_Comm_size(mpi, &s.ranks);
     PMPI_Comm_rank(MPI_COMM_WORLD, &s.job_rank);
+    s.starts_afresh = shc_engine_poll(MPI_JOB_ID, s.job_rank) != SHC_OK;
     peers.job_rank = s.job_rank;
     peers.rank = s.rank;
     peers.ranks = s.ranks;

@@ -61,6 +61,7 @@ shc_part shc_part_of_waiter(const shc_seat *seat)
         const shc_call_entry *made = &seat->state->calls[i];
         call = made->comm == seat->comm_id && made->signature.sequence == sequence ? made : NULL;
     }
+    bool is_in_call = call != NULL && sequence != 0 && stall->activity[0] == '\0';
     return (shc_part){.role = SHC_ROLE_WAITING,
                       .roster = seat->roster,
                       .key = sequence != 0 ? sequence : shc_hash_text(0, stall->activity),
@@ -68,7 +69,7 @@ shc_part shc_part_of_waiter(const shc_seat *seat)
                       .state = seat->state,
                       .seat = seat,
                       .sequence = sequence,
-                      .call = call != NULL && sequence != 0 ? &call->signature : NULL,
+                      .call = is_in_call ? &call->signature : NULL,
                       .site = stall->site != 0 || call == NULL ? stall->site : call->site};
 }
 

@@ -141,6 +141,7 @@ void shc_recorder_pulse(shc_recorder *recorder)
 void shc_recorder_set_life(shc_recorder *recorder, shc_life life, int exit_status)
 {
     shc_presence presence = {.life = life, .exit_status = exit_status};
+    shc_recorder_pulse(recorder);
     SHC_RECORDER_PUT(recorder->record->presence, presence);
 }
 
@@ -148,6 +149,7 @@ void shc_recorder_set_failure(shc_recorder *recorder, shc_status status, const c
 {
     shc_failure failure = {.status = status};
     shc_copy_text(failure.error, sizeof failure.error, error);
+    shc_recorder_pulse(recorder);
     SHC_RECORDER_PUT(recorder->record->failure, failure);
 }
 
