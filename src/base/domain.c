@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,6 +34,12 @@ shc_domain shc_own_domain(void)
     return (shc_domain){.kernel = shc_hash_text(0, boot_id),
                         .processes = shc_hash_word(namespace_at("/proc/self/ns/pid"), geteuid()),
                         .network = namespace_at("/proc/self/ns/net")};
+}
+
+bool shc_may_make_file(size_t bytes)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur;
 }
 
 shc_status shc_random(void *data, size_t bytes)

@@ -17,6 +17,9 @@ shc_domain shc_own_domain(void);
 /* The start of a file of /proc, or "". It takes no lock. `path` may be `text`. */
 void shc_read_text(const char *path, char *text, size_t capacity);
 
+/* Whether `ulimit -f` allows that size. Asking the kernel for more would end in SIGXFSZ. */
+bool shc_may_make_file(size_t bytes);
+
 /* For ids and secrets. */
 SHC_PRIVATE shc_status shc_random(void *data, size_t bytes);
 

@@ -57,8 +57,9 @@ static size_t read_character(const unsigned char *at, uint32_t *code)
 static bool is_printable(uint32_t code)
 {
     bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
-    bool breaks_or_reorders =
-        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    bool breaks_or_reorders = code == 0x61c || code == 0x200e || code == 0x200f ||
+                              (code >= 0x2028 && code <= 0x202e) ||
+                              (code >= 0x2066 && code <= 0x2069);
     return !is_control && !breaks_or_reorders;
 }
 

@@ -153,10 +153,11 @@ typedef struct shc_thread_frames {
 
 /* ---- Calls ---- */
 
-/* Hashing all of it would double the cost of recording, so its seal is the signature's digest,
- * which the caller has anyway. Times are in ticks, and 0 until they have come. */
+/* A seal would double the cost of recording. So the signature is checked by its digest, which the
+ * caller has anyway, and the rest by a sum. Times are in ticks, and 0 until they have come. */
 typedef struct shc_call_entry {
-    uint64_t digest;
+    uint64_t digest; /* or as a seal, empty or being written */
+    uint64_t sum;    /* shc_call_sum() */
     uint64_t number; /* counts the rank's calls from 1, and gives the place in the ring */
     uint64_t comm;   /* its id */
     uint64_t site;   /* a key, or 0 */
@@ -166,6 +167,20 @@ typedef struct shc_call_entry {
     int64_t thread;
     shc_signature signature;
 } shc_call_entry;
+
+/* Of all that the digest leaves out, but for the two times that come later. */
+static inline uint64_t shc_call_sum(const shc_call_entry *call, uint64_t digest)
+{
+    uint64_t sum =
+        digest + call->number + call->comm + call->site + call->enqueued + (uint64_t)call->thread;
+    for (size_t at = offsetof(shc_signature, is_internal); at < sizeof call->signature;
+         at += sizeof sum) {
+        uint64_t word;
+        memcpy(&word, (const char *)&call->signature + at, sizeof word);
+        sum += word;
+    }
+    return sum;
+}
 
 /* ---- Communicators ---- */
 

@@ -22,6 +22,8 @@
 #define LONGEST_SILENCE_NS (3600 * SHC_SECOND)
 /* A folder with no record that can be read may be one that another job is just making. */
 #define LONGEST_START_NS (60 * SHC_SECOND)
+/* Or a later version's, of which we cannot tell whether it runs. */
+#define LONGEST_JOB_NS (30 * 24 * 3600 * SHC_SECOND)
 
 shc_path shc_folder_root(const char *setting)
 {
@@ -111,25 +113,28 @@ static bool may_be_running(const shc_state_head *head)
     return is_in_job && head->process != SHC_PROCESS_GONE;
 }
 
-/* When its last rank was last alive, or 0 if one may still be. */
+/* When its last rank was last alive. 0 if one may still be, or if it is not ours to remove. */
 static uint64_t find_end(DIR *job)
 {
     uint64_t end_ns = 0;
-    for (const char *name; (name = next_name(job, RECORD_PATTERN)) != NULL;) {
+    uint64_t patience_ns = LONGEST_START_NS;
+    bool has_records = false;
+    for (const char *name; (name = next_name(job, RECORD_PATTERN)) != NULL; has_records = true) {
         shc_state_head head;
-        if (read_head(job, name, &head) == SHC_OK) {
-            if (may_be_running(&head)) {
-                return 0;
-            }
-            end_ns = shc_max(end_ns, head.pulse.unix_ns);
+        shc_status status = read_head(job, name, &head);
+        if (status == SHC_OK && may_be_running(&head)) {
+            return 0;
         }
+        end_ns = status == SHC_OK ? shc_max(end_ns, head.pulse.unix_ns) : end_ns;
+        patience_ns = status == SHC_ERR_UNSUPPORTED ? LONGEST_JOB_NS : patience_ns;
     }
     struct stat folder;
-    if (end_ns == 0 && fstat(dirfd(job), &folder) == 0) {
-        end_ns = (uint64_t)folder.st_mtime * SHC_SECOND;
-        return end_ns + LONGEST_START_NS < shc_unix_ns() ? end_ns : 0;
+    if (end_ns != 0 || (!has_records && next_name(job, "[!.]*") != NULL) ||
+        fstat(dirfd(job), &folder) != 0) {
+        return end_ns;
     }
-    return end_ns;
+    end_ns = (uint64_t)folder.st_mtime * SHC_SECOND;
+    return end_ns + patience_ns < shc_unix_ns() ? end_ns : 0;
 }
 
 static int latest_first(const void *left, const void *right)
@@ -148,7 +153,9 @@ static void remove_job(int root, const char *name)
     for (const char *record; (record = next_name(job, RECORD_PATTERN)) != NULL;) {
         unlinkat(dirfd(job), record, 0);
     }
-    unlinkat(dirfd(job), SHC_REPORT_NAME, 0);
+    for (const char *report; (report = next_name(job, SHC_REPORT_NAME "*")) != NULL;) {
+        unlinkat(dirfd(job), report, 0); /* or a draft of it */
+    }
     closedir(job);
     unlinkat(root, name, AT_REMOVEDIR);
 }

@@ -112,6 +112,7 @@ static bool is_whole_call(reader *r, size_t place)
         return false;
     }
     bool whole = call->number % SHC_RECORD_CALLS == place &&
+                 call->sum == shc_call_sum(call, call->digest) &&
                  call->digest == shc_signature_digest(&call->signature);
     if (!whole) {
         note_damage(r, "a call");

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/domain.h"
 #include "base/error.h"
 #include "diag/recorder/process.h"
 #include "diag/recorder/program.h"
@@ -32,7 +33,9 @@ void shc_recorder_put(void *part, const void *value, size_t bytes)
 static shc_status map(shc_recorder *recorder)
 {
     void *record = MAP_FAILED;
-    int error = posix_fallocate(recorder->fd, 0, sizeof(shc_record));
+    int error = shc_may_make_file(sizeof(shc_record))
+                    ? posix_fallocate(recorder->fd, 0, sizeof(shc_record))
+                    : EFBIG;
     if (error == 0) {
         record =
             mmap(NULL, sizeof(shc_record), PROT_READ | PROT_WRITE, MAP_SHARED, recorder->fd, 0);
@@ -141,8 +144,10 @@ void shc_recorder_pulse(shc_recorder *recorder)
 void shc_recorder_set_life(shc_recorder *recorder, shc_life life, int exit_status)
 {
     shc_presence presence = {.life = life, .exit_status = exit_status};
-    shc_recorder_pulse(recorder);
-    SHC_RECORDER_PUT(recorder->record->presence, presence);
+    if (recorder->record->presence.life != SHC_LIFE_EXITED) { /* which nothing can undo */
+        shc_recorder_pulse(recorder);
+        SHC_RECORDER_PUT(recorder->record->presence, presence);
+    }
 }
 
 void shc_recorder_set_failure(shc_recorder *recorder, shc_status status, const char *error)
@@ -251,6 +256,7 @@ uint64_t shc_recorder_post(shc_recorder *recorder, shc_comm_entry *comm,
     call->ended = 0;
     call->thread = shc_caller_thread();
     call->signature = *signature;
+    call->sum = shc_call_sum(call, digest);
     atomic_signal_fence(memory_order_seq_cst);
     call->digest = digest;
 

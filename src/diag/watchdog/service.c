@@ -210,7 +210,7 @@ static uint64_t answer_rosters(shc_watchdog *watchdog, uint64_t now_ns)
         const shc_lifeline *line = roster->lifeline;
         bool is_dialled = line != NULL && line->stage == SHC_LIFELINE_DIALLED;
         bool is_pending = is_dialled || (line != NULL && line->stage == SHC_LIFELINE_OFFERED);
-        if (is_pending && now_ns < roster->deadline_ns) {
+        if (is_pending && now_ns < roster->deadline_ns && !atomic_load(&watchdog->is_stopping)) {
             next_ns = shc_min(next_ns, roster->deadline_ns);
             place = &roster->link;
             continue;
@@ -300,6 +300,8 @@ static void leave(shc_watchdog *watchdog)
 {
     shc_station *station = &watchdog->station;
     uint64_t deadline_ns = shc_now_ns() + SHC_LONGEST_BUDGET_NS;
+    take_rosters(watchdog);
+    watchdog->serve_ns = 0;
     while ((watchdog->errands != NULL || watchdog->rosters != NULL) && shc_now_ns() < deadline_ns) {
         wait_and_serve(station, deadline_ns);
     }
