@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/domain.h"
 #include "base/error.h"
 
 enum {
@@ -79,8 +79,7 @@ static size_t available_bytes(void)
  * again at each step, since host-mates are taking theirs at the same time. */
 static shc_status reserve(int fd, size_t bytes)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
+    if (!shc_may_make_file(bytes)) {
         return shc_fail(SHC_ERR_MEMORY,
                         "%zu bytes of shared memory are more than `ulimit -f` allows", bytes);
     }

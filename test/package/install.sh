@@ -55,7 +55,7 @@ the_release_has_every_source() {
     while read -r file; do
         [[ -e $release/$file ]] || fail "no Makefile.mk lists $file"
     done < <(find include src tools examples man test -type f \
-        \( -name '*.[ch137]' -o -name '*.sh' -o -name '*.json' -o -name '*.xml' \))
+        \( -name '*.[ch1357]' -o -name '*.sh' -o -name '*.json' -o -name '*.xml' \))
     [[ -x $release/quickstart && -x $release/test/testbed ]]
 }
 
@@ -65,6 +65,18 @@ an_example_builds_and_runs() {
     run_ranks 0 3 -x LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
         "$scratch/program"
     has "$out" "$2"
+}
+
+# The README shows this report.
+the_example_of_a_hang_is_explained() {
+    needs_mpi
+    build_with shardcoll-mpi cc -g "$release/examples/hang.c"
+    run_ranks 1 4 -x LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
+        "$scratch/program" mismatch
+    has_once "$err" 'disagrees with 3 others at call 45 on "world"'
+    if grep -q 'define HAVE_LIBDW' "$top_builddir/config.h"; then
+        has "$err" "$(grep -o 'f32 x 1 .*' "$top_srcdir/README.md")"
+    fi
 }
 
 # It takes the address of every function, so one with C++ linkage would not link.
@@ -166,6 +178,7 @@ check the_release_builds_and_installs
 check the_release_has_every_source
 check an_example_builds_and_runs collectives '3 ranks: 0 wrong weights'
 check an_example_builds_and_runs training 'step 30: loss'
+check the_example_of_a_hang_is_explained
 check the_headers_work_in_cplusplus shardcoll shardcoll.h shardcoll_model.h
 check the_headers_work_in_cplusplus shardcoll-mpi shardcoll_mpi.h
 check libshardcoll_does_not_link_mpi
