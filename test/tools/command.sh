@@ -40,6 +40,13 @@ has_bench_or_says_why_not() {
     fi
 }
 
+bench_checks_the_analysis_of_made_up_hangs() {
+    SHC_DIR=$scratch/bench run 0 "$shardcoll" bench diagnostics --ranks 100 --json
+    json_holds '.call_seconds > 0 and (.hangs | length == 4 and all(.right and .lines <= 40))'
+    json_holds '.hangs[0].summary | startswith("mismatch: rank 60 (node7) disagrees with 99 others")'
+    [[ -z $(ls "$scratch/bench") ]]
+}
+
 fails_if_its_output_is_lost() {
     out=/dev/full run 1 "$shardcoll" info
     has "$err" 'cannot write the output'
@@ -101,6 +108,7 @@ check command_refuses 2 '"extra" is not an option' info extra
 check command_refuses 2 '--json takes no value' info --json=1
 check speaks_once_under_mpirun
 check has_bench_or_says_why_not
+check bench_checks_the_analysis_of_made_up_hangs
 check fails_if_its_output_is_lost
 check info_shows_every_setting
 check info_has_a_json_form
