@@ -26,6 +26,7 @@ a_host_cannot_reach_node2() {
     ranks_get SHC_ERR_TIMEOUT
     shows_host "$1"
     shows_host 4
+    is_explained network "$(host_mates "$1"),4,5"
 }
 
 a_host_is_cut_off_and_comes_back() {
