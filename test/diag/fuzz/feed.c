@@ -51,7 +51,7 @@ static void report(const shc_survey *survey)
 void feed_survey(shc_survey *survey)
 {
     shc_survey_sort(survey);
-    for (int is_past = 0; survey->count > 0 && is_past < 2; is_past++) {
+    for (int is_past = 0; is_past < 2; is_past++) {
         survey->is_past = is_past;
         report(survey);
     }

@@ -44,6 +44,7 @@ static void seal_call(void *start, size_t bytes)
     (void)bytes;
     shc_call_entry *call = start;
     call->digest = shc_signature_digest(&call->signature);
+    call->sum = shc_call_sum(call, call->digest);
 }
 
 // clang-format off
@@ -56,7 +57,7 @@ static void seal_call(void *start, size_t bytes)
 static const part parts[] = {
     {0, offsetof(shc_record, identity), NULL},
     SEALED(identity), SEALED(door), SEALED(pulse), SEALED(presence), SEALED(phase),
-    SEALED(losses), SEALED(failure),
+    SEALED(losses), SEALED(silences), SEALED(failure),
     COMM(0), COMM(1), COMM(SHC_RECORD_COMMS - 1),
     SEALED(sites[0]), SEALED(sites[SHC_RECORD_SITES - 1]),
     SEALED(threads[0].head), SEALED(threads[0].frames[0]),

@@ -96,6 +96,7 @@ static void make_calls(shc_recorder *recorder, int rank)
     for (uint64_t number = 1; number <= EXAMPLE_CALLS; number++) {
         shc_call_entry *call = shc_recorder_call(recorder, number);
         call->enqueued = 1000 * number;
+        call->sum = shc_call_sum(call, call->digest);
         call->started = call->enqueued + 10;
         call->ended = number < EXAMPLE_CALLS ? call->enqueued + 20 : 0;
     }
@@ -142,9 +143,11 @@ void example_record(int rank, shc_record *record)
 void example_fail(shc_record *record)
 {
     shc_losses losses = {.count = 1, .ranks = {3}};
+    shc_losses silences = {.count = 1, .ranks = {2}};
     shc_failure failure = {.status = SHC_ERR_PEER, .error = "rank 3 has died"};
     shc_presence presence = {.life = SHC_LIFE_EXITED, .exit_status = 17};
     SHC_RECORDER_PUT(record->losses, losses);
+    SHC_RECORDER_PUT(record->silences, silences);
     SHC_RECORDER_PUT(record->failure, failure);
     SHC_RECORDER_PUT(record->presence, presence);
     shc_recorder_fail_comm(&record->comms[0]);

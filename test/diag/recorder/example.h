@@ -32,7 +32,7 @@ shc_stall example_stall(const shc_recorder *recorder, uint64_t number, int await
  * one on "pair", and is blocked in a fourth on "world". */
 void example_record(int rank, shc_record *record);
 
-/* It has then lost rank 3, failed, and exited. */
+/* It has then lost rank 3, found rank 2 silent, failed, and exited. */
 void example_fail(shc_record *record);
 
 #endif

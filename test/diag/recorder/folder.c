@@ -1,6 +1,8 @@
 /* Who may read records, and which of them stay. */
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "diag/recorder/scratch.h"
@@ -40,6 +42,16 @@ START_TEST(a_folder_that_cannot_be_made_leaves_the_record_in_memory)
     shc_recorder_close(recorder);
 }
 
+START_TEST(a_limit_on_the_size_of_files_is_an_error_and_no_signal)
+{
+    shc_identity identity = identity_of(1, 0, 1);
+    shc_recorder *recorder;
+    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 18, 1 << 18}), 0);
+    assert_fails(shc_recorder_open(&identity, RECORDS, &recorder), SHC_ERR_SYSTEM,
+                 "for a record: File too large");
+    ck_assert_uint_eq(count_files(RECORDS "/*"), 0);
+}
+
 /* ---- Tidying ---- */
 
 START_TEST(the_last_rank_of_a_clean_host_removes_all)
@@ -71,6 +83,14 @@ START_TEST(a_mate_that_exited_keeps_them_only_if_its_status_was_bad)
     ck_assert_uint_eq(count_files(JOB "/*.shc"), _i == 0 ? 0 : 2);
 }
 
+START_TEST(leaving_does_not_undo_a_bad_exit)
+{
+    shc_recorder *recorder = open_recorder(1, 0, 1);
+    shc_recorder_set_life(recorder, SHC_LIFE_EXITED, 1);
+    shc_recorder_close(recorder);
+    ck_assert_uint_eq(count_files(JOB "/*.shc"), 1);
+}
+
 START_TEST(a_mate_that_died_keeps_them)
 {
     pid_t child = start_child();
@@ -95,9 +115,10 @@ START_TEST(in_a_shared_folder_a_host_removes_only_its_own)
 
 /* ---- Pruning ---- */
 
-static shc_recorder *start_job(uint64_t job, uint64_t age_seconds)
+static shc_recorder *start_job(uint64_t job, shc_life life, uint64_t age_seconds)
 {
     shc_recorder *recorder = open_recorder(job, 0, 1);
+    shc_recorder_set_life(recorder, life, life == SHC_LIFE_EXITED ? 1 : 0);
     shc_pulse pulse = {.unix_ns = shc_unix_ns() - age_seconds * SHC_SECOND};
     SHC_RECORDER_PUT(recorder->record->pulse, pulse);
     return recorder;
@@ -105,10 +126,9 @@ static shc_recorder *start_job(uint64_t job, uint64_t age_seconds)
 
 static void leave_failed_job(uint64_t job, uint64_t age_seconds)
 {
-    shc_recorder *recorder = start_job(job, age_seconds);
+    shc_recorder *recorder = start_job(job, SHC_LIFE_EXITED, age_seconds);
     shc_path report = shc_folder_report(&recorder->root, job);
     write_file(report.text, "{}", 2);
-    shc_recorder_set_failure(recorder, SHC_ERR_MISMATCH, "mismatch");
     shc_recorder_close(recorder);
 }
 
@@ -139,7 +159,7 @@ START_TEST(only_the_eight_jobs_that_ended_last_stay)
 
 START_TEST(a_running_job_is_spared_however_old)
 {
-    shc_path path = path_of(start_job(1, 100000));
+    shc_path path = path_of(start_job(1, SHC_LIFE_IN_JOB, 100000));
     crowd_out_old_jobs();
     ck_assert(exists(path.text));
 }
@@ -148,13 +168,28 @@ START_TEST(a_job_that_cannot_be_seen_has_ended_after_an_hour_of_silence)
 {
     shc_path paths[2];
     for (uint64_t i = 0; i < 2; i++) {
-        shc_recorder *recorder = start_job(i, i == 0 ? 3000 : 4000);
+        shc_recorder *recorder = start_job(i, SHC_LIFE_IN_JOB, i == 0 ? 3000 : 4000);
         recorder->identity.processes++;
         SHC_RECORDER_PUT(recorder->record->identity, recorder->identity);
         paths[i] = path_of(recorder);
     }
     crowd_out_old_jobs();
     ck_assert(exists(paths[0].text) && !exists(paths[1].text));
+}
+
+START_TEST(an_old_record_that_cannot_be_read_goes_unless_its_version_is_newer)
+{
+    shc_recorder *recorder = open_recorder(1, 0, 1);
+    if (_i == 0) {
+        recorder->record->version++;
+    } else {
+        recorder->record->magic[0]++;
+    }
+    struct timeval yesterday = {.tv_sec = time(NULL) - 86400};
+    ck_assert_int_eq(utimes(JOB, (struct timeval[]){yesterday, yesterday}), 0);
+    crowd_out_old_jobs();
+    ck_assert_int_eq(exists(JOB), _i == 0);
+    shc_recorder_close(recorder);
 }
 
 START_TEST(pruning_spares_what_is_not_a_record)
@@ -176,13 +211,17 @@ void unit_add_tests(TCase *tests)
     scratch_use(tests);
     tcase_add_loop_test(tests, records_are_private_and_small, 0, 3);
     tcase_add_test(tests, a_folder_that_cannot_be_made_leaves_the_record_in_memory);
+    tcase_add_test(tests, a_limit_on_the_size_of_files_is_an_error_and_no_signal);
     tcase_add_test(tests, the_last_rank_of_a_clean_host_removes_all);
     tcase_add_test(tests, a_mate_that_failed_keeps_the_records);
     tcase_add_loop_test(tests, a_mate_that_exited_keeps_them_only_if_its_status_was_bad, 0, 2);
+    tcase_add_test(tests, leaving_does_not_undo_a_bad_exit);
     tcase_add_test(tests, a_mate_that_died_keeps_them);
     tcase_add_test(tests, in_a_shared_folder_a_host_removes_only_its_own);
     tcase_add_test(tests, only_the_eight_jobs_that_ended_last_stay);
     tcase_add_test(tests, a_running_job_is_spared_however_old);
     tcase_add_test(tests, a_job_that_cannot_be_seen_has_ended_after_an_hour_of_silence);
+    tcase_add_loop_test(tests, an_old_record_that_cannot_be_read_goes_unless_its_version_is_newer,
+                        0, 2);
     tcase_add_test(tests, pruning_spares_what_is_not_a_record);
 }

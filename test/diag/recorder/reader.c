@@ -88,6 +88,7 @@ static const struct {
     {PART(presence), "the state of its process fails"},
     {PART(phase), "its phase fails"},
     {PART(losses), "its list of lost ranks fails"},
+    {PART(silences), "its list of silent ranks fails"},
     {PART(failure), "its error fails"},
     {PART(comms[1].facts), "a communicator fails"},
     {PART(comms[0].tally.posted), "count of calls fails"},
@@ -97,9 +98,9 @@ static const struct {
     {PART(sites[0]), "a call site fails"},
     {PART(threads[0].head), "a thread's frames fails"},
     {PART(threads[0].frames[1]), "a thread's frames fails"},
-    {PART(calls[2].digest), "a call fails"},
-    {PART(calls[2].number), "a call fails"},
-    {offsetof(shc_record, calls[2].signature), offsetof(shc_signature, label), "a call fails"},
+    {offsetof(shc_record, calls[2]), offsetof(shc_call_entry, started), "a call fails"},
+    {PART(calls[2].thread), "a call fails"},
+    {PART(calls[2].signature), "a call fails"},
 };
 
 START_TEST(any_flipped_bit_of_a_sealed_part_is_found_and_named)
@@ -150,6 +151,7 @@ START_TEST(a_good_seal_does_not_excuse_a_bad_number)
     assert_out_of_range(presence, life, SHC_LIFE_END, "its process");
     assert_out_of_range(losses, count, SHC_RECORD_LOSSES + 1, "a lost rank");
     assert_out_of_range(losses, ranks[0], -2, "a lost rank");
+    assert_out_of_range(silences, count, SHC_RECORD_LOSSES + 1, "rank");
     assert_out_of_range(failure, status, SHC_ERR_INTERNAL + 1, "its status");
     assert_out_of_range(comms[0].facts, size, 5, "list of ranks");
     assert_out_of_range(comms[0].facts, run_count, SHC_RECORD_RUNS + 1, "list of ranks");
@@ -166,7 +168,9 @@ START_TEST(a_good_seal_does_not_excuse_a_bad_number)
 
 START_TEST(a_text_with_no_end_gets_one)
 {
-    memset(record.calls[1].signature.label, '\033', sizeof record.calls[1].signature.label);
+    shc_call_entry *call = &record.calls[1];
+    memset(call->signature.label, '\033', sizeof call->signature.label);
+    call->sum = shc_call_sum(call, call->digest);
     assert_ok(parse(false));
     ck_assert_uint_eq(strspn(state.calls->signature.label, "?"), 46);
     ck_assert_int_eq(state.calls->signature.label[46], '\0');

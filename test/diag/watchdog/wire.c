@@ -47,7 +47,8 @@ static shc_status send_visit(shc_order sent, shc_contact contact)
     return get_visit();
 }
 
-#define assert_same_bytes(a, b, bytes) ck_assert_mem_eq((const char *)(a), (const char *)(b), bytes)
+#define assert_same_bytes(a, b, bytes) \
+    ck_assert(memcmp((const char *)(a), (const char *)(b), bytes) == 0)
 
 #define assert_same_array(a, b, array, length)                                       \
     do {                                                                             \
