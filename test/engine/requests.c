@@ -196,7 +196,7 @@ static void *make_calls(void *comm)
 
 static void two_threads_may_use_two_communicators_at_once(const test_rank *self)
 {
-    shc_comm *world = rank_open(self, NULL);
+    shc_comm *world = rank_open(self, SETTINGS("SHC_THREADED=1"));
     shc_comm *reversed = NULL;
     pthread_t thread;
     expect_ok(shc_comm_split(world, 0, -self->rank, NULL, &reversed));
