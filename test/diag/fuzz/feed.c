@@ -29,6 +29,21 @@ static bool is_json(const char *text)
     return is_valid;
 }
 
+/* A report looks at few of the stacks and sites, but could look at any. */
+static void read_places(const shc_state *state)
+{
+    for (size_t i = 0; i < state->stack_count; i++) {
+        const shc_stack *stack = &state->stacks[i];
+        for (size_t depth = 0; depth < stack->frame_count; depth++) {
+            DEMAND(stack->first_frame + depth < state->frame_count);
+            DEMAND(is_plain(state->frames[stack->first_frame + depth].function, false));
+        }
+    }
+    for (size_t i = 0; i < state->site_count; i++) {
+        DEMAND(is_plain(state->sites[i].function, false) && is_plain(state->sites[i].file, false));
+    }
+}
+
 static void report(const shc_survey *survey)
 {
     shc_finding finding;
@@ -51,6 +66,9 @@ static void report(const shc_survey *survey)
 void feed_survey(shc_survey *survey)
 {
     shc_survey_sort(survey);
+    for (size_t i = 0; i < survey->count; i++) {
+        read_places(&survey->states[i]);
+    }
     for (int is_past = 0; is_past < 2; is_past++) {
         survey->is_past = is_past;
         report(survey);
