@@ -42,7 +42,8 @@ static shc_status check_head(shc_state_head *head)
                        head->presence.life < SHC_LIFE_END,
                    "the state of its process"));
     SHC_TRY(demand(head->pulse.ns_per_tick >= 0 && head->pulse.ns_per_tick < 1e9, "its clock"));
-    SHC_TRY(demand(shc_losses_are_valid(&head->losses) && shc_losses_are_valid(&head->silences), "a lost rank"));
+    SHC_TRY(demand(shc_losses_are_valid(&head->losses) && shc_losses_are_valid(&head->silences),
+                   "a lost rank"));
     return demand(head->failure.status <= SHC_ERR_INTERNAL, "its status");
 }
 

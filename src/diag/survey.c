@@ -84,8 +84,9 @@ void shc_survey_sort(shc_survey *survey)
         /* That one host could not reach it is worth knowing, even if another could. */
         if (kept->head.source == SHC_SOURCE_ITSELF && state->head.source > SHC_SOURCE_MUTE) {
             memcpy(kept->head.tried_from, state->head.tried_from, sizeof kept->head.tried_from);
-            memcpy(kept->head.tried_from_address, state->head.tried_from_address, sizeof kept->head.tried_from_address);
- memcpy(kept->head.tried_at, state->head.tried_at, sizeof kept->head.tried_at);
+            memcpy(kept->head.tried_from_address, state->head.tried_from_address,
+                   sizeof kept->head.tried_from_address);
+            memcpy(kept->head.tried_at, state->head.tried_at, sizeof kept->head.tried_at);
         }
         shc_state_free(state);
     }

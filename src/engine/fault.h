@@ -10,8 +10,8 @@
 typedef struct shc_fault {
     shc_status status; /* never changes once it is not SHC_OK */
     char error[SHC_ERROR_BYTES];
-    uint64_t spared; /* how many faults the job had before its time */
-    struct shc_notes *notes;    /* NULL on one host */
+    uint64_t spared;         /* how many faults the job had before its time */
+    struct shc_notes *notes; /* NULL on one host */
 } shc_fault;
 
 shc_status shc_fault_open(shc_comm *comm);

@@ -153,8 +153,8 @@ static void a_straggler_is_named_in_a_warning_and_the_call_succeeds(const test_r
     if (self->rank == 0) {
         char line[2 * SHC_ERROR_BYTES] = "";
         start_and_await_warning(call, line, sizeof line);
-        expect(mentions(line, "straggler") && mentions(line, "for rank 1"),
-               "the warning is: %s", line);
+        expect(mentions(line, "straggler") && mentions(line, "for rank 1"), "the warning is: %s",
+               line);
     }
     rank_meet(self);
     if (self->rank == 1) {

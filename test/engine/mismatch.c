@@ -142,9 +142,10 @@ static void different_uneven_counts_are_a_mismatch(const test_rank *self)
 {
     static const trial_kind kinds[] = {ALL_GATHER_V, REDUCE_SCATTER_V, ALL_GATHER_MANY};
     for (size_t i = 0; i < SHC_COUNT_OF(kinds); i++) {
-        const dispute sides = {{.kind = kinds[i], .count = 1000},
-                               {.kind = kinds[i], .count = 1000, .counts_seed = 2},
-                               {kinds[i] == ALL_GATHER_MANY || self->ranks == 5 ? "counts" : "count"}};
+        const dispute sides = {
+            {.kind = kinds[i], .count = 1000},
+            {.kind = kinds[i], .count = 1000, .counts_seed = 2},
+            {kinds[i] == ALL_GATHER_MANY || self->ranks == 5 ? "counts" : "count"}};
         stage(self, &sides, 1, NULL);
     }
 }
@@ -200,7 +201,8 @@ static void a_communicator_with_no_room_in_the_record_is_still_checked(const tes
     rank_meet(self);
     shc_options options = SHC_OPTIONS_INIT;
     options.label = self->rank == 0 ? "odd" : "usual";
-    expect_error(shc_barrier(children[SHC_RECORD_COMMS - 1], &options), SHC_ERR_MISMATCH, "odd", "usual");
+    expect_error(shc_barrier(children[SHC_RECORD_COMMS - 1], &options), SHC_ERR_MISMATCH, "odd",
+                 "usual");
     for (int i = 0; i < SHC_RECORD_COMMS; i++) {
         expect_error(shc_comm_destroy(children[i]), SHC_ERR_MISMATCH, "odd");
     }

@@ -216,7 +216,8 @@ static void a_gather_from_a_rank_that_waits_in_its_update_is_a_deadlock(const te
     toy *net = stack_in_buckets(self, comm, 2, GROUP_BYTES);
     expect_ok(shc_model_begin_update(net->model));
     rank_meet(self);
-    shc_status status = self->rank == 0 ? shc_barrier(comm, NULL) : shc_model_end_update(net->model);
+    shc_status status =
+        self->rank == 0 ? shc_barrier(comm, NULL) : shc_model_end_update(net->model);
     status = status == SHC_OK ? shc_model_acquire(net->model, 0) : status;
     expect_error(status, SHC_ERR_DEADLOCK, "rank 0", "the gather of", "barrier");
     expect_error(shc_model_destroy(net->model), SHC_ERR_DEADLOCK, "deadlock");

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/error.h"
 #include "bench/bounds.h"
 #include "bench/host.h"
 #include "options.h"

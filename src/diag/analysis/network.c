@@ -16,8 +16,8 @@ static void add_link(shc_inquiry *inquiry, shc_broken_link link)
 static void add_tried_link(shc_inquiry *inquiry, const shc_state_head *head)
 {
     const char *address = head->tried_at[0] != '\0' ? head->tried_at : head->identity.address;
-    add_link(inquiry,
-             (shc_broken_link){head->tried_from, head->tried_from_address, head->identity.host_name, address, true});
+    add_link(inquiry, (shc_broken_link){head->tried_from, head->tried_from_address,
+                                        head->identity.host_name, address, true});
 }
 
 static const char *host_of(const shc_broken_link *link, bool later_name)
@@ -323,7 +323,8 @@ bool shc_blame_broken_links(shc_inquiry *inquiry, shc_waiting least, shc_ranks *
 {
     size_t seats = inquiry->index.seat_count;
     chains all = {inquiry, calloc(seats + 1, sizeof *all.walk_of_seat), chain_ends};
-    const char **hosts = calloc(2 * (seats + (1 + SHC_RECORD_LOSSES) * inquiry->survey->count) + 1, sizeof *hosts);
+    const char **hosts =
+        calloc(2 * (seats + (1 + SHC_RECORD_LOSSES) * inquiry->survey->count) + 1, sizeof *hosts);
     if (all.walk_of_seat == NULL || hosts == NULL) {
         shc_inquiry_check(inquiry, shc_fail(SHC_ERR_MEMORY, "out of memory to follow waits"));
     } else if (any_should_move(&inquiry->index, least)) {

@@ -72,9 +72,11 @@ bool shc_excerpt_put_mate(shc_bytes *to, shc_station *station, const shc_order *
 void shc_excerpt_put_silence(shc_bytes *to, const shc_station *station, const shc_contact *contact,
                              shc_source source)
 {
-    shc_state state = {.head = {.source = source, .leader = -1, .identity = shc_contact_identity(contact)}};
-    shc_contact_address(&station->self, state.head.tried_from_address, sizeof state.head.tried_from_address);
-shc_copy_text(state.head.tried_from, sizeof state.head.tried_from, station->self.host_name);
+    shc_state state = {
+        .head = {.source = source, .leader = -1, .identity = shc_contact_identity(contact)}};
+    shc_contact_address(&station->self, state.head.tried_from_address,
+                        sizeof state.head.tried_from_address);
+    shc_copy_text(state.head.tried_from, sizeof state.head.tried_from, station->self.host_name);
     shc_dial_describe(&station->self, contact, state.head.tried_at, sizeof state.head.tried_at);
     shc_wire_put_state(to, &state);
 }

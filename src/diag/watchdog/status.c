@@ -44,7 +44,8 @@ static shc_status survey_through(shc_station *station, const shc_contact *door, 
                        .leader = -1,
                        .depth = shc_canvass_depth(station, DEPTH),
                        .detail = with_stacks ? SHC_DETAIL_STACKS : SHC_DETAIL_SITES,
-                       .budget_ns = (with_stacks ? SHC_STACKS_TAKE_LONGER : 2) * shc_canvass_budget_ns(station)};
+                       .budget_ns = (with_stacks ? SHC_STACKS_TAKE_LONGER : 2) *
+                                    shc_canvass_budget_ns(station)};
     SHC_TRY(shc_canvass_job(station, &order, door, survey));
     if (survey->count == 0) {
         return shc_fail(SHC_ERR_PEER, "the watchdog of rank %d does not answer", door->rank);

@@ -129,7 +129,7 @@ static shc_status open_record(shc_watchdog *watchdog, const shc_settings *settin
 {
     const shc_contact *contact = &watchdog->contact;
     shc_identity identity = shc_contact_identity(contact);
-SHC_TRY(shc_recorder_open(&identity, settings->dir, &watchdog->recorder));
+    SHC_TRY(shc_recorder_open(&identity, settings->dir, &watchdog->recorder));
     if (!watchdog->recorder->is_in_folder) {
         note_trouble(watchdog, "Its record will not outlive it: set SHC_DIR to another folder");
     }
