@@ -111,11 +111,14 @@ typedef struct shc_bootstrap {
     shc_status (*all_gather)(void *context, const void *send, void *recv, size_t bytes,
                              uint64_t timeout_ns);
     void *context;
+    /* NULL, or the `job_rank` of each rank. With these, a report can name one that does not come.
+     */
+    const int *job_ranks;
 } shc_bootstrap;
 
-#define SHC_BOOTSTRAP_INIT                            \
-    {                                                 \
-        sizeof(shc_bootstrap), 0, 0, 0, 0, NULL, NULL \
+#define SHC_BOOTSTRAP_INIT                                  \
+    {                                                       \
+        sizeof(shc_bootstrap), 0, 0, 0, 0, NULL, NULL, NULL \
     }
 
 /* Collective. `config` may be NULL. The ranks must share a host; for several hosts, see

@@ -8,7 +8,7 @@
 
 /* The thread takes no signals: those are the program's. Its name starts with "shc-", by which it is
  * left out of a straggler's stacks. */
-shc_status shc_thread_start(pthread_t *thread, const char *name, void *(*body)(void *),
-                            void *argument);
+SHC_PRIVATE shc_status shc_thread_start(pthread_t *thread, const char *name, void *(*body)(void *),
+                                        void *argument);
 
 #endif

@@ -5,8 +5,7 @@
  * a seal, a hash of the rest, by which a reader tells a whole part from a torn or damaged one.
  *
  * Numbers are little-endian, ranks are those of the whole job, and no struct has hidden padding.
- * Any change here needs a new
- * SHC_RECORD_VERSION, and a reader for the old one. */
+ * Any change here needs a new SHC_RECORD_VERSION, and a reader for the old one. */
 #ifndef SHC_DIAG_RECORD_H
 #define SHC_DIAG_RECORD_H
 
@@ -195,7 +194,10 @@ enum {
     SHC_COMM_THREADED = 1,     /* another thread may yet call while one waits */
     SHC_COMM_NEEDS_CALLER = 2, /* its calls advance only while a thread is in the library */
     SHC_COMM_POSTS_ITSELF = 4, /* the library posts further calls as pending ones end */
-    SHC_COMM_ALL_FLAGS = 7
+    /* It stands for a creation, which is its one call. Its id comes from its members, and those
+     * that have not come have no entry. */
+    SHC_COMM_FORMING = 8,
+    SHC_COMM_ALL_FLAGS = 15
 };
 
 typedef struct shc_comm_facts {
@@ -209,6 +211,23 @@ typedef struct shc_comm_facts {
     shc_run runs[SHC_RECORD_RUNS];
     char name[64];
 } shc_comm_facts;
+
+static inline bool shc_comm_is_forming(const shc_comm_facts *facts)
+{
+    return (facts->flags & SHC_COMM_FORMING) != 0;
+}
+
+/* False too if its members are not listed. */
+static inline bool shc_facts_have_member(const shc_comm_facts *facts, int rank)
+{
+    for (const shc_run *run = facts->runs; run < facts->runs + facts->run_count; run++) {
+        int offset = rank - run->first;
+        if (offset >= 0 && offset % run->stride == 0 && offset / run->stride < run->count) {
+            return true;
+        }
+    }
+    return false;
+}
 
 /* Changes with every call. Each count is one store, and only `digest` can be out of step. */
 typedef struct shc_tally {

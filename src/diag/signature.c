@@ -100,7 +100,7 @@ const char *shc_signature_difference(const shc_signature *a, const shc_signature
         return "They disagreed about an earlier call, which moved no data between them";
     }
     if (a->kind != b->kind || a->is_internal || b->is_internal) {
-        return "Look for a branch that only one of them takes";
+        return "Look for a branch that only one side takes";
     }
     if (a->label_hash != b->label_hash) {
         return "The labels differ: look for calls that they make in different orders";

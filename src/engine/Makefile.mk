@@ -7,6 +7,7 @@ libcore_la_SOURCES += \
 	src/engine/fault.c src/engine/fault.h \
 	src/engine/heap.c src/engine/heap.h \
 	src/engine/lane.c src/engine/lane.h \
+	src/engine/lobby.c src/engine/lobby.h \
 	src/engine/open.c src/engine/open.h \
 	src/engine/program.c src/engine/program.h \
 	src/engine/progress.c src/engine/progress.h \
@@ -14,5 +15,6 @@ libcore_la_SOURCES += \
 	src/engine/request.c src/engine/request.h \
 	src/engine/slice.c src/engine/slice.h \
 	src/engine/split.c \
+	src/engine/timer.c src/engine/timer.h \
 	src/engine/watch.c src/engine/watch.h \
 	src/engine/window.c src/engine/window.h

@@ -230,10 +230,12 @@ shc_status shc_test(shc_request **request, int *done)
     SHC_TRY(shc_comm_check_caller(comm));
     shc_engine_enter(comm->engine);
     if (!(*request)->done) {
+        comm->watch.is_testing = true;
         shc_progress_once(comm);
+        comm->watch.is_testing = false;
     }
     *done = (*request)->done;
-    comm->watch.is_tested = !*done;
+    comm->watch.tested_ns = *done ? 0 : comm->watch.tested_ns;
     shc_status status = *done ? shc_request_finish(request) : SHC_OK;
     shc_engine_leave(comm->engine);
     return status;

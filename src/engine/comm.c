@@ -39,6 +39,8 @@ shc_upkeep shc_comm_upkeep(const shc_comm *comm)
 shc_status shc_comm_check_caller(const shc_comm *comm)
 {
     SHC_TRY(shc_engine_check_process(comm->engine));
+    const shc_network *network = comm->network;
+    SHC_TRY(network != NULL && network->ops->check != NULL ? network->ops->check(network) : SHC_OK);
     if (comm->spans_hosts && !shc_network_admits_caller(comm->network)) {
         return shc_fail(SHC_ERR_STATE,
                         "\"%s\" spans hosts, and MPI was started for its main thread alone: call "
@@ -154,22 +156,22 @@ static bool is_quiet(const shc_comm *comm, const void *unused)
 
 /* The barrier checks that all ranks have made the same calls. What this rank still has on the
  * network after that has been received, and only needs to be seen to end. */
-static shc_status say_goodbye(shc_comm *comm)
+static shc_status say_goodbye(shc_comm *comm, const char *function)
 {
-    SHC_TRY(shc_exchange_barrier(comm, "shc_comm_destroy"));
+    SHC_TRY(shc_exchange_barrier(comm, function));
     shc_engine_enter(comm->engine);
     shc_status status = shc_progress_until(comm, is_quiet, NULL);
     shc_engine_leave(comm->engine);
     return status;
 }
 
-shc_status shc_comm_end(shc_comm *comm)
+shc_status shc_comm_end(shc_comm *comm, const char *function)
 {
     if (comm == NULL) {
         return SHC_OK;
     }
     SHC_TRY(shc_comm_check_caller(comm));
-    shc_status status = say_goodbye(comm);
+    shc_status status = say_goodbye(comm, function);
     if (status != SHC_OK) {
         shc_engine_enter(comm->engine);
         shc_fault_raise(comm, status);
@@ -184,5 +186,5 @@ shc_status shc_comm_end(shc_comm *comm)
 shc_status shc_comm_destroy(shc_comm *comm)
 {
     SHC_NOTE_CALLER();
-    return shc_comm_end(comm);
+    return shc_comm_end(comm, __func__);
 }

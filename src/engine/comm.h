@@ -95,7 +95,8 @@ static inline const char *shc_comm_host_name(const shc_comm *comm, int rank)
     return comm->placement->locations[rank].host_name;
 }
 
-/* Refuses a call from a forked child, or from a thread that may not use the network. */
+/* Refuses a call from a forked child, from a thread that may not use the network, or after the
+ * network's end. */
 shc_status shc_comm_check_caller(const shc_comm *comm);
 
 /* Start a transfer with a rank of another host, on one of the communicator's tags. A receive may be
@@ -116,8 +117,8 @@ void shc_comm_add_service(shc_comm *comm, shc_service *service);
 /* Whether a call is pending or a service is busy. */
 bool shc_comm_is_busy(const shc_comm *comm);
 
-/* shc_comm_destroy(), as a part of another function. */
-shc_status shc_comm_end(shc_comm *comm);
+/* shc_comm_destroy(), as a part of `function`. */
+shc_status shc_comm_end(shc_comm *comm, const char *function);
 
 /* Frees a communicator, whole or half built, and tells no one. */
 void shc_comm_free(shc_comm *comm);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/thread.h"
 #include "engine/comm.h"
+#include "engine/lobby.h"
 #include "engine/open.h"
 #include "engine/progress.h"
 
@@ -75,7 +76,9 @@ static void stop(shc_engine *engine)
     shc_bell_ring(engine->bell);
     pthread_mutex_unlock(&engine->lock);
     pthread_join(engine->thread, NULL);
-    shc_watchdog_stop(engine->watchdog);
+    if (!shc_watchdog_stop(engine->watchdog)) {
+        return;
+    }
     pthread_cond_destroy(&engine->work);
     pthread_mutex_destroy(&engine->lock);
     shc_segment_release(engine->bell_segment);
@@ -94,15 +97,12 @@ static shc_engine *find(uint64_t job_id, int job_rank)
 
 static shc_status poll_all(shc_engine *engine)
 {
-    if (engine->comms == NULL) {
-        return SHC_OK;
+    if (engine->comms != NULL) {
+        shc_progress_once(engine->comms);
+    } else {
+        shc_lobbies_look(engine, shc_now_ns());
     }
-    shc_progress_once(engine->comms);
-    const shc_comm *comm = engine->comms;
-    while (comm != NULL && shc_is_fault_of_job(comm->fault.status)) {
-        comm = comm->next;
-    }
-    return comm == NULL ? shc_fault_status(engine->comms) : SHC_OK;
+    return shc_lobbies_status(engine);
 }
 
 shc_status shc_engine_poll(uint64_t job_id, int job_rank)
@@ -117,6 +117,14 @@ shc_status shc_engine_poll(uint64_t job_id, int job_rank)
     }
     pthread_mutex_unlock(&engines_lock);
     return status;
+}
+
+bool shc_engine_exists(uint64_t job_id, int job_rank)
+{
+    pthread_mutex_lock(&engines_lock);
+    bool exists = find(job_id, job_rank) != NULL;
+    pthread_mutex_unlock(&engines_lock);
+    return exists;
 }
 
 void shc_engine_finalize(uint64_t job_id, int job_rank)

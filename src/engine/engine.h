@@ -33,13 +33,18 @@ typedef struct shc_engine {
     bool stopping;
     bool crowded; /* the machine has more ranks than CPUs, so spinning holds others up */
     shc_comm *comms;
+    struct shc_lobby *lobbies;
     uint64_t passes;
 
     shc_watchdog *watchdog; /* from the first communicator's second round on */
     shc_recorder *recorder;
     /* Each fault of the job fails all the communicators that there are at the time. */
     uint64_t faults;
-    shc_sentence fault; /* the latest */
+    struct {
+        shc_status status;
+        bool must_spread;
+        char summary[SHC_SUMMARY_BYTES];
+    } fault; /* the latest */
     const shc_sentence *heeded;
     bool has_warned; /* the job, that its diagnostics are impaired */
 

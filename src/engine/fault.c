@@ -28,20 +28,28 @@ static shc_status await_note(shc_comm *comm)
                             &notes->receive);
 }
 
-static void take_sentence(shc_engine *engine)
+static void count_fault(shc_engine *engine, shc_status status, const char *summary,
+                        bool must_spread)
+{
+    engine->faults++;
+    engine->fault.status = status;
+    engine->fault.must_spread = must_spread;
+    shc_copy_text(engine->fault.summary, sizeof engine->fault.summary, summary);
+}
+
+uint64_t shc_fault_count(shc_engine *engine)
 {
     const shc_sentence *sentence = atomic_load_explicit(&engine->sentence, memory_order_acquire);
-    if (sentence != engine->heeded) {
+    if (sentence != engine->heeded && shc_now_ns() >= atomic_load(&sentence->due_ns)) {
         engine->heeded = sentence;
-        engine->fault = *sentence;
-        engine->faults++;
+        count_fault(engine, sentence->status, sentence->summary, sentence->must_spread);
     }
+    return engine->faults;
 }
 
 shc_status shc_fault_open(shc_comm *comm)
 {
-    take_sentence(comm->engine);
-    comm->fault.spared = comm->engine->faults;
+    comm->fault.spared = shc_fault_count(comm->engine);
     if (!comm->spans_hosts) {
         return SHC_OK;
     }
@@ -80,7 +88,7 @@ static void fail_on_this_host(shc_comm *comm, shc_status status, const char *err
     fault->status = status;
     shc_copy_text(fault->error, sizeof fault->error, error);
     shc_recorder_set_failure(comm->engine->recorder, status, fault->error);
-    shc_recorder_fail_comm(comm->watch.entry);
+    shc_recorder_fail_comm(comm->watch.timer.entry);
     shc_shm_announce_failure(&comm->shm, status, fault->error);
     shc_queue_fail(comm, status);
     if (comm->spans_hosts) {
@@ -106,8 +114,7 @@ static void tell_other_hosts(shc_comm *comm)
 void shc_fault_heed(shc_comm *comm)
 {
     shc_engine *engine = comm->engine;
-    take_sentence(engine);
-    if (engine->faults != comm->fault.spared && comm->fault.status == SHC_OK) {
+    if (shc_fault_count(engine) != comm->fault.spared && comm->fault.status == SHC_OK) {
         fail_on_this_host(comm, engine->fault.status, engine->fault.summary);
         if (engine->fault.must_spread && comm->spans_hosts) {
             tell_other_hosts(comm);
@@ -115,14 +122,14 @@ void shc_fault_heed(shc_comm *comm)
     }
 }
 
-/* A fault of the job fails all communicators, even if no watchdog has brought the news. */
+/* A fault of the job fails all communicators, even if no watchdog has brought the news. If one has,
+ * and its sentence is not due yet, that is the same fault and not another. */
 static void fail(shc_comm *comm, shc_status status, const char *error)
 {
     shc_engine *engine = comm->engine;
     if (shc_is_fault_of_job(status)) {
-        engine->fault = (shc_sentence){.status = status};
-        shc_copy_text(engine->fault.summary, sizeof engine->fault.summary, error);
-        engine->faults++;
+        engine->heeded = atomic_load_explicit(&engine->sentence, memory_order_acquire);
+        count_fault(engine, status, error, false);
     }
     fail_on_this_host(comm, status, error);
 }

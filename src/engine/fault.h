@@ -5,7 +5,7 @@
 #define SHC_ENGINE_FAULT_H
 
 #include "base/error.h"
-#include "diag/watchdog/watchdog.h"
+#include "engine/engine.h"
 
 typedef struct shc_fault {
     shc_status status; /* never changes once it is not SHC_OK */
@@ -13,6 +13,9 @@ typedef struct shc_fault {
     uint64_t spared;         /* how many faults the job had before its time */
     struct shc_notes *notes; /* NULL on one host */
 } shc_fault;
+
+/* How many faults the job has had, as far as this rank is to know by now. */
+uint64_t shc_fault_count(shc_engine *engine);
 
 shc_status shc_fault_open(shc_comm *comm);
 void shc_fault_close(shc_comm *comm);

@@ -2,8 +2,7 @@
  * gathered. A rank that fails says so on its card, so that all give up together and know why.
  *
  *   1. who it is, and its settings
- *   2. where it sits, whether it could really attach to its neighbours' memory, and how to reach
- * its watchdog
+ *   2. where it sits, whether it can attach to its neighbours' memory, and its watchdog's port
  *   3. that it is ready */
 #include "engine/open.h"
 
@@ -18,6 +17,7 @@
 #include "base/sized.h"
 #include "engine/comm.h"
 #include "engine/exchange.h"
+#include "engine/lobby.h"
 
 /* Changes whenever a card, a letter, a message or a plan does. */
 #define PROTOCOL UINT64_C(0x7368630000000002)
@@ -59,6 +59,7 @@ typedef struct opener {
     card own;
     card *cards;
     int *members; /* the ranks in the job, ascending */
+    shc_lobby lobby;
 } opener;
 
 size_t shc_open_card_bytes(void)
@@ -86,6 +87,16 @@ static shc_status read_bootstrap(const shc_bootstrap *given, shc_bootstrap *peer
     }
     if (peers->all_gather == NULL) {
         return shc_fail(SHC_ERR_ARGUMENT, "peers->all_gather is NULL");
+    }
+    for (int rank = 0; peers->job_ranks != NULL && rank < peers->ranks; rank++) {
+        int job_rank = peers->job_ranks[rank];
+        if (job_rank < 0 || job_rank >= SHC_MOST_RANKS ||
+            (rank == peers->rank) != (job_rank == peers->job_rank)) {
+            return shc_fail(
+                SHC_ERR_ARGUMENT,
+                "peers->job_ranks[%d] is %d, and the caller is rank %d with peers->job_rank %d",
+                rank, job_rank, peers->rank, peers->job_rank);
+        }
     }
     return SHC_OK;
 }
@@ -197,8 +208,10 @@ static shc_status gather_cards(opener *o, shc_status status)
     }
     uint64_t timeout_ns = o->comm->settings.timeout_ns;
     shc_set_error("%s", "");
+    shc_lobby_begin_round(&o->lobby);
     shc_status gathered =
-        o->peers.all_gather(o->peers.context, &o->own, o->cards, sizeof(card), timeout_ns);
+        shc_lobby_end_round(&o->lobby, o->peers.all_gather(o->peers.context, &o->own, o->cards,
+                                                           sizeof(card), timeout_ns));
     if (gathered != SHC_OK && status != SHC_OK) {
         return shc_fail(status, "%s", o->own.error);
     }
@@ -248,21 +261,38 @@ static int ascending(const void *left, const void *right)
     return *(const int *)left - *(const int *)right;
 }
 
-static shc_status list_members(opener *o)
+/* Returns one that is there twice, or -1. */
+static int sort_members(opener *o, const int *job_ranks)
 {
-    shc_comm *comm = o->comm;
-    for (int rank = 0; rank < comm->ranks; rank++) {
-        o->members[rank] = comm->job_ranks[rank] = o->cards[rank].job_rank;
-    }
-    qsort(o->members, (size_t)comm->ranks, sizeof *o->members, ascending);
-    for (int i = 1; i < comm->ranks; i++) {
+    size_t count = (size_t)o->comm->ranks;
+    qsort(memcpy(o->members, job_ranks, count * sizeof *job_ranks), count, sizeof *job_ranks,
+          ascending);
+    for (size_t i = 1; i < count; i++) {
         if (o->members[i] == o->members[i - 1]) {
-            return shc_fail(SHC_ERR_ARGUMENT,
-                            "peers->job_rank is %d on two ranks: each needs its own",
-                            o->members[i]);
+            return o->members[i];
         }
     }
-    return SHC_OK;
+    return -1;
+}
+
+static shc_status list_members(opener *o)
+{
+    for (int rank = 0; rank < o->comm->ranks; rank++) {
+        o->comm->job_ranks[rank] = o->cards[rank].job_rank;
+    }
+    int twin = sort_members(o, o->comm->job_ranks);
+    return twin < 0 ? SHC_OK
+                    : shc_fail(SHC_ERR_ARGUMENT,
+                               "peers->job_rank is %d on two ranks: each needs its own", twin);
+}
+
+/* A split waits in calls of its parent, which are watched already. */
+static void enter_lobby(opener *o)
+{
+    if (o->parent == NULL && o->comm->engine != NULL) {
+        bool knows_members = o->peers.job_ranks != NULL && sort_members(o, o->peers.job_ranks) < 0;
+        shc_lobby_open(&o->lobby, o->comm, knows_members ? o->members : NULL);
+    }
 }
 
 /* A rank that is new to the diagnostics takes the folder of one that is not. */
@@ -490,7 +520,9 @@ static shc_status meet(opener *o, const shc_config *config)
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a communicator of %d ranks",
                         o->comm->ranks);
     }
-    SHC_TRY(gather_cards(o, introduce(o, config)));
+    shc_status introduced = introduce(o, config);
+    enter_lobby(o);
+    SHC_TRY(gather_cards(o, introduced));
     SHC_TRY(check_agreement(o));
     SHC_TRY(list_members(o));
     SHC_TRY(gather_cards(o, settle(o)));
@@ -516,6 +548,7 @@ static shc_status open_comm(shc_comm *comm, shc_comm *parent, const shc_bootstra
         o.cards = calloc((size_t)comm->ranks, sizeof *o.cards);
         status = meet(&o, config);
     }
+    shc_lobby_close(&o.lobby);
     shc_segment_release(o.segment);
     free(o.cards);
     free(o.members);
@@ -548,6 +581,7 @@ shc_status shc_comm_open(const shc_bootstrap *peers, const shc_config *config, s
 
 shc_status shc_comm_create(const shc_bootstrap *peers, const shc_config *config, shc_comm **comm)
 {
+    SHC_NOTE_CALLER();
     return shc_comm_open(peers, config, NULL, comm);
 }
 

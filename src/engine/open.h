@@ -25,9 +25,12 @@ shc_status shc_comm_open_child(shc_comm *parent, const shc_bootstrap *peers,
 shc_status shc_comm_split_within(shc_comm *comm, const char *function, int color, int key,
                                  const shc_config *config, shc_comm **child);
 
-/* Advances the other communicators of that rank, for a bootstrap that waits. If it has some and a
- * fault of the job has failed them all, returns that. */
+/* Advances the other communicators of that rank, for a bootstrap that waits. If the job has had a
+ * fault since the creation began, returns that. */
 SHC_PRIVATE shc_status shc_engine_poll(uint64_t job_id, int job_rank);
+
+/* Whether that rank has any communicator. */
+SHC_PRIVATE bool shc_engine_exists(uint64_t job_id, int job_rank);
 
 /* Says that the rank will make no more calls, whatever communicators it still has. */
 SHC_PRIVATE void shc_engine_finalize(uint64_t job_id, int job_rank);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "engine/comm.h"
+#include "engine/lobby.h"
 
 /* Waking costs tens of microseconds, so a rank that has a CPU to itself spins for longer. */
 #define SPIN_NS (200 * SHC_MICROSECOND)
@@ -98,7 +99,7 @@ static bool advance(shc_comm *comm)
     }
     if (moved) {
         shc_watch_moved(comm);
-        comm->watch.is_tested = false;
+        comm->watch.tested_ns = 0;
     }
     return moved;
 }
@@ -128,6 +129,7 @@ static void look_at_deadlines(driver *d)
             }
         }
     }
+    shc_lobbies_look(d->engine, d->now_ns);
 }
 
 static void read_clock(driver *d)
@@ -233,7 +235,7 @@ bool shc_progress_has_background_work(const shc_engine *engine)
             return true;
         }
     }
-    return false;
+    return engine->lobbies != NULL;
 }
 
 void *shc_progress_thread(void *argument)

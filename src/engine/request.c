@@ -75,7 +75,7 @@ static void record(shc_request *request, uint64_t site)
     shc_comm *comm = request->comm;
     shc_recorder *recorder = comm->engine->recorder;
     request->site = site != 0 ? site : shc_recorder_site(recorder);
-    request->number = shc_recorder_post(recorder, comm->watch.entry, &request->signature,
+    request->number = shc_recorder_post(recorder, comm->watch.timer.entry, &request->signature,
                                         request->digest, request->site, comm->queue.oldest == NULL);
 }
 
@@ -194,7 +194,7 @@ shc_status shc_queue_advance(shc_comm *comm, bool *moved)
         SHC_TRY(run(comm, lane, moved));
     }
     while (queue->oldest != NULL && queue->oldest->waves_ended == queue->oldest->plan.waves) {
-        shc_recorder_end(comm->engine->recorder, comm->watch.entry, queue->oldest->number);
+        shc_recorder_end(comm->engine->recorder, comm->watch.timer.entry, queue->oldest->number);
         end_oldest(queue, SHC_OK);
     }
     return SHC_OK;

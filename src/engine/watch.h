@@ -3,26 +3,25 @@
 #ifndef SHC_ENGINE_WATCH_H
 #define SHC_ENGINE_WATCH_H
 
-#include "diag/watchdog/watchdog.h"
+#include "engine/timer.h"
 
 typedef struct shc_watch {
-    shc_comm_entry *entry; /* in the record, or else `unrecorded` */
+    shc_timer timer; /* whose entry is in the record, or else `unrecorded` */
     shc_comm_entry unrecorded;
 
-    bool moved;     /* since the last look */
-    int waiters;    /* threads that wait on the communicator */
-    bool is_tested; /* or one has polled it in vain, since anything moved */
-    uint64_t looked_ns;
-    shc_stall stall;        /* as last shown; its epoch is 0 while there is none */
-    uint64_t shown_ns;      /* since when */
-    uint64_t next_alert_ns; /* on the scale of its `stalled_ns` */
-    uint64_t alert_gap_ns;
+    bool moved;         /* since the last look */
+    int waiters;        /* threads that wait on the communicator */
+    bool is_testing;    /* this pass is made by one that polls it */
+    uint64_t tested_ns; /* when one last did, or 0 if something has moved since */
 
     /* The first data that came under another signature than the one that was expected. */
     int stranger_rank; /* or -1 */
     shc_signature stranger;
     shc_signature expected;
 } shc_watch;
+
+/* All but its id and its members. */
+shc_comm_facts shc_watch_facts(const shc_comm *comm);
 
 /* `members` are its ranks in the job, ascending. */
 void shc_watch_open(shc_comm *comm, uint64_t id, const int *members);

@@ -119,7 +119,7 @@ static shc_status build(shc_model *model)
 /* The communicator goes first: until then, the background thread may use the rest. */
 static shc_status dismantle(shc_model_state *state)
 {
-    shc_status status = shc_comm_end(state->comm);
+    shc_status status = shc_comm_end(state->comm, "shc_model_destroy");
     shc_turns_free(&state->turns, &state->device);
     shc_pool_clear(&state->pool);
     if (state->persistent != NULL) {

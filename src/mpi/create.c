@@ -5,13 +5,11 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/sized.h"
+#include "diag/recorder/caller.h"
 #include "engine/open.h"
+#include "mpi/finalize.h"
 #include "mpi/network.h"
 #include "shardcoll_mpi.h"
-
-/* A process is in one MPI job, whichever of its communicators it starts from. */
-#define MPI_JOB_ID UINT64_C(0x4d5049)
 
 #define EAGER_NS SHC_MILLISECOND
 #define NAP_NS (100 * SHC_MICROSECOND)
@@ -22,16 +20,12 @@ typedef struct starter {
     int rank;
     int ranks;
     int job_rank;
-    uint64_t warn_after_ns;
-    bool starts_afresh; /* the job has had a fault already */
 } starter;
 
-/* A collective cannot be cancelled. If we give up, MPI keeps the request and what it refers to.
- */
+/* A collective cannot be cancelled. If we give up, MPI keeps the request and what it refers to. */
 static shc_status finish(const starter *s, MPI_Request *request, uint64_t timeout_ns)
 {
     uint64_t start_ns = shc_now_ns();
-    bool warned = s->warn_after_ns == 0;
     for (;;) {
         int done;
         SHC_TRY(shc_mpi_check(PMPI_Test(request, &done, MPI_STATUS_IGNORE), "MPI_Test"));
@@ -43,16 +37,10 @@ static shc_status finish(const starter *s, MPI_Request *request, uint64_t timeou
             s->network->base.has_strays = true;
             return SHC_ERR_TIMEOUT; /* the caller knows what to say */
         }
-        if (!warned && waited_ns >= s->warn_after_ns) {
-            warned = true;
-            shc_warn("straggler: rank %d has waited %.1f s for all %d ranks to call "
-                     "shc_comm_create_mpi. It is still waiting.",
-                     s->rank, shc_seconds(waited_ns), s->ranks);
-        }
         if (waited_ns > EAGER_NS) {
             /* The missing rank may be waiting for a call that is pending here. */
-            shc_status status = shc_engine_poll(MPI_JOB_ID, s->job_rank);
-            if (status != SHC_OK && !s->starts_afresh) {
+            shc_status status = shc_engine_poll(SHC_MPI_JOB_ID, s->job_rank);
+            if (status != SHC_OK) {
                 s->network->base.has_strays = true;
                 return status;
             }
@@ -130,62 +118,57 @@ static shc_status check_usable(MPI_Comm mpi)
                     : SHC_OK;
 }
 
-/* In place of MPI_COMM_NULL_COPY_FN, which is no PMPI_ name. */
-static int copy_nothing(MPI_Comm self, int key, void *unused, void *value, void *copy, int *copied)
+/* The caller frees them. NULL if memory is short, or if a rank is of another MPI_COMM_WORLD. */
+static int *find_job_ranks(MPI_Comm mpi, int ranks)
 {
-    (void)self, (void)key, (void)unused, (void)value, (void)copy;
-    *copied = 0;
-    return MPI_SUCCESS;
-}
-
-static int note_finalize(MPI_Comm self, int key, void *value, void *unused)
-{
-    (void)self, (void)key, (void)value, (void)unused;
-    int job_rank;
-    PMPI_Comm_rank(MPI_COMM_WORLD, &job_rank);
-    shc_engine_finalize(MPI_JOB_ID, job_rank);
-    return MPI_SUCCESS;
-}
-
-/* MPI_Finalize() deletes the attributes of MPI_COMM_SELF before anything else. */
-static void watch_finalize(void)
-{
-    int key;
-    if (PMPI_Comm_create_keyval(copy_nothing, note_finalize, &key, NULL) == MPI_SUCCESS) {
-        PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
-        PMPI_Comm_free_keyval(&key);
+    int *job_ranks = calloc(2 * (size_t)ranks, sizeof *job_ranks);
+    if (job_ranks == NULL) {
+        return NULL;
     }
-}
-
-/* A bad setting is reported by shc_comm_open(), on every rank. */
-static uint64_t find_warn_after_ns(const shc_config *given)
-{
-    shc_settings settings;
-    shc_config config = SHC_CONFIG_INIT;
-    (void)shc_settings_load(&settings);
-    if (shc_sized_read(&config, sizeof config, given, "config") == SHC_OK) {
-        (void)shc_settings_apply(&settings, config.settings);
+    int *own_ranks = job_ranks + ranks;
+    for (int rank = 0; rank < ranks; rank++) {
+        own_ranks[rank] = rank;
     }
-    return settings.warn_after_ns;
+    MPI_Group group;
+    MPI_Group world;
+    PMPI_Comm_group(mpi, &group);
+    PMPI_Comm_group(MPI_COMM_WORLD, &world);
+    bool are_known =
+        PMPI_Group_translate_ranks(group, ranks, own_ranks, world, job_ranks) == MPI_SUCCESS;
+    PMPI_Group_free(&group);
+    PMPI_Group_free(&world);
+    for (int rank = 0; rank < ranks; rank++) {
+        are_known &= job_ranks[rank] != MPI_UNDEFINED;
+    }
+    if (!are_known) {
+        free(job_ranks);
+        return NULL;
+    }
+    return job_ranks;
 }
 
 shc_status shc_comm_create_mpi(MPI_Comm mpi, const shc_config *config, shc_comm **comm)
 {
+    shc_note_caller(__builtin_return_address(0));
     SHC_REQUIRE(comm);
     *comm = NULL;
     SHC_TRY(check_usable(mpi));
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_finalize);
-    starter s = {.theirs = mpi, .warn_after_ns = find_warn_after_ns(config)};
-    shc_bootstrap peers = {
-        .size = sizeof peers, .job_id = MPI_JOB_ID, .all_gather = all_gather, .context = &s};
+    shc_mpi_watch_finalize();
+    starter s = {.theirs = mpi};
     PMPI_Comm_rank(mpi, &s.rank);
     PMPI_Comm_size(mpi, &s.ranks);
     PMPI_Comm_rank(MPI_COMM_WORLD, &s.job_rank);
-    s.starts_afresh = shc_engine_poll(MPI_JOB_ID, s.job_rank) != SHC_OK;
-    peers.job_rank = s.job_rank;
-    peers.rank = s.rank;
-    peers.ranks = s.ranks;
     SHC_TRY(shc_mpi_network_create(&s.network));
-    return shc_comm_open(&peers, config, &s.network->base, comm);
+    int *job_ranks = find_job_ranks(mpi, s.ranks);
+    shc_bootstrap peers = {.size = sizeof peers,
+                           .rank = s.rank,
+                           .ranks = s.ranks,
+                           .job_id = SHC_MPI_JOB_ID,
+                           .job_rank = s.job_rank,
+                           .all_gather = all_gather,
+                           .context = &s,
+                           .job_ranks = job_ranks};
+    shc_status status = shc_comm_open(&peers, config, &s.network->base, comm);
+    free(job_ranks);
+    return status;
 }

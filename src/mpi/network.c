@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "mpi/finalize.h"
 
 shc_status shc_mpi_check(int code, const char *function)
 {
@@ -16,8 +17,19 @@ shc_status shc_mpi_check(int code, const char *function)
     return shc_fail(SHC_ERR_SYSTEM, "%s failed: %s", function, text);
 }
 
+static shc_status check(const shc_network *network)
+{
+    (void)network;
+    return shc_mpi_is_finalized()
+               ? shc_fail(
+                     SHC_ERR_STATE,
+                     "MPI_Finalize has been called: destroy models and communicators before that")
+               : SHC_OK;
+}
+
 static shc_status make_room(shc_mpi_network *mpi)
 {
+    SHC_TRY(check(&mpi->base));
     if (mpi->count + 1 < mpi->capacity) { /* one is for test_some() */
         return SHC_OK;
     }
@@ -110,6 +122,9 @@ static int test_some(shc_mpi_network *mpi, int *ended)
 static bool progress(shc_network *network)
 {
     shc_mpi_network *mpi = (shc_mpi_network *)network;
+    if (shc_mpi_is_finalized()) { /* the background thread cannot know */
+        return false;
+    }
     if (mpi->count == 0) {
         int found; /* nothing of ours, but this moves the program's own messages */
         PMPI_Iprobe(MPI_ANY_SOURCE, 0, mpi->comm, &found, MPI_STATUS_IGNORE);
@@ -141,6 +156,11 @@ static bool abandon(shc_network *network, shc_transfer *transfer)
 {
     shc_mpi_network *mpi = (shc_mpi_network *)network;
     MPI_Request *request = &mpi->requests[transfer->handle];
+    if (shc_mpi_is_finalized()) {
+        *request = MPI_REQUEST_NULL;
+        delist(mpi, transfer->handle);
+        return false;
+    }
     if (mpi->active[transfer->handle].receives) {
         PMPI_Cancel(request);
     }
@@ -171,7 +191,8 @@ shc_status shc_mpi_network_create(shc_mpi_network **network)
                                         .receive = start_receive,
                                         .progress = progress,
                                         .abandon = abandon,
-                                        .close = close_network};
+                                        .close = close_network,
+                                        .check = check};
     int level;
     int *most_tag;
     int found;

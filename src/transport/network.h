@@ -41,6 +41,9 @@ typedef struct shc_network_ops {
      * must then never be freed. */
     bool (*abandon)(shc_network *network, shc_transfer *transfer);
     void (*close)(shc_network *network);
+    /* May be NULL. Fails once the program has shut down what the network runs on. Any thread may
+     * call it at any time. */
+    shc_status (*check)(const shc_network *network);
 } shc_network_ops;
 
 struct shc_network {

@@ -1,4 +1,8 @@
 /* shc_comm_create() with a bootstrap that is wrong, or that fails. */
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
 #include "support/unit.h"
 
 static shc_status gather_alone(void *context, const void *send, void *recv, size_t bytes,
@@ -43,6 +47,9 @@ START_TEST(a_bad_bootstrap_is_refused_by_name)
     for (peers.rank = -1; peers.rank <= 1; peers.rank += 2) {
         assert_fails(shc_comm_create(&peers, NULL, &comm), SHC_ERR_ARGUMENT, "peers->rank");
     }
+    peers = alone();
+    peers.job_ranks = (const int[]){7};
+    assert_fails(shc_comm_create(&peers, NULL, &comm), SHC_ERR_ARGUMENT, "job_ranks[0] is 7");
     ck_assert_ptr_null(comm);
 }
 
@@ -92,10 +99,37 @@ START_TEST(the_callback_gets_the_deadline_and_its_failure_is_returned)
     ck_assert_ptr_null(comm);
 }
 
+/* Gives up once there is a line in the pipe. */
+static shc_status await_warning(void *pipe_ends, const void *send, void *recv, size_t bytes,
+                                uint64_t timeout_ns)
+{
+    (void)send, (void)recv, (void)bytes, (void)timeout_ns;
+    poll(&(struct pollfd){.fd = *(int *)pipe_ends, .events = POLLIN}, 1, 20000);
+    return SHC_ERR_PEER;
+}
+
+START_TEST(a_callback_that_takes_long_is_warned_of)
+{
+    shc_comm *comm = NULL;
+    int ends[2];
+    char warning[256] = "";
+    ck_assert(pipe2(ends, O_NONBLOCK) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+    shc_bootstrap peers = alone();
+    peers.ranks = 2;
+    peers.all_gather = await_warning;
+    peers.context = ends;
+    shc_config config = SHC_CONFIG_INIT;
+    config.settings = (const char *const[]){"SHC_WARN_AFTER=0.2", NULL};
+    assert_fails(shc_comm_create(&peers, &config, &comm), SHC_ERR_PEER, "all_gather returned");
+    ck_assert_int_gt(read(ends[0], warning, sizeof warning - 1), 0);
+    ck_assert_ptr_nonnull(strstr(warning, "for all 2 ranks to create \"world\""));
+}
+
 void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_bad_bootstrap_is_refused_by_name);
     tcase_add_test(tests, two_ranks_may_not_share_a_rank_in_the_job);
     tcase_add_test(tests, a_config_without_its_size_is_refused);
     tcase_add_test(tests, the_callback_gets_the_deadline_and_its_failure_is_returned);
+    tcase_add_test(tests, a_callback_that_takes_long_is_warned_of);
 }

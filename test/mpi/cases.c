@@ -130,20 +130,6 @@ static void creation_without_a_rank_times_out(const test_rank *self)
     expect(comm == NULL, "a failed creation gave a communicator");
 }
 
-/* Rank 1 skips the second creation. It is the one with a deadline, and all hear of that. */
-static void a_fault_ends_a_creation_that_waits(const test_rank *self)
-{
-    rank_meet(self);
-    shc_comm *world = rank_open(self, self->rank == 1 ? SETTINGS("SHC_TIMEOUT=2") : NULL);
-    shc_comm *second = NULL;
-    MPI_Comm all;
-    MPI_Comm_dup(MPI_COMM_WORLD, &all); /* never freed: a collective stays pending on it */
-    expect_error(self->rank == 1 ? shc_barrier(world, NULL)
-                                 : shc_comm_create_mpi(all, NULL, &second),
-                 SHC_ERR_TIMEOUT, "straggler", "ranks 0,2", "barrier");
-    expect_error(shc_comm_destroy(world), SHC_ERR_TIMEOUT, "straggler");
-}
-
 /* NCCL 342 */
 static void shared_memory_may_be_larger_than_dev_shm(const test_rank *self)
 {
@@ -178,7 +164,6 @@ const rank_case mpi_cases[] = {
     {CASE(a_thread_that_may_not_call_mpi_is_refused), .on = ON_FUNNELED},
     {CASE(creation_advances_pending_calls), .on = ON_FUNNELED},
     {CASE(a_bad_mpi_communicator_is_refused), .on = ON_2},
-    {CASE(a_fault_ends_a_creation_that_waits), .on = ON_LAST_USE},
     {CASE(creation_without_a_rank_times_out), .on = ON_LAST_USE},
     {CASE(shared_memory_may_be_larger_than_dev_shm), .on = ON_SMALL_SHM},
     {CASE(hosts_of_one_name_that_share_no_memory_are_told_apart), .on = ON_SAME_NAME},

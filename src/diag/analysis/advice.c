@@ -70,7 +70,7 @@ static void advise_on_culprits(shc_line *line, const shc_finding *finding)
     static const char *const halves[SHC_ROLE_END][2] = {
         [SHC_ROLE_KILLED] =
             {"Look in the output of ",
-             " for a crash, and in the kernel's log for a kill for lack of memory."},
+             " for a crash or _exit(), and in the kernel's log for a kill for lack of memory."},
         [SHC_ROLE_EXITED] =
             {"Look in the output of ",
              " for the reason. Every rank must call shc_comm_destroy before it exits."},

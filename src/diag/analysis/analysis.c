@@ -72,6 +72,15 @@ static void find_deaths_after_failures(shc_inquiry *inquiry)
     }
 }
 
+static bool waiters_were_warned(const shc_inquiry *inquiry)
+{
+    uint32_t warned = 0;
+    for (size_t i = 0; i < inquiry->part_count; i++) {
+        warned |= inquiry->parts[i].seat != NULL ? inquiry->parts[i].state->head.warned : 0;
+    }
+    return (warned & 1U << inquiry->finding->verdict) != 0;
+}
+
 static void inquire(shc_inquiry *inquiry)
 {
     static void (*const searches[])(shc_inquiry *) = {shc_find_mismatch, find_deaths,
@@ -83,6 +92,7 @@ static void inquire(shc_inquiry *inquiry)
     for (size_t i = 0; i < SHC_COUNT_OF(searches) && finding->verdict == SHC_VERDICT_NONE; i++) {
         searches[i](inquiry);
     }
+    finding->is_news |= !waiters_were_warned(inquiry);
     shc_inquiry_form_parties(inquiry);
     if (inquiry->status != SHC_OK) {
         return;

@@ -76,6 +76,7 @@ typedef struct shc_finding {
     bool is_due;         /* a waiter is past its SHC_WARN_AFTER */
     bool is_overdue;     /* or past its SHC_TIMEOUT */
     uint64_t timeout_ns; /* which is this */
+    bool is_news;        /* no warning has said as much */
     bool is_complete;    /* a mismatch: every member that still can has made the call */
     bool is_decided;     /* or at least, those still to come cannot change the culprits */
     bool needs_history;  /* they parted at a call that older entries might show */

@@ -7,7 +7,8 @@
 
 /* A few bytes of runs can claim a million members, so those without an entry are rationed. */
 enum {
-    MOST_UNSEATED = 1 << 18
+    MOST_UNSEATED = 1 << 18,
+    MOST_CREATIONS = 64
 };
 
 static bool counts(const shc_survey *survey, const shc_comm_entry *entry)
@@ -29,20 +30,20 @@ static int by_comm_and_rank(const void *left, const void *right)
     const shc_seat *b = right;
     SHC_ORDER_BY(a->comm_id, b->comm_id);
     SHC_ORDER_BY(a->rank, b->rank);
-    SHC_ORDER_BY(a->entry, b->entry);
+    SHC_ORDER_BY(b->entry->tally.posted, a->entry->tally.posted);
+    SHC_ORDER_BY((uintptr_t)a->entry, (uintptr_t)b->entry);
     return 0;
 }
 
 static void take_seats(shc_index *index)
 {
     const shc_survey *survey = index->survey;
-    size_t count = 0;
     for (size_t i = 0; i < survey->count; i++) {
         const shc_state *state = &survey->states[i];
         for (size_t c = 0; shc_state_is_known(state) && c < state->comm_count; c++) {
             const shc_comm_entry *entry = &state->comms[c];
             if (counts(survey, entry)) {
-                index->seats[count++] =
+                index->seats[index->seat_count++] =
                     (shc_seat){.comm_id = entry->facts.id,
                                .rank = shc_state_rank(state),
                                .has_stall = is_stalled(survey, state, &entry->stall),
@@ -51,15 +52,63 @@ static void take_seats(shc_index *index)
             }
         }
     }
+}
+
+/* Leaves one for each rank on each communicator. */
+static void sort_seats(shc_index *index)
+{
+    size_t count = index->seat_count;
     shc_sort(index->seats, count, sizeof *index->seats, by_comm_and_rank);
+    index->seat_count = 0;
     for (size_t i = 0; i < count; i++) {
         const shc_seat *seat = &index->seats[i];
-        bool is_first = i == 0 || seat->comm_id != seat[-1].comm_id;
-        index->roster_count += is_first;
-        if (is_first || seat->rank != seat[-1].rank) {
+        if (i == 0 || seat->comm_id != seat[-1].comm_id || seat->rank != seat[-1].rank) {
             index->seats[index->seat_count++] = *seat;
         }
     }
+}
+
+/* A rank that had left may be there with a new watchdog, which has yet to meet any other. One that
+ * has failed was still in the job at the time. */
+static bool could_come(const shc_state *state, const shc_comm_facts *facts)
+{
+    bool had_left =
+        state->head.presence.life == SHC_LIFE_LEFT && state->head.failure.status == SHC_OK;
+    return shc_state_is_known(state) && !had_left &&
+           shc_facts_have_member(facts, shc_state_rank(state));
+}
+
+/* Gives a blank seat to each member of the creations that have a stall. It sorts after a real one.
+ */
+static shc_status seat_absentees(shc_index *index, size_t capacity)
+{
+    const shc_survey *survey = index->survey;
+    shc_comm_entry *blank = index->blanks;
+    for (size_t i = 0, count = index->seat_count;
+         i < count && blank < index->blanks + MOST_CREATIONS; i++) {
+        const shc_comm_facts *facts = &index->seats[i].entry->facts;
+        if (!index->seats[i].has_stall || !shc_comm_is_forming(facts) ||
+            (blank > index->blanks && blank[-1].facts.id == facts->id)) {
+            continue;
+        }
+        blank->facts = *facts;
+        SHC_TRY(shc_reserve(&index->seats, &capacity, index->seat_count + survey->count,
+                            sizeof *index->seats));
+        for (const shc_state *state = survey->states; state < survey->states + survey->count;
+             state++) {
+            if (could_come(state, facts)) {
+                index->seats[index->seat_count++] = (shc_seat){.comm_id = facts->id,
+                                                               .rank = shc_state_rank(state),
+                                                               .state = state,
+                                                               .entry = blank};
+            }
+        }
+        blank++;
+    }
+    if (blank > index->blanks) {
+        sort_seats(index);
+    }
+    return SHC_OK;
 }
 
 static void fill_rosters(shc_index *index)
@@ -69,9 +118,14 @@ static void fill_rosters(shc_index *index)
         shc_seat *seat = &index->seats[i];
         roster += i > 0 && seat->comm_id != seat[-1].comm_id;
         if (roster->count++ == 0) {
+            index->roster_count++;
             *roster = (shc_roster){.facts = &seat->entry->facts, .seats = seat, .count = 1};
         }
-        roster->has_stall |= seat->has_stall;
+        if (seat->has_stall && !roster->has_stall) {
+            roster->facts = &seat->entry->facts; /* findings outlive a blank's */
+            roster->has_stall = true;
+        }
+        roster->warned |= shc_seat_waits(seat, SHC_WAITING_POLLED) ? seat->state->head.warned : 0;
         seat->roster = roster;
         shc_seat **first = &index->first_of_rank[seat->state - index->survey->states];
         seat->next_of_rank = *first;
@@ -178,12 +232,16 @@ shc_status shc_index_build(shc_index *index, const shc_survey *survey)
     *index = (shc_index){.survey = survey,
                          .seats = calloc(entries + 1, sizeof *index->seats),
                          .rosters = calloc(entries + 1, sizeof *index->rosters),
-                         .first_of_rank = calloc(survey->count + 1, sizeof *index->first_of_rank)};
-    if (index->seats == NULL || index->rosters == NULL || index->first_of_rank == NULL) {
+                         .first_of_rank = calloc(survey->count + 1, sizeof *index->first_of_rank),
+                         .blanks = calloc(MOST_CREATIONS, sizeof *index->blanks)};
+    if (index->seats == NULL || index->rosters == NULL || index->first_of_rank == NULL ||
+        index->blanks == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for the analysis of %zu ranks",
                         survey->count);
     }
     take_seats(index);
+    sort_seats(index);
+    SHC_TRY(seat_absentees(index, entries + 1));
     fill_rosters(index);
     size_t ration = MOST_UNSEATED;
     for (size_t i = 0; i < index->roster_count; i++) {
@@ -212,6 +270,7 @@ void shc_index_free(shc_index *index)
     free(index->rosters);
     free(index->seats);
     free(index->first_of_rank);
+    free(index->blanks);
 }
 
 bool shc_index_rank_waits(const shc_index *index, const shc_state *state, shc_waiting least)

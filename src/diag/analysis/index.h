@@ -12,7 +12,7 @@ typedef struct shc_seat {
     bool has_stall; /* and its process can still be in it */
     bool is_needed; /* set by shc_roster_mark_needed() */
     const shc_state *state;
-    const shc_comm_entry *entry;
+    const shc_comm_entry *entry; /* one without calls, if it has yet to come to a creation */
     struct shc_roster *roster;
     struct shc_seat *next_of_rank;
     uint64_t reach; /* the last call that it has posted, or may post without its program */
@@ -29,6 +29,7 @@ typedef struct shc_roster {
     size_t count;
     shc_ranks unseated; /* members that are unknown, or have no entry for it */
     bool has_stall;
+    uint32_t warned; /* as in the states of those that wait in it */
     bool is_suspect; /* the search for a straggler has come to it */
 } shc_roster;
 
@@ -39,6 +40,7 @@ typedef struct shc_index {
     shc_roster *rosters;
     size_t roster_count;
     shc_seat **first_of_rank; /* in the order of the survey's states */
+    shc_comm_entry *blanks;   /* one for each creation */
     bool is_abridged;         /* some rosters lack their `unseated` */
 } shc_index;
 

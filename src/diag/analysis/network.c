@@ -72,7 +72,11 @@ static bool suspects_a_silent_member(const shc_inquiry *inquiry)
     for (size_t r = 0; r < inquiry->index.roster_count; r++) {
         const shc_roster *roster = &inquiry->index.rosters[r];
         for (size_t i = 0; roster->is_suspect && i < roster->unseated.count; i++) {
-            if (is_silent(shc_survey_find(inquiry->survey, roster->unseated.items[i]))) {
+            /* In a creation, a rank need not have a watchdog yet. */
+            const shc_state *state = shc_survey_find(inquiry->survey, roster->unseated.items[i]);
+            if (shc_comm_is_forming(roster->facts)
+                    ? role_of_silent(state) == SHC_ROLE_UNREACHABLE && is_silent(state)
+                    : is_silent(state)) {
                 return true;
             }
         }

@@ -8,6 +8,7 @@ typedef struct search {
     shc_waiting least;  /* the stalls that count */
     shc_roster **queue; /* those that are suspect */
     size_t count;
+    bool is_unheard_of; /* it starts from waits that no warning has spoken of */
 } search;
 
 static void suspect(search *in, shc_roster *roster)
@@ -18,25 +19,38 @@ static void suspect(search *in, shc_roster *roster)
     }
 }
 
-static int urgency(const shc_seat *seat)
+typedef enum urgency {
+    MOVING,
+    STALLED,
+    AWAITED,
+    WARNED_OF,
+    DUE,
+    OVERDUE
+} urgency;
+
+static urgency urgency_of(const shc_seat *seat)
 {
     if (shc_seat_is_overdue(seat)) {
-        return 4;
+        return OVERDUE;
     }
-    return shc_seat_is_due(seat) ? 3 : seat->has_stall + shc_seat_waits(seat, SHC_WAITING_POLLED);
+    if (shc_seat_is_due(seat)) {
+        return seat->roster->warned != 0 ? WARNED_OF : DUE;
+    }
+    return shc_seat_waits(seat, SHC_WAITING_POLLED) ? AWAITED : seat->has_stall ? STALLED : MOVING;
 }
 
 /* A brief stall must not take the blame for a long one, so only the most urgent are followed. */
 static void start(search *in)
 {
     const shc_index *index = &in->inquiry->index;
-    int most = 1;
+    urgency most = STALLED;
     for (size_t i = 0; i < index->seat_count; i++) {
-        most = urgency(&index->seats[i]) > most ? urgency(&index->seats[i]) : most;
+        most = urgency_of(&index->seats[i]) > most ? urgency_of(&index->seats[i]) : most;
     }
-    in->least = most > 1 ? SHC_WAITING_POLLED : SHC_WAITING_NOBODY;
+    in->least = most > STALLED ? SHC_WAITING_POLLED : SHC_WAITING_NOBODY;
+    in->is_unheard_of = most == DUE;
     for (size_t i = 0; i < index->seat_count; i++) {
-        if (urgency(&index->seats[i]) == most) {
+        if (urgency_of(&index->seats[i]) == most) {
             suspect(in, index->seats[i].roster);
         }
     }
@@ -137,7 +151,10 @@ static shc_verdict follow(search *in)
 {
     start(in);
     for (size_t i = 0; i < in->count; i++) {
+        size_t culprits = in->inquiry->part_count;
         look_at_roster(in, in->queue[i]);
+        in->inquiry->finding->is_news |=
+            in->is_unheard_of && in->queue[i]->warned == 0 && in->inquiry->part_count > culprits;
     }
     bool has_culprits = in->inquiry->part_count > 0;
     if (in->count > 0 && !has_culprits && shc_blame_polling_cycle(in->inquiry)) {

@@ -118,7 +118,8 @@ static const shc_party *chief_waiters(const shc_finding *finding)
         const shc_party *party = &finding->parties[i];
         int score = 4 * party->is_overdue + 2 * party->waits_for_culprit;
         score += !party->is_culprit;
-        if (party->role == SHC_ROLE_WAITING && score > best) {
+        if (party->role == SHC_ROLE_WAITING &&
+            (score > best || (score == best && party->waited_ns > chief->waited_ns))) {
             chief = party;
             best = score;
         }
@@ -163,7 +164,7 @@ static void say_have_waited(shc_line *line, const shc_survey *survey, const shc_
     shc_say_seconds(line, waiters->waited_ns);
 }
 
-/* Several culprits may be those of different waits. */
+/* Culprits may be those of other waits, which these depend on or not. */
 static void say_for_whom_in_what(shc_line *line, const shc_survey *survey,
                                  const shc_finding *finding, const shc_party *waiters)
 {
@@ -173,7 +174,8 @@ static void say_for_whom_in_what(shc_line *line, const shc_survey *survey,
            shc_ranks_have(&waiters->awaited, culprits->items[awaited])) {
         awaited++;
     }
-    bool are_theirs = culprits->count == 1 || awaited == culprits->count;
+    bool are_theirs =
+        awaited == culprits->count || (culprits->count == 1 && waiters->awaited.count == 0);
     if (!are_theirs) {
         say_in_call(line, waiters);
     }
@@ -319,9 +321,12 @@ static void say_network(shc_line *line, const shc_survey *survey, const shc_find
 static void say_no_fault(shc_line *line, const shc_survey *survey, const shc_finding *finding)
 {
     size_t known = 0;
+    size_t killed = 0;
     const shc_state *failed = NULL;
     for (size_t i = survey->count; i-- > 0;) {
         known += shc_state_is_known(&survey->states[i]);
+        killed += survey->states[i].head.process == SHC_PROCESS_GONE &&
+                  survey->states[i].head.presence.life == SHC_LIFE_IN_JOB;
         failed = survey->states[i].head.failure.status != SHC_OK ? &survey->states[i] : failed;
     }
     shc_say(line, "no fault is seen in %zu %s", known, known == 1 ? "rank" : "ranks");
@@ -331,6 +336,11 @@ static void say_no_fault(shc_line *line, const shc_survey *survey, const shc_fin
     if (failed != NULL) {
         shc_say(line, ", but rank %d (%s) has failed: %s", shc_state_rank(failed),
                 failed->head.identity.host_name, failed->head.failure.error);
+    } else if (killed > 0) {
+        shc_say(line,
+                ", but %zu ended in the midst of the job, as when it is cancelled or a rank calls "
+                "MPI_Abort",
+                killed);
     }
 }
 

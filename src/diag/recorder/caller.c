@@ -8,6 +8,11 @@
 _Thread_local shc_caller shc_this_caller;
 static _Thread_local shc_site own_frame;
 
+void shc_note_caller(const void *address)
+{
+    shc_this_caller.address = address;
+}
+
 int32_t shc_caller_thread(void)
 {
     shc_caller *caller = &shc_this_caller;

@@ -15,6 +15,9 @@ extern _Thread_local shc_caller shc_this_caller;
 /* The first thing in every public function that may post a call or wait. */
 #define SHC_NOTE_CALLER() (shc_this_caller.address = __builtin_return_address(0))
 
+/* The same, for our other libraries. */
+SHC_PRIVATE void shc_note_caller(const void *address);
+
 static inline uint64_t shc_caller_key(void)
 {
     const shc_caller *caller = &shc_this_caller;

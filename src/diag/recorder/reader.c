@@ -7,15 +7,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "diag/check.h"
 #include "diag/recorder/process.h"
 
 #define HEAD_BYTES offsetof(shc_record, comms)
+#define RETRY_NS (2 * SHC_MILLISECOND)
+
+enum {
+    MOST_TRIES = 8
+};
 
 typedef struct reader {
     const shc_record *record;
     bool writing;
+    bool lacks_a_stall;  /* that was being written */
     const char *damaged; /* the first part that was, or NULL */
 } reader;
 
@@ -93,7 +100,8 @@ static void take_comms(reader *r, shc_state *state)
         shc_comm_entry *copy = &state->comms[state->comm_count];
         if (TAKE(r, copy->facts, entry->facts, "a communicator")) {
             copy->tally = entry->tally;
-            TAKE(r, copy->stall, entry->stall, "a wait");
+            r->lacks_a_stall |= !TAKE(r, copy->stall, entry->stall, "a wait") &&
+                                entry->stall.seal != SHC_SEAL_EMPTY;
             state->comm_count++;
             const shc_tally *tally = &copy->tally;
             bool is_posting = tally->check == SHC_SEAL_WRITING;
@@ -211,16 +219,21 @@ static shc_status parse(reader *r, size_t bytes, size_t depth, shc_state *state,
     return status == SHC_OK ? SHC_OK : shc_fail(status, "it is corrupt: %s", shc_last_error());
 }
 
-shc_status shc_record_parse(const void *data, size_t bytes, bool writing, size_t depth,
-                            shc_state *state, shc_door *door)
+static shc_status parse_or_free(reader *r, size_t bytes, size_t depth, shc_state *state,
+                                shc_door *door)
 {
     *state = (shc_state){0};
-    shc_status status =
-        parse(&(reader){.record = data, .writing = writing}, bytes, depth, state, door);
+    shc_status status = parse(r, bytes, depth, state, door);
     if (status != SHC_OK) {
         shc_state_free(state);
     }
     return status;
+}
+
+shc_status shc_record_parse(const void *data, size_t bytes, bool writing, size_t depth,
+                            shc_state *state, shc_door *door)
+{
+    return parse_or_free(&(reader){.record = data, .writing = writing}, bytes, depth, state, door);
 }
 
 /* Reads up to `wanted` bytes, and gives the size of the whole. Unlike a mapping, this cannot raise
@@ -268,11 +281,21 @@ static shc_status read_whole(int fd, shc_record *record, size_t depth, shc_state
     shc_state_head head;
     size_t bytes;
     SHC_TRY(read_head(fd, record, &head));
-    SHC_TRY(copy_file(fd, record, sizeof *record, &bytes));
     bool writing = head.process == SHC_PROCESS_ALIVE || head.process == SHC_PROCESS_STOPPED;
-    SHC_TRY(shc_record_parse(record, bytes, writing, depth, state, door));
-    state->head.process = head.process;
-    return SHC_OK;
+    for (int tries = 1;; tries++) {
+        reader r = {.record = record, .writing = writing};
+        SHC_TRY(copy_file(fd, record, sizeof *record, &bytes));
+        SHC_TRY(parse_or_free(&r, bytes, depth, state, door));
+        /* Without its stall, a rank that waits would seem to be the one that keeps others waiting.
+         */
+        if (!r.lacks_a_stall || head.process != SHC_PROCESS_ALIVE || tries == MOST_TRIES) {
+            state->head.process = head.process;
+            return SHC_OK;
+        }
+        shc_state_free(state);
+        struct timespec nap = shc_timespec(RETRY_NS);
+        nanosleep(&nap, NULL);
+    }
 }
 
 shc_status shc_record_read(int fd, size_t depth, shc_state *state, shc_door *door)

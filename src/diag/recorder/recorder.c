@@ -200,13 +200,16 @@ shc_comm_entry *shc_recorder_add_comm(shc_recorder *recorder, const shc_comm_fac
 void shc_recorder_remove_comm(shc_recorder *recorder, shc_comm_entry *comm)
 {
     recorder->comm_is_open[comm - recorder->record->comms] = false;
-    if (!__atomic_load_n(&comm->tally.failed, __ATOMIC_RELAXED)) {
+    if (!shc_recorder_has_failed(comm)) {
         comm->facts.seal = SHC_SEAL_EMPTY;
     }
 }
 
 void shc_recorder_set_stall(shc_comm_entry *comm, const shc_stall *stall)
 {
+    if (shc_recorder_has_failed(comm)) {
+        return;
+    }
     if (stall != NULL) {
         SHC_RECORDER_PUT(comm->stall, *stall);
     } else {

@@ -63,7 +63,12 @@ static inline void shc_recorder_fail_comm(shc_comm_entry *comm)
     __atomic_store_n(&comm->tally.failed, 1, __ATOMIC_RELAXED);
 }
 
-/* With NULL, the stall is over. */
+static inline bool shc_recorder_has_failed(const shc_comm_entry *comm)
+{
+    return __atomic_load_n(&comm->tally.failed, __ATOMIC_RELAXED) != 0;
+}
+
+/* With NULL, the stall is over. That of a failed communicator stays as it is. */
 void shc_recorder_set_stall(shc_comm_entry *comm, const shc_stall *stall);
 
 /* ---- Calls ---- */

@@ -12,6 +12,7 @@
 
 enum {
     MOST_ROUNDS = 8,        /* each finds the ranks that are one more communicator away */
+    MOST_SEARCHES = 16,     /* in each, for ranks that have come back */
     CALLS_IN_ALL = 1 << 16, /* that a survey holds */
     LEAST_DEPTH = 4
 };
@@ -35,12 +36,12 @@ static shc_status interrupted(void)
 
 static shc_status await_visit(shc_station *station, shc_visit *visit, shc_survey *survey)
 {
-    for (uint64_t next_ns; (next_ns = shc_visit_advance(visit)) != 0;) {
-        if (!shc_station_wait(station, next_ns)) {
-            return interrupted();
-        }
+    shc_status status = SHC_OK;
+    shc_visit_collect(visit, survey, &status);
+    for (uint64_t next_ns; status == SHC_OK && (next_ns = shc_visit_advance(visit)) != 0;) {
+        status = status == SHC_OK && !shc_station_wait(station, next_ns) ? interrupted() : status;
     }
-    shc_status status = shc_wire_get_states(shc_visit_states(visit), survey);
+    status = status == SHC_OK ? shc_wire_get_states(shc_visit_states(visit), survey) : status;
     shc_survey_sort(survey);
     return status;
 }
@@ -114,21 +115,52 @@ shc_status shc_canvass_contacts(shc_station *station, const shc_contact *contact
 static bool knows_strangers(const shc_station *station, const shc_state *state)
 {
     for (size_t i = 0; state->head.source == SHC_SOURCE_ITSELF && i < state->comm_count; i++) {
-        if (!shc_directory_has_members(&station->directory, &state->comms[i].facts)) {
+        const shc_comm_facts *facts = &state->comms[i].facts;
+        if (!shc_comm_is_forming(facts) && !shc_directory_has_members(&station->directory, facts)) {
             return true;
         }
     }
     return false;
 }
 
+static bool seems_gone(const shc_state *state)
+{
+    return state->head.source == SHC_SOURCE_REFUSED ||
+           (shc_state_is_known(state) && state->head.presence.life == SHC_LIFE_LEFT);
+}
+
+/* A rank that shares a communicator with that one, which the station is not in. NULL if none does.
+ */
+static const shc_state *find_acquaintance(const shc_station *station, const shc_survey *survey,
+                                          int rank)
+{
+    const shc_state *own = shc_survey_find(survey, station->self.rank);
+    for (const shc_state *state = survey->states; state < survey->states + survey->count; state++) {
+        for (size_t i = 0; state->head.source == SHC_SOURCE_ITSELF && i < state->comm_count; i++) {
+            const shc_comm_entry *comm = &state->comms[i];
+            if (!comm->tally.failed && shc_facts_have_member(&comm->facts, rank) &&
+                (own == NULL || shc_state_comm(own, comm->facts.id) == NULL)) {
+                return state;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* A rank that seems gone may have come back with a new watchdog, to other ranks than ours. */
 static shc_status meet_strangers(shc_station *station, const shc_survey *survey)
 {
     uint64_t deadline_ns = shc_now_ns() + INTRODUCTION_NS;
+    int searches = 0;
     for (size_t i = 0; i < survey->count && shc_now_ns() < deadline_ns; i++) {
         const shc_state *state = &survey->states[i];
-        const shc_contact *contact = shc_directory_find(&station->directory, shc_state_rank(state));
-        if (contact != NULL && knows_strangers(station, state) &&
-            shc_canvass_contacts(station, contact) == SHC_ERR_STATE) {
+        const shc_state *guide = knows_strangers(station, state) ? state : NULL;
+        if (seems_gone(state) && searches++ < MOST_SEARCHES) {
+            guide = find_acquaintance(station, survey, shc_state_rank(state));
+        }
+        const shc_contact *contact =
+            guide != NULL ? shc_directory_find(&station->directory, shc_state_rank(guide)) : NULL;
+        if (contact != NULL && shc_canvass_contacts(station, contact) == SHC_ERR_STATE) {
             return SHC_ERR_STATE;
         }
     }
@@ -138,9 +170,9 @@ static shc_status meet_strangers(shc_station *station, const shc_survey *survey)
 shc_status shc_canvass_job(shc_station *station, const shc_order *order, const shc_contact *via,
                            shc_survey *survey)
 {
-    size_t known = 0;
-    for (int round = 0; round < MOST_ROUNDS && known != station->directory.count; round++) {
-        known = station->directory.count;
+    uint64_t known = 0;
+    for (int round = 0; round < MOST_ROUNDS && known != station->directory.arrivals; round++) {
+        known = station->directory.arrivals;
         shc_survey_free(survey);
         SHC_TRY(shc_canvass(station, order, NULL, 0, via, survey));
         SHC_TRY(meet_strangers(station, survey));

@@ -152,7 +152,9 @@ shc_status shc_directory_add(shc_directory *directory, const shc_contact *contac
     size_t end = directory->count;
     for (size_t i = 0; i < count; i++) {
         shc_contact *known = shc_directory_find(directory, contacts[i].rank);
-        if (known == NULL || newer) {
+        bool has_arrived = known == NULL || contacts[i].born_unix_ns > known->born_unix_ns;
+        directory->arrivals += has_arrived;
+        if (has_arrived || newer) {
             *(known != NULL ? known : &directory->contacts[end++]) = contacts[i];
         }
     }

@@ -15,7 +15,8 @@ typedef struct shc_contact {
     uint64_t job; /* these three are its identity's */
     uint64_t token;
     uint64_t host;
-    uint64_t network; /* equal where loopback is the same */
+    uint64_t network;      /* equal where loopback is the same */
+    uint64_t born_unix_ns; /* a rank that leaves and comes back has a new watchdog */
     uint64_t secret[2];
     int32_t rank;
     uint16_t local_port; /* on loopback; 0 if it has none */
@@ -51,11 +52,13 @@ typedef struct shc_directory {
     shc_contact *contacts;
     size_t count;
     size_t capacity;
+    uint64_t arrivals; /* of watchdogs that it did not know */
 } shc_directory;
 
 shc_contact *shc_directory_find(const shc_directory *directory, int rank);
 
-/* Adds contacts of different ranks. One that is there already stays, unless they are `newer`. */
+/* Adds contacts of different ranks. One that is there already stays, unless they are `newer`, or
+ * the rank has a later watchdog. */
 shc_status shc_directory_add(shc_directory *directory, const shc_contact *contacts, size_t count,
                              bool newer);
 

@@ -69,8 +69,10 @@ static bool catch_up(const inquiry *q)
         const shc_state *other = &q->survey.states[i];
         shc_status status = (shc_status)other->head.failure.status;
         for (size_t c = 0; shc_is_fault_of_job(status) && c < other->comm_count; c++) {
+            /* An earlier creation by the same ranks had the same id. */
             const shc_comm_entry *ours = shc_state_comm(own, other->comms[c].facts.id);
-            if (other->comms[c].tally.failed && ours != NULL && !ours->tally.failed) {
+            if (other->comms[c].tally.failed && ours != NULL && !ours->tally.failed &&
+                !shc_comm_is_forming(&ours->facts)) {
                 shc_notice notice = {.status = status, .losses = other->head.losses};
                 shc_copy_text(notice.summary, sizeof notice.summary, other->head.failure.error);
                 shc_watchdog_heed(q->watchdog, &notice, false);
@@ -85,7 +87,8 @@ static shc_status look(inquiry *q)
 {
     shc_station *station = &q->watchdog->station;
     shc_finding_free(&q->finding);
-    q->finding = (shc_finding){0};
+    q->order.budget_ns = shc_canvass_budget_ns(station) / (q->watchdog->is_in_haste ? 2 : 1);
+    q->watchdog->is_in_haste = false;
     SHC_TRY(shc_canvass_job(station, &q->order, NULL, &q->survey));
     SHC_TRY(q->takes_detours ? shc_canvass_detour(station, &q->order, &q->survey) : SHC_OK);
     if (q->watchdog->duty == SHC_DUTY_NONE || has_rival(q) || catch_up(q)) {
@@ -109,12 +112,8 @@ static bool deserves_report(const inquiry *q)
     if (is_proven(finding->verdict) || finding->is_overdue) {
         return true;
     }
-    uint32_t warned = 0;
-    for (size_t i = 0; i < q->survey.count; i++) {
-        warned |= q->survey.states[i].head.warned;
-    }
-    return (finding->is_due || finding->verdict == SHC_VERDICT_SUSPECTED_DEADLOCK) &&
-           (warned & 1U << finding->verdict) == 0;
+    return finding->is_news &&
+           (finding->is_due || finding->verdict == SHC_VERDICT_SUSPECTED_DEADLOCK);
 }
 
 static shc_status settle_mismatch(inquiry *q)
@@ -192,8 +191,7 @@ bool shc_inquire(shc_watchdog *watchdog)
     inquiry q = {.watchdog = watchdog,
                  .order = {.kind = SHC_ORDER_SURVEY,
                            .leader = station->self.rank,
-                           .depth = shc_canvass_depth(station, USUAL_DEPTH),
-                           .budget_ns = shc_canvass_budget_ns(station)},
+                           .depth = shc_canvass_depth(station, USUAL_DEPTH)},
                  .start_ns = shc_now_ns()};
     bool reports = false;
     shc_status status = has_stake(&q) ? find_cause(&q, &reports) : SHC_OK;

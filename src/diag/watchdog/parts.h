@@ -33,7 +33,8 @@ void shc_roster_release(shc_roster *roster);
 typedef enum shc_duty {
     SHC_DUTY_NONE,
     SHC_DUTY_INQUIRING,
-    SHC_DUTY_REPORTING
+    SHC_DUTY_REPORTING,
+    SHC_DUTY_DETAILING /* a warning, which must not hold up worse news. It no longer leads. */
 } shc_duty;
 
 struct shc_watchdog {
@@ -67,6 +68,7 @@ struct shc_watchdog {
     shc_sentence *sentences;
     shc_losses losses;
     shc_duty duty;
+    bool is_in_haste;      /* a rank has just died, and its launcher will soon kill this one */
     uint64_t looked_ns;    /* when an inquiry last looked at this rank */
     uint64_t inquiry_ns;   /* when to start its own, or 0 */
     uint64_t pulse_ns;     /* when the next is due */
@@ -78,8 +80,9 @@ struct shc_watchdog {
 /* service.c: the thread's body. */
 void *shc_watchdog_thread(void *argument);
 
-/* service.c: acts on a report that is out. */
+/* service.c: acts on a report, and makes the latest sentence due. */
 void shc_watchdog_heed(shc_watchdog *watchdog, const shc_notice *notice, bool must_spread);
+void shc_watchdog_release(shc_watchdog *watchdog);
 
 /* inquiry.c: surveys the job, and reports if there is cause. Returns false if it gave way. */
 bool shc_inquire(shc_watchdog *watchdog);

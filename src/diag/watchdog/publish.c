@@ -1,5 +1,5 @@
-/* Gets a report out. The verdict comes first, since a launcher may be about to kill us; sites and
- * stacks follow; and only then do the ranks hear of it, so that none exits before that. */
+/* Gets a report out. Its first line comes first, since a launcher may be about to kill us. Then the
+ * ranks hear of it, so that nothing slow can keep it from them; and then come sites and stacks. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -179,37 +179,28 @@ static void record_silences(shc_recorder *recorder, const shc_survey *survey)
     SHC_RECORDER_PUT(recorder->record->silences, silences);
 }
 
-static void tell_everyone(shc_station *station, const shc_notice *notice)
+/* With NULL `ranks`, all. */
+static void tell(shc_station *station, shc_order order, const int *ranks, size_t count)
 {
-    shc_order order = {.kind = SHC_ORDER_NOTICE,
-                       .leader = station->self.rank,
-                       .budget_ns = shc_canvass_budget_ns(station),
-                       .notice = *notice};
+    order.leader = station->self.rank;
+    order.budget_ns = shc_canvass_budget_ns(station);
     shc_survey told = {0};
-    if (shc_canvass(station, &order, NULL, 0, NULL, &told) == SHC_OK) {
+    if (shc_canvass(station, &order, ranks, count, NULL, &told) == SHC_OK) {
         (void)shc_canvass_detour(station, &order, &told);
     }
     shc_survey_free(&told);
 }
 
-void shc_publish(shc_watchdog *watchdog, shc_survey *survey, const shc_finding *finding,
-                 uint32_t depth)
+static void write_rest(shc_watchdog *watchdog, shc_survey *survey, const shc_finding *finding,
+                       uint32_t depth)
 {
-    shc_notice notice = {.verdict = finding->verdict, .status = status_of(finding)};
-    shc_report_summary(survey, finding, notice.summary);
-    shc_warn("%s", notice.summary);
-    if (finding->verdict == SHC_VERDICT_DEAD_RANK) {
-        write_json(watchdog, survey, finding);
-        for (size_t i = 0; i < finding->culprits.count; i++) {
-            shc_losses_add(&notice.losses, finding->culprits.items[i]);
-        }
-    }
-
     if (finding->verdict == SHC_VERDICT_NETWORK) {
         record_silences(watchdog->recorder, survey);
     }
-
     add_details(&watchdog->station, survey, finding, depth);
+    if (watchdog->duty == SHC_DUTY_NONE) {
+        return; /* this must not replace the report that has overtaken it */
+    }
     char *details = shc_report_details(survey, finding);
     char *text;
     write_json(watchdog, survey, finding);
@@ -218,7 +209,61 @@ void shc_publish(shc_watchdog *watchdog, shc_survey *survey, const shc_finding *
         free(text);
     }
     free(details);
+}
 
-    shc_watchdog_heed(watchdog, &notice, must_spread(survey, finding));
-    tell_everyone(&watchdog->station, &notice);
+/* Only the waits that it speaks of are spared another. */
+static void spread_warning(shc_watchdog *watchdog, const shc_notice *notice,
+                           const shc_finding *finding)
+{
+    shc_ranks waiters = {0};
+    for (const shc_party *party = finding->parties; party < finding->parties + finding->party_count;
+         party++) {
+        for (size_t i = 0; party->role == SHC_ROLE_WAITING && i < party->ranks.count; i++) {
+            (void)shc_ranks_add(&waiters, party->ranks.items[i]); /* or there is a second */
+        }
+    }
+    shc_ranks_sort(&waiters);
+    if (shc_ranks_have(&waiters, watchdog->station.self.rank)) {
+        shc_watchdog_heed(watchdog, notice, false);
+    }
+    tell(&watchdog->station, (shc_order){.kind = SHC_ORDER_NOTICE, .notice = *notice},
+         waiters.items, waiters.count);
+    shc_ranks_free(&waiters);
+}
+
+static void spread_sentence(shc_watchdog *watchdog, shc_notice *notice, const shc_survey *survey,
+                            const shc_finding *finding)
+{
+    /* The notice, its detour and the sites may each take a budget. */
+    uint64_t budgets = 4 + (finding->verdict == SHC_VERDICT_STRAGGLER ? SHC_STACKS_TAKE_LONGER : 0);
+    notice->hold_ns =
+        shc_min(budgets * shc_canvass_budget_ns(&watchdog->station), SHC_LONGEST_BUDGET_NS);
+    for (size_t i = 0; finding->verdict == SHC_VERDICT_DEAD_RANK && i < finding->culprits.count;
+         i++) {
+        shc_losses_add(&notice->losses, finding->culprits.items[i]);
+    }
+    shc_watchdog_heed(watchdog, notice, must_spread(survey, finding));
+    tell(&watchdog->station, (shc_order){.kind = SHC_ORDER_NOTICE, .notice = *notice}, NULL, 0);
+}
+
+void shc_publish(shc_watchdog *watchdog, shc_survey *survey, const shc_finding *finding,
+                 uint32_t depth)
+{
+    shc_notice notice = {.verdict = finding->verdict, .status = status_of(finding)};
+    shc_report_summary(survey, finding, notice.summary);
+    shc_warn("%s", notice.summary);
+    if (notice.status == SHC_OK) {
+        const shc_sentence *latest = watchdog->sentences;
+        spread_warning(watchdog, &notice, finding);
+        watchdog->duty = watchdog->sentences == latest ? SHC_DUTY_DETAILING : SHC_DUTY_NONE;
+        write_rest(watchdog, survey, finding, depth);
+        return;
+    }
+    spread_sentence(watchdog, &notice, survey, finding);
+    if (finding->verdict == SHC_VERDICT_DEAD_RANK) {
+        write_json(watchdog, survey, finding); /* there may be no time for the sites */
+    }
+    write_rest(watchdog, survey, finding, depth);
+    shc_watchdog_release(watchdog);
+    tell(&watchdog->station, (shc_order){.kind = SHC_ORDER_RELEASE}, NULL, 0);
 }

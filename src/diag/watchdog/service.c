@@ -7,9 +7,10 @@
 #include "diag/watchdog/visit.h"
 
 #define PULSE_NS (500 * SHC_MILLISECOND)
-/* Ranks stall together. Each doubling of their number waits this much longer, and so is mostly
- * spared an inquiry by the first. */
+/* Ranks stall together. Each doubling of their number waits longer by about the time in which an
+ * inquiry reaches all, and so is mostly spared its own. */
 #define STAGGER_NS (15 * SHC_MILLISECOND)
+#define STAGGER_NS_PER_RANK (10 * SHC_MICROSECOND)
 #define INQUIRY_GAP_NS (100 * SHC_MILLISECOND)
 #define FAREWELL_NS (200 * SHC_MILLISECOND)
 
@@ -17,6 +18,7 @@
 typedef struct shc_errand {
     shc_link *link;
     shc_visit *visit;
+    bool is_question; /* and so of no use once the caller has hung up */
     struct shc_errand *next;
 } shc_errand;
 
@@ -32,7 +34,8 @@ static shc_status answer(shc_station *station, size_t depth, shc_state *state, s
     const shc_watchdog *watchdog = (const shc_watchdog *)station;
     SHC_TRY(shc_record_read(watchdog->recorder->fd, depth, state, NULL));
     state->head.source = SHC_SOURCE_ITSELF;
-    state->head.leader = watchdog->duty != SHC_DUTY_NONE ? station->self.rank : -1;
+    bool leads = watchdog->duty == SHC_DUTY_INQUIRING || watchdog->duty == SHC_DUTY_REPORTING;
+    state->head.leader = leads ? station->self.rank : -1;
     for (size_t i = 0; i < state->comm_count; i++) {
         const shc_stall *stall = live_stall(&state->comms[i]);
         state->head.warned |=
@@ -70,6 +73,11 @@ static void note_warning(shc_watchdog *watchdog, shc_verdict verdict)
     shc_state_free(&own);
 }
 
+static void cut_warning_short(shc_watchdog *watchdog)
+{
+    watchdog->duty = watchdog->duty == SHC_DUTY_DETAILING ? SHC_DUTY_NONE : watchdog->duty;
+}
+
 /* The record says so at once: the rank itself may not come back to the library for long. */
 static void pass_sentence(shc_watchdog *watchdog, const shc_notice *notice, bool must_spread)
 {
@@ -77,7 +85,8 @@ static void pass_sentence(shc_watchdog *watchdog, const shc_notice *notice, bool
     if (sentence == NULL) {
         return; /* the rank has deadlines of its own */
     }
-    *sentence = (shc_sentence){.status = (shc_status)notice->status,
+    *sentence = (shc_sentence){.due_ns = shc_now_ns() + notice->hold_ns,
+                               .status = (shc_status)notice->status,
                                .must_spread = must_spread,
                                .earlier = watchdog->sentences};
     shc_copy_text(sentence->summary, sizeof sentence->summary, notice->summary);
@@ -87,7 +96,17 @@ static void pass_sentence(shc_watchdog *watchdog, const shc_notice *notice, bool
         shc_recorder_fail_comm(&watchdog->recorder->record->comms[i]);
     }
     atomic_store_explicit(watchdog->sentence, sentence, memory_order_release);
-    watchdog->wake(watchdog->context);
+    cut_warning_short(watchdog);
+    if (notice->hold_ns == 0) {
+        shc_watchdog_release(watchdog);
+    }
+}
+
+void shc_watchdog_release(shc_watchdog *watchdog)
+{
+    if (watchdog->sentences != NULL && atomic_exchange(&watchdog->sentences->due_ns, 0) != 0) {
+        watchdog->wake(watchdog->context);
+    }
 }
 
 void shc_watchdog_heed(shc_watchdog *watchdog, const shc_notice *notice, bool must_spread)
@@ -108,13 +127,17 @@ static void obey(shc_watchdog *watchdog, const shc_order *order)
     if (order->kind == SHC_ORDER_PEEK || order->leader == rank) {
         return;
     }
+    if (order->kind == SHC_ORDER_RELEASE) {
+        shc_watchdog_release(watchdog);
+        return;
+    }
     if (watchdog->duty == SHC_DUTY_INQUIRING &&
         (order->leader < rank || order->kind == SHC_ORDER_NOTICE)) {
         watchdog->duty = SHC_DUTY_NONE;
     }
     if (order->kind == SHC_ORDER_NOTICE) {
         shc_watchdog_heed(watchdog, &order->notice, false);
-    } else if (watchdog->duty == SHC_DUTY_NONE) {
+    } else if (watchdog->duty == SHC_DUTY_NONE || watchdog->duty == SHC_DUTY_DETAILING) {
         watchdog->looked_ns = shc_now_ns();
         watchdog->inquiry_ns = 0;
     }
@@ -132,7 +155,11 @@ static bool start_errand(shc_watchdog *watchdog, shc_link *link, const shc_bytes
     shc_visit *visit = shc_visit_start(&watchdog->station, &order, contacts, count, NULL);
     shc_errand *errand = visit != NULL ? malloc(sizeof *errand) : NULL;
     if (errand != NULL) {
-        *errand = (shc_errand){.link = link, .visit = visit, .next = watchdog->errands};
+        *errand = (shc_errand){.link = link,
+                               .visit = visit,
+                               .is_question =
+                                   order.kind == SHC_ORDER_SURVEY || order.kind == SHC_ORDER_PEEK,
+                               .next = watchdog->errands};
         watchdog->errands = errand;
     } else if (visit != NULL) {
         shc_visit_free(visit);
@@ -165,7 +192,8 @@ static uint64_t run_errands(shc_watchdog *watchdog)
     uint64_t next_ns = UINT64_MAX;
     for (shc_errand **place = &watchdog->errands; *place != NULL;) {
         shc_errand *errand = *place;
-        uint64_t due_ns = shc_visit_advance(errand->visit);
+        bool is_moot = errand->is_question && errand->link->fd < 0;
+        uint64_t due_ns = is_moot ? 0 : shc_visit_advance(errand->visit);
         if (due_ns != 0) {
             next_ns = shc_min(next_ns, due_ns);
             place = &errand->next;
@@ -233,6 +261,8 @@ static uint64_t watch_lifelines(shc_watchdog *watchdog)
     }
     if (news.is_urgent) {
         watchdog->inquiry_ns = shc_now_ns();
+        watchdog->is_in_haste = true;
+        cut_warning_short(watchdog);
     }
     return next_ns;
 }
@@ -256,34 +286,37 @@ static bool wait_and_serve(shc_station *station, uint64_t deadline_ns)
     watchdog->serve_ns = watch_lifelines(watchdog);
     watchdog->serve_ns = shc_min(watchdog->serve_ns, answer_rosters(watchdog, now_ns));
     watchdog->serve_ns = shc_min(watchdog->serve_ns, run_errands(watchdog));
-    return watchdog->duty == SHC_DUTY_REPORTING ||
+    return watchdog->duty == SHC_DUTY_REPORTING || watchdog->duty == SHC_DUTY_DETAILING ||
            (watchdog->duty == SHC_DUTY_INQUIRING && !atomic_load(&watchdog->is_stopping));
 }
 
+/* Half of the ranks come last, a quarter before those, and so on. They are picked as if at random,
+ * so that any group that stalls has one or two that come well before the rest. */
 static uint64_t stagger_ns(const shc_station *station)
 {
-    const shc_contact *self = shc_directory_find(&station->directory, station->self.rank);
-    uint64_t ns = 0;
-    for (size_t ahead = self != NULL ? (size_t)(self - station->directory.contacts) : 0; ahead > 0;
-         ahead /= 2) {
-        ns += STAGGER_NS;
+    size_t ranks = station->directory.count;
+    uint64_t lot = shc_hash_word(1, (uint64_t)station->self.rank) >> 32;
+    uint64_t steps = 0;
+    for (uint64_t share = lot & -lot; share != 0 && share < ranks; share *= 2) {
+        steps++;
     }
-    return ns;
+    return steps * (STAGGER_NS + ranks * STAGGER_NS_PER_RANK);
 }
 
-static void inquire_if_due(shc_watchdog *watchdog)
+/* Returns whether there was one. */
+static bool inquire_if_due(shc_watchdog *watchdog)
 {
     uint64_t now_ns = shc_now_ns();
     if (atomic_load(&watchdog->alert_ns) <= watchdog->looked_ns) {
         watchdog->inquiry_ns = 0;
-        return;
+        return false;
     }
     if (watchdog->inquiry_ns == 0) {
         watchdog->inquiry_ns =
             shc_max(now_ns, watchdog->looked_ns + INQUIRY_GAP_NS) + stagger_ns(&watchdog->station);
     }
     if (now_ns < watchdog->inquiry_ns) {
-        return;
+        return false;
     }
     watchdog->inquiry_ns = 0;
     watchdog->duty = SHC_DUTY_INQUIRING;
@@ -293,6 +326,7 @@ static void inquire_if_due(shc_watchdog *watchdog)
         watchdog->inquiry_ns = shc_now_ns() + INQUIRY_GAP_NS + stagger_ns(&watchdog->station);
     }
     watchdog->duty = SHC_DUTY_NONE;
+    return true;
 }
 
 /* Others may depend on its errands for the news that has made its own rank leave. */
@@ -325,9 +359,10 @@ void *shc_watchdog_thread(void *argument)
     watchdog->station.answer = answer;
     watchdog->station.wait = wait_and_serve;
     while (!atomic_load(&watchdog->is_stopping)) {
-        inquire_if_due(watchdog);
-        wait_and_serve(&watchdog->station,
-                       watchdog->inquiry_ns != 0 ? watchdog->inquiry_ns : UINT64_MAX);
+        if (!inquire_if_due(watchdog)) { /* which may have slept through a ring */
+            wait_and_serve(&watchdog->station,
+                           watchdog->inquiry_ns != 0 ? watchdog->inquiry_ns : UINT64_MAX);
+        }
     }
     leave(watchdog);
     return NULL;

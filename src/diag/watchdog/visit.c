@@ -37,6 +37,8 @@ struct shc_visit {
     bool has_via;
     bool owes_own_state;
     shc_bytes states;
+    shc_survey *survey; /* or NULL */
+    shc_status *status;
     size_t branch_count;
     branch branches[];
 };
@@ -209,7 +211,12 @@ static void await_answer(shc_visit *visit, branch *b)
     shc_message_kind kind;
     shc_bytes answer;
     if (shc_link_receive(b->link, &kind, &answer)) {
-        shc_bytes_add(&visit->states, answer.data, kind == SHC_MESSAGE_ANSWER ? answer.size : 0);
+        answer.size = kind == SHC_MESSAGE_ANSWER ? answer.size : 0;
+        if (visit->survey == NULL) {
+            shc_bytes_add(&visit->states, answer.data, answer.size);
+        } else if (*visit->status == SHC_OK) {
+            *visit->status = shc_wire_get_states(&answer, visit->survey);
+        }
         free(answer.data);
         hang_up(b);
     } else if (b->link->fd < 0) { /* it has ended meanwhile, so another must take over */
@@ -265,6 +272,12 @@ static void find_taker(shc_visit *visit, branch *b, uint64_t now_ns)
 }
 
 /* ---- The whole ---- */
+
+void shc_visit_collect(shc_visit *visit, shc_survey *survey, shc_status *status)
+{
+    visit->survey = survey;
+    visit->status = status;
+}
 
 uint64_t shc_visit_advance(shc_visit *visit)
 {

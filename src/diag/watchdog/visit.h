@@ -16,11 +16,15 @@ typedef struct shc_visit shc_visit;
 shc_visit *shc_visit_start(shc_station *station, const shc_order *order, shc_contact *contacts,
                            size_t count, const shc_contact *via);
 
+/* Has the answer of each branch parsed into `survey` as it comes, since all together may be too
+ * long for one message. The first failure goes to *status. */
+void shc_visit_collect(shc_visit *visit, shc_survey *survey, shc_status *status);
+
 /* Does what can be done now. Returns 0 once the visit is over, and otherwise the time by which it
  * must be called again. It blocks only to resolve sites and take stacks, if the order says so. */
 uint64_t shc_visit_advance(shc_visit *visit);
 
-/* As wire.h packs them. */
+/* Those that were not collected, as wire.h packs them. */
 const shc_bytes *shc_visit_states(const shc_visit *visit);
 
 void shc_visit_free(shc_visit *visit);

@@ -110,6 +110,7 @@ static shc_status open_channel(shc_watchdog *watchdog, const shc_watchdog_config
         .job = config->job,
         .host = shc_hash_text(shc_hash_word(domain.kernel, domain.processes), config->host_name),
         .network = shc_own_network(),
+        .born_unix_ns = shc_unix_ns(),
         .rank = config->rank};
     memcpy(contact->secret, watchdog->station.board.secret, sizeof contact->secret);
     shc_copy_text(contact->host_name, sizeof contact->host_name, config->host_name);
@@ -191,10 +192,10 @@ shc_status shc_watchdog_start(const shc_watchdog_config *config, shc_watchdog **
     return SHC_OK;
 }
 
-void shc_watchdog_stop(shc_watchdog *watchdog)
+bool shc_watchdog_stop(shc_watchdog *watchdog)
 {
     if (watchdog == NULL) {
-        return;
+        return true;
     }
     pthread_mutex_lock(&lock);
     shc_watchdog **link = &watchdogs;
@@ -206,9 +207,14 @@ void shc_watchdog_stop(shc_watchdog *watchdog)
     if (!watchdog->has_stopped) {
         shc_recorder_set_life(watchdog->recorder, SHC_LIFE_LEFT, 0);
         ask_to_stop(watchdog);
-        pthread_join(watchdog->thread, NULL);
+        struct timespec deadline = shc_timespec(shc_unix_ns() + EXIT_NS);
+        if (pthread_timedjoin_np(watchdog->thread, NULL, &deadline) != 0) {
+            pthread_detach(watchdog->thread);
+            return false;
+        }
     }
     free_watchdog(watchdog);
+    return true;
 }
 
 /* ---- What it is told ---- */

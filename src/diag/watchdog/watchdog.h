@@ -9,8 +9,12 @@
 
 typedef struct shc_watchdog shc_watchdog;
 
-/* A verdict that ends the job. It lasts as long as the watchdog. */
+/* A verdict that ends the job. It lasts as long as the watchdog.
+ *
+ * All ranks get it before it is due on any. So none exits before the report is out, and none gets
+ * it so late that it has since made new communicators. */
 typedef struct shc_sentence {
+    _Atomic uint64_t due_ns; /* it only falls, and publishes nothing */
     shc_status status;
     bool must_spread; /* some ranks cannot be told over the channel */
     char summary[SHC_SUMMARY_BYTES];
@@ -23,7 +27,8 @@ typedef struct shc_watchdog_config {
     int rank;
     const char *host_name;
     bool spans_networks; /* as in shc_watchdog_contact() */
-    /* The watchdog stores each sentence here, with release, and then calls `wake`. */
+    /* The watchdog stores each sentence here, with release. It calls `wake` when it makes one due.
+     */
     _Atomic(const shc_sentence *) *sentence;
     void (*wake)(void *context);
     void *context;
@@ -33,8 +38,10 @@ typedef struct shc_watchdog_config {
  * shc_watchdog_join(). */
 shc_status shc_watchdog_start(const shc_watchdog_config *config, shc_watchdog **result);
 
-/* The rank has left the job. A report that is under way is finished first. NULL is allowed. */
-void shc_watchdog_stop(shc_watchdog *watchdog);
+/* The rank has left the job. A report that is under way is finished first. Returns false if that
+ * takes too long, as on a file system that hangs: what its config points to must then stay for
+ * good. NULL is allowed. */
+bool shc_watchdog_stop(shc_watchdog *watchdog);
 
 shc_recorder *shc_watchdog_recorder(const shc_watchdog *watchdog);
 uint64_t shc_watchdog_cpu_ns(const shc_watchdog *watchdog);

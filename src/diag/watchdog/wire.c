@@ -176,7 +176,8 @@ shc_status shc_wire_get_visit(const shc_bytes *from, shc_order *order, shc_conta
     if (order->kind >= SHC_ORDER_END || order->detail >= SHC_DETAIL_END ||
         (order->leader != -1 && !shc_is_rank(order->leader)) || order->depth > SHC_RECORD_CALLS ||
         order->budget_ns > SHC_LONGEST_BUDGET_NS || notice->verdict >= SHC_VERDICT_END ||
-        notice->status > SHC_ERR_INTERNAL || !shc_losses_are_valid(&notice->losses)) {
+        notice->hold_ns > SHC_LONGEST_BUDGET_NS || notice->status > SHC_ERR_INTERNAL ||
+        !shc_losses_are_valid(&notice->losses)) {
         return garbled("has a bad order");
     }
     return get_contacts(&p, contacts, count);

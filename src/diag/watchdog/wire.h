@@ -28,9 +28,10 @@ typedef struct shc_bytes {
 void shc_bytes_add(shc_bytes *bytes, const void *data, size_t size);
 
 typedef enum shc_order_kind {
-    SHC_ORDER_SURVEY, /* for an inquiry, which spares the rank one of its own */
-    SHC_ORDER_PEEK,   /* which changes nothing */
-    SHC_ORDER_NOTICE, /* of a report that is out */
+    SHC_ORDER_SURVEY,  /* for an inquiry, which spares the rank one of its own */
+    SHC_ORDER_PEEK,    /* which changes nothing */
+    SHC_ORDER_NOTICE,  /* of a report whose first line is out */
+    SHC_ORDER_RELEASE, /* the rest is out too, so the sentence is due */
     SHC_ORDER_END
 } shc_order_kind;
 
@@ -45,7 +46,8 @@ typedef enum shc_detail {
 
 typedef struct shc_notice {
     uint32_t verdict;
-    uint32_t status; /* with which every communicator fails; SHC_OK in a warning */
+    uint32_t status;  /* with which every communicator fails; SHC_OK in a warning */
+    uint64_t hold_ns; /* how long the sentence may wait for its release */
     shc_losses losses;
     char summary[SHC_SUMMARY_BYTES];
 } shc_notice;

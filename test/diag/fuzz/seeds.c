@@ -163,10 +163,11 @@ static void save_calls(void)
     shc_contact contacts[] = {
         {.rank = 0, .local_port = 1, .host_name = "node0"},
         {.rank = 1, .network = 1, .port = 2, .address_count = 2, .addresses = {shc_loopback()}}};
-    shc_order order = {.kind = SHC_ORDER_NOTICE,
-                       .depth = 16,
-                       .budget_ns = SHC_SECOND,
-                       .notice = {SHC_VERDICT_DEAD_RANK, SHC_ERR_PEER, {.count = 1}, "dead_rank"}};
+    shc_order order = {
+        .kind = SHC_ORDER_NOTICE,
+        .depth = 16,
+        .budget_ns = SHC_SECOND,
+        .notice = {SHC_VERDICT_DEAD_RANK, SHC_ERR_PEER, 1, {.count = 1}, "dead_rank"}};
     shc_bytes message = {0};
     shc_wire_put_contacts(&message, contacts, SHC_COUNT_OF(contacts));
     save_stream(true, SHC_MESSAGE_ANSWER, &message);

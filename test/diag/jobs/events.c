@@ -62,18 +62,25 @@ void announce(const char *event, const char *format, ...)
     close(fd);
 }
 
-/* 0 if there is no such file. */
-static int count_lines(const char *name)
+int count_lines_with(const char *name, const char *beginning)
 {
     int fd = open_with(name, O_RDONLY);
     if (fd < 0) {
         return 0;
     }
     int lines = 0;
+    size_t column = 0;
+    size_t matched = 0;
+    size_t length = strlen(beginning);
     char text[TEXT_BYTES];
     for (ssize_t bytes; (bytes = read(fd, text, sizeof text)) > 0;) {
-        while (bytes > 0) {
-            lines += text[--bytes] == '\n';
+        for (const char *next = text; next < text + bytes; next++) {
+            matched += column < length && *next == beginning[column];
+            column++;
+            if (*next == '\n') {
+                lines += matched == length;
+                column = matched = 0;
+            }
         }
     }
     close(fd);
@@ -82,10 +89,10 @@ static int count_lines(const char *name)
 
 bool has_happened(const char *event)
 {
-    return count_lines(event) > 0;
+    return count_lines_with(event, "") > 0;
 }
 
-static void nap(int naps, const char *awaited)
+void nap(int naps, const char *awaited)
 {
     if (naps == MOST_NAPS) {
         give_up("it has waited too long for \"%s\"", awaited);
@@ -95,7 +102,7 @@ static void nap(int naps, const char *awaited)
 
 void await(const char *event, int announcements)
 {
-    for (int naps = 0; count_lines(event) < announcements; naps++) {
+    for (int naps = 0; count_lines_with(event, "") < announcements; naps++) {
         nap(naps, event);
     }
 }

@@ -54,9 +54,14 @@ static shc_comm *keep(shc_status made)
     return comms[comm_count++];
 }
 
+shc_config config_named(const char *name)
+{
+    return (shc_config){.size = sizeof(shc_config), .name = name, .settings = settings};
+}
+
 static shc_comm *open_on(MPI_Comm mpi, const char *name)
 {
-    shc_config config = {.size = sizeof config, .name = name, .settings = settings};
+    shc_config config = config_named(name);
     return keep(shc_comm_create_mpi(mpi, &config, &comms[comm_count]));
 }
 
@@ -125,9 +130,9 @@ static void conclude(shc_status status)
 
 static const scenario *find_scenario(const char *title)
 {
-    static const scenario *const tables[] = {mismatch_scenarios, deadlock_scenarios,
-                                             death_scenarios,    straggler_scenarios,
-                                             network_scenarios,  random_scenarios};
+    static const scenario *const tables[] = {
+        mismatch_scenarios, deadlock_scenarios, death_scenarios, straggler_scenarios,
+        network_scenarios,  lifetime_scenarios, random_scenarios};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         for (const scenario *row = tables[i]; row->name != NULL; row++) {
             size_t length = strlen(row->name);

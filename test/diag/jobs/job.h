@@ -37,6 +37,7 @@ extern const scenario deadlock_scenarios[];
 extern const scenario death_scenarios[];
 extern const scenario straggler_scenarios[];
 extern const scenario network_scenarios[];
+extern const scenario lifetime_scenarios[];
 extern const scenario random_scenarios[];
 
 typedef struct player {
@@ -54,6 +55,9 @@ static inline bool is_chosen(void)
 }
 
 /* ---- Communicators (job.c). Failing to make one ends the job. ---- */
+
+/* With the scenario's settings, for a communicator that it makes and destroys itself. */
+shc_config config_named(const char *name);
 
 shc_comm *open_world(void);
 
@@ -84,11 +88,16 @@ _Noreturn void give_up(const char *format, ...) __attribute__((format(printf, 1,
 
 void sleep_ms(int milliseconds);
 
+/* A short sleep, in a loop that has taken `naps` already. */
+void nap(int naps, const char *awaited);
+
 /* Opens a file of the folder, for appending. */
 int open_file(const char *name);
 
 /* Adds a line to the event's file. */
 void announce(const char *event, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Of those that begin so. 0 if there is no such file. */
+int count_lines_with(const char *name, const char *beginning);
 bool has_happened(const char *event);
 void await(const char *event, int announcements);
 

@@ -116,6 +116,69 @@ static shc_status a_rank_never_comes(void)
     return come_late(await_the_others);
 }
 
+static int count_warnings(void)
+{
+    return count_lines_with("stderr", "shardcoll: straggler");
+}
+
+/* Each half waits for one rank, and the second half starts after the first has been warned of. */
+static shc_status two_groups_have_a_straggler_each(void)
+{
+    open_world();
+    int half = self.rank >= self.ranks / 2;
+    shc_comm *group = open_from_mpi("half", half);
+    start_together();
+    if (half == 1) {
+        await_report();
+    }
+    for (int naps = 0; shc_comm_rank(group) == self.chosen && count_warnings() < 2; naps++) {
+        nap(naps, "a second warning");
+    }
+    return sum_ranks(group, "step");
+}
+
+/* A second rank comes after the warning, and then waits for long enough to draw one itself. */
+static shc_status a_latecomer_joins_a_wait_that_was_warned_of(void)
+{
+    shc_comm *world = open_world();
+    start_together();
+    if (self.rank % 3 == self.chosen % 3) {
+        await_report();
+        sleep_ms(is_chosen() ? 3000 : 0);
+    }
+    return reduce_gradients(world);
+}
+
+/* None of the others is waiting while the chosen rank is late. */
+static shc_status ranks_test_once_and_compute_on(void)
+{
+    shc_comm *world = open_world();
+    shc_request *request;
+    int done = 0;
+    start_together();
+    sleep_ms(is_chosen() ? 4000 : 0);
+    TRY(shc_ibarrier(world, NULL, &request));
+    sleep_ms(100);
+    TRY(shc_test(&request, &done));
+    meet("computed");
+    return shc_wait(&request);
+}
+
+static shc_status ranks_poll_as_fast_as_they_can(void)
+{
+    shc_comm *world = open_world();
+    shc_request *request;
+    start_together();
+    if (is_chosen()) {
+        await_report();
+    }
+    TRY(shc_ibarrier(world, NULL, &request));
+    for (int done = 0; !done;) {
+        TRY(shc_test(&request, &done));
+    }
+    return SHC_OK;
+}
+
 /* A rank is stopped by a child of its own, since nobody else knows its process. */
 static void stop_parent_during(void (*spell)(void))
 {
@@ -228,6 +291,10 @@ const scenario straggler_scenarios[] = {
     {SCENARIO(a_worker_thread_is_stuck), .settings = SETTINGS("SHC_WARN_AFTER=4")},
     {SCENARIO(a_rank_compiles_for_long), .settings = SETTINGS(WARN_SOON)},
     {SCENARIO(two_ranks_are_late_for_a_split), .settings = SETTINGS(WARN_SOON)},
+    {SCENARIO(two_groups_have_a_straggler_each), .settings = SETTINGS(WARN_SOON)},
+    {SCENARIO(a_latecomer_joins_a_wait_that_was_warned_of), .settings = SETTINGS(WARN_SOON)},
+    {SCENARIO(ranks_test_once_and_compute_on), .settings = SETTINGS("SHC_TIMEOUT=2.5")},
+    {SCENARIO(ranks_poll_as_fast_as_they_can), .settings = SETTINGS(WARN_SOON)},
     {SCENARIO(a_rank_never_comes), .settings = SETTINGS(WARN_SOON, "SHC_TIMEOUT=4")},
     {SCENARIO(a_rank_is_stopped_until_the_warning), .settings = SETTINGS(WARN_SOON)},
     {SCENARIO(a_rank_is_stopped_until_the_timeout),

@@ -102,6 +102,7 @@ START_TEST(an_order_past_a_limit_is_refused)
                                     {.detail = SHC_DETAIL_END},
                                     {.budget_ns = SHC_LONGEST_BUDGET_NS + 1},
                                     {.notice.verdict = SHC_VERDICT_END},
+                                    {.notice.hold_ns = SHC_LONGEST_BUDGET_NS + 1},
                                     {.notice.status = SHC_ERR_INTERNAL + 1},
                                     {.notice.losses.count = SHC_RECORD_LOSSES + 1},
                                     {.notice.losses = {.count = 1, .ranks = {-1}}}};

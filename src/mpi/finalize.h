@@ -1,0 +1,17 @@
+/* Notices MPI_Finalize(), after which a rank makes no more calls and MPI must be left alone. */
+#ifndef SHC_MPI_FINALIZE_H
+#define SHC_MPI_FINALIZE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A process is in one MPI job, whichever of its communicators it starts from. */
+#define SHC_MPI_JOB_ID UINT64_C(0x4d5049)
+
+/* MPI is running. Only the first call does anything. */
+void shc_mpi_watch_finalize(void);
+
+/* As MPI_Finalized(), but it costs one load until the program has called MPI_Finalize(). */
+bool shc_mpi_is_finalized(void);
+
+#endif
