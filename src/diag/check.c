@@ -19,9 +19,9 @@ static bool is_rank_or_none(int64_t rank)
     return rank == -1 || shc_is_rank(rank);
 }
 
-bool shc_losses_are_valid(const shc_losses *losses)
+bool shc_few_ranks_are_valid(const shc_few_ranks *losses)
 {
-    bool valid = losses->count <= SHC_RECORD_LOSSES;
+    bool valid = losses->count <= SHC_FEW_RANKS;
     for (size_t i = 0; valid && i < losses->count; i++) {
         valid = shc_is_rank(losses->ranks[i]);
     }
@@ -42,7 +42,9 @@ static shc_status check_head(shc_state_head *head)
                        head->presence.life < SHC_LIFE_END,
                    "the state of its process"));
     SHC_TRY(demand(head->pulse.ns_per_tick >= 0 && head->pulse.ns_per_tick < 1e9, "its clock"));
-    SHC_TRY(demand(shc_losses_are_valid(&head->losses) && shc_losses_are_valid(&head->silences),
+    SHC_TRY(demand(shc_few_ranks_are_valid(&head->losses) &&
+                       shc_few_ranks_are_valid(&head->silences) &&
+                       shc_few_ranks_are_valid(&head->stragglers),
                    "a lost rank"));
     return demand(head->failure.status <= SHC_ERR_INTERNAL, "its status");
 }

@@ -16,6 +16,6 @@ static inline bool shc_is_rank(int64_t rank)
     return rank >= 0 && rank < SHC_MOST_RANKS;
 }
 
-bool shc_losses_are_valid(const shc_losses *losses);
+bool shc_few_ranks_are_valid(const shc_few_ranks *losses);
 
 #endif

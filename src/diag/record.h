@@ -22,7 +22,7 @@ enum {
     SHC_RECORD_THREADS = 16,
     SHC_RECORD_FRAMES = 8, /* of each thread */
     SHC_RECORD_RUNS = 8,
-    SHC_RECORD_LOSSES = 4,
+    SHC_FEW_RANKS = 4,
     SHC_SUMMARY_BYTES = 512,
     SHC_MOST_RANKS = 1 << 20
 };
@@ -106,12 +106,11 @@ typedef struct shc_phase {
     char name[64];
 } shc_phase;
 
-/* A few ranks. */
-typedef struct shc_losses {
+typedef struct shc_few_ranks {
     uint64_t seal;
     uint64_t count;
-    int32_t ranks[SHC_RECORD_LOSSES];
-} shc_losses;
+    int32_t ranks[SHC_FEW_RANKS];
+} shc_few_ranks;
 
 /* The latest failure of any of its communicators. */
 typedef struct shc_failure {
@@ -288,8 +287,10 @@ typedef struct shc_record {
     shc_pulse pulse;
     shc_presence presence;
     shc_phase phase;
-    shc_losses losses;   /* that it saw die, or was told had died */
-    shc_losses silences; /* one of each host that it could not reach, for its latest report */
+    shc_few_ranks losses;   /* that it saw die, or was told had died */
+    shc_few_ranks silences; /* one of each host that it could not reach, for its latest report */
+    shc_few_ranks
+        stragglers; /* that the latest timeout was blamed on. They may move on after it. */
     shc_failure failure;
     shc_comm_entry
         comms[SHC_RECORD_COMMS]; /* one that has failed stays until its place is needed */

@@ -63,8 +63,9 @@ typedef struct shc_state_head {
     shc_identity identity;
     shc_pulse pulse;
     shc_presence presence;
-    shc_losses losses;
-    shc_losses silences;
+    shc_few_ranks losses;
+    shc_few_ranks silences;
+    shc_few_ranks stragglers;
     shc_phase phase;
     /* The host that failed to reach it, and where that tried, as "198.18.0.3:40211". They are set
      * too in a state that came by way of another host after that. */

@@ -24,8 +24,8 @@ static void list_lost_and_missing(shc_inquiry *inquiry)
     shc_ranks *missing = &inquiry->finding->missing;
     for (size_t i = 0; i < inquiry->survey->count; i++) {
         const shc_state *state = &inquiry->survey->states[i];
-        const shc_losses *losses = &state->head.losses;
-        for (size_t l = 0; l < shc_min(losses->count, SHC_RECORD_LOSSES); l++) {
+        const shc_few_ranks *losses = &state->head.losses;
+        for (size_t l = 0; l < shc_min(losses->count, SHC_FEW_RANKS); l++) {
             shc_inquiry_check(inquiry, shc_ranks_add(&inquiry->lost, losses->ranks[l]));
         }
         if (!shc_state_is_known(state)) {

@@ -16,12 +16,26 @@ static bool counts(const shc_survey *survey, const shc_comm_entry *entry)
     return entry->facts.size > 0 && (survey->is_past || !entry->tally.failed);
 }
 
-static bool is_stalled(const shc_survey *survey, const shc_state *state, const shc_stall *stall)
+static shc_status list_stragglers(shc_index *index)
 {
+    for (size_t i = 0; index->survey->is_past && i < index->survey->count; i++) {
+        const shc_few_ranks *stragglers = &index->survey->states[i].head.stragglers;
+        for (size_t s = 0; s < shc_min(stragglers->count, SHC_FEW_RANKS); s++) {
+            SHC_TRY(shc_ranks_add(&index->stragglers, stragglers->ranks[s]));
+        }
+    }
+    shc_ranks_sort(&index->stragglers);
+    return SHC_OK;
+}
+
+static bool is_stalled(const shc_index *index, const shc_state *state, const shc_stall *stall)
+{
+    const shc_survey *survey = index->survey;
     const shc_state_head *head = &state->head;
     bool has_ended = head->process == SHC_PROCESS_GONE || head->presence.life == SHC_LIFE_EXITED;
     return (stall->seal != 0 || stall->epoch != 0) && head->process != SHC_PROCESS_STOPPED &&
-           (survey->is_past || !has_ended);
+           (survey->is_past || !has_ended) &&
+           !shc_ranks_have(&index->stragglers, shc_state_rank(state));
 }
 
 static int by_comm_and_rank(const void *left, const void *right)
@@ -46,7 +60,7 @@ static void take_seats(shc_index *index)
                 index->seats[index->seat_count++] =
                     (shc_seat){.comm_id = entry->facts.id,
                                .rank = shc_state_rank(state),
-                               .has_stall = is_stalled(survey, state, &entry->stall),
+                               .has_stall = is_stalled(index, state, &entry->stall),
                                .state = state,
                                .entry = entry};
             }
@@ -239,6 +253,7 @@ shc_status shc_index_build(shc_index *index, const shc_survey *survey)
         return shc_fail(SHC_ERR_MEMORY, "out of memory for the analysis of %zu ranks",
                         survey->count);
     }
+    SHC_TRY(list_stragglers(index));
     take_seats(index);
     sort_seats(index);
     SHC_TRY(seat_absentees(index, entries + 1));
@@ -271,6 +286,7 @@ void shc_index_free(shc_index *index)
     free(index->seats);
     free(index->first_of_rank);
     free(index->blanks);
+    shc_ranks_free(&index->stragglers);
 }
 
 bool shc_index_rank_waits(const shc_index *index, const shc_state *state, shc_waiting least)

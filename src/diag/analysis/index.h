@@ -41,6 +41,7 @@ typedef struct shc_index {
     size_t roster_count;
     shc_seat **first_of_rank; /* in the order of the survey's states */
     shc_comm_entry *blanks;   /* one for each creation */
+    shc_ranks stragglers;     /* in a past job: those that a timeout was blamed on */
     bool is_abridged;         /* some rosters lack their `unseated` */
 } shc_index;
 

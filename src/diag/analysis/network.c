@@ -328,7 +328,7 @@ bool shc_blame_broken_links(shc_inquiry *inquiry, shc_waiting least, shc_ranks *
     size_t seats = inquiry->index.seat_count;
     chains all = {inquiry, calloc(seats + 1, sizeof *all.walk_of_seat), chain_ends};
     const char **hosts =
-        calloc(2 * (seats + (1 + SHC_RECORD_LOSSES) * inquiry->survey->count) + 1, sizeof *hosts);
+        calloc(2 * (seats + (1 + SHC_FEW_RANKS) * inquiry->survey->count) + 1, sizeof *hosts);
     if (all.walk_of_seat == NULL || hosts == NULL) {
         shc_inquiry_check(inquiry, shc_fail(SHC_ERR_MEMORY, "out of memory to follow waits"));
     } else if (any_should_move(&inquiry->index, least)) {

@@ -88,6 +88,8 @@ static void look_at_member(search *in, const shc_seat *seat, uint64_t sequence)
         blame(in->inquiry, seat->state, SHC_ROLE_ABSENT);
     } else if (tally->ended < sequence && (is_stopped || is_outside)) {
         blame(in->inquiry, seat->state, SHC_ROLE_OUTSIDE);
+    } else if (shc_ranks_have(&index->stragglers, seat->rank)) {
+        blame(in->inquiry, seat->state, SHC_ROLE_SLOW);
     }
 }
 

@@ -89,6 +89,7 @@ static shc_status take_head(reader *r, shc_state_head *head)
     TAKE(r, head->phase, record->phase, "its phase");
     TAKE(r, head->losses, record->losses, "its list of lost ranks");
     TAKE(r, head->silences, record->silences, "its list of silent ranks");
+    TAKE(r, head->stragglers, record->stragglers, "its list of stragglers");
     TAKE(r, head->failure, record->failure, "its error");
     return SHC_OK;
 }

@@ -73,7 +73,9 @@ static bool catch_up(const inquiry *q)
             const shc_comm_entry *ours = shc_state_comm(own, other->comms[c].facts.id);
             if (other->comms[c].tally.failed && ours != NULL && !ours->tally.failed &&
                 !shc_comm_is_forming(&ours->facts)) {
-                shc_notice notice = {.status = status, .losses = other->head.losses};
+                shc_notice notice = {.verdict = SHC_VERDICT_DEAD_RANK,
+                                     .status = status,
+                                     .culprits = other->head.losses};
                 shc_copy_text(notice.summary, sizeof notice.summary, other->head.failure.error);
                 shc_watchdog_heed(q->watchdog, &notice, false);
                 return true;

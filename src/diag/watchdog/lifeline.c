@@ -10,9 +10,9 @@
 /* When a whole job is killed or exits, no rank should live to blame the first that went. */
 #define GRACE_NS (50 * SHC_MILLISECOND)
 
-void shc_losses_add(shc_losses *losses, int rank)
+void shc_few_ranks_add(shc_few_ranks *losses, int rank)
 {
-    bool is_new = losses->count < SHC_RECORD_LOSSES;
+    bool is_new = losses->count < SHC_FEW_RANKS;
     for (size_t i = 0; i < losses->count; i++) {
         is_new &= losses->ranks[i] != rank;
     }
@@ -142,7 +142,7 @@ static void tell_of_end(shc_lifeline *line, shc_lifeline_news *news)
     news->is_urgent |= line->is_urgent;
     line->due_ns = 0;
     if (line->stage == SHC_LIFELINE_CUT) {
-        shc_losses_add(&news->deaths, line->rank);
+        shc_few_ranks_add(&news->deaths, line->rank);
         clear(line);
     }
 }

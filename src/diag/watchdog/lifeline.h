@@ -42,7 +42,7 @@ typedef struct shc_lifelines {
 typedef struct shc_lifeline_news {
     bool has_news;  /* a rank has gone in a way that others may be waiting on */
     bool is_urgent; /* it died, or exited with an error */
-    shc_losses deaths;
+    shc_few_ranks deaths;
 } shc_lifeline_news;
 
 /* Starts one to that rank, unless there is one. NULL if there is no room. */
@@ -62,6 +62,6 @@ void shc_lifelines_put_farewells(const shc_lifelines *all, shc_bytes *to);
 void shc_lifelines_end(shc_lifelines *all, const shc_bytes *farewell);
 
 /* Adds a rank, unless it is there or there is no room. */
-void shc_losses_add(shc_losses *losses, int rank);
+void shc_few_ranks_add(shc_few_ranks *losses, int rank);
 
 #endif

@@ -66,7 +66,7 @@ struct shc_watchdog {
     shc_lifelines lifelines;
     struct shc_errand *errands;
     shc_sentence *sentences;
-    shc_losses losses;
+    shc_few_ranks losses;
     shc_duty duty;
     bool is_in_haste;      /* a rank has just died, and its launcher will soon kill this one */
     uint64_t looked_ns;    /* when an inquiry last looked at this rank */

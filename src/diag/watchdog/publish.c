@@ -162,9 +162,9 @@ static bool must_spread(const shc_survey *survey, const shc_finding *finding)
 /* Whom this host could not reach is evidence that the records alone would lack. */
 static void record_silences(shc_recorder *recorder, const shc_survey *survey)
 {
-    shc_losses silences = {0};
-    uint64_t hosts[SHC_RECORD_LOSSES] = {0};
-    for (size_t i = 0; i < survey->count && silences.count < SHC_RECORD_LOSSES; i++) {
+    shc_few_ranks silences = {0};
+    uint64_t hosts[SHC_FEW_RANKS] = {0};
+    for (size_t i = 0; i < survey->count && silences.count < SHC_FEW_RANKS; i++) {
         const shc_state_head *head = &survey->states[i].head;
         bool is_new = head->source != SHC_SOURCE_MUTE &&
                       strcmp(head->tried_from, recorder->identity.host_name) == 0;
@@ -173,7 +173,7 @@ static void record_silences(shc_recorder *recorder, const shc_survey *survey)
         }
         if (is_new) {
             hosts[silences.count] = head->identity.host;
-            shc_losses_add(&silences, head->identity.rank);
+            shc_few_ranks_add(&silences, head->identity.rank);
         }
     }
     SHC_RECORDER_PUT(recorder->record->silences, silences);
@@ -238,9 +238,11 @@ static void spread_sentence(shc_watchdog *watchdog, shc_notice *notice, const sh
     uint64_t budgets = 4 + (finding->verdict == SHC_VERDICT_STRAGGLER ? SHC_STACKS_TAKE_LONGER : 0);
     notice->hold_ns =
         shc_min(budgets * shc_canvass_budget_ns(&watchdog->station), SHC_LONGEST_BUDGET_NS);
-    for (size_t i = 0; finding->verdict == SHC_VERDICT_DEAD_RANK && i < finding->culprits.count;
-         i++) {
-        shc_losses_add(&notice->losses, finding->culprits.items[i]);
+    bool names_culprits = finding->verdict == SHC_VERDICT_DEAD_RANK ||
+                          (finding->verdict == SHC_VERDICT_STRAGGLER && finding->party_count > 0 &&
+                           finding->parties[0].role != SHC_ROLE_WAITING);
+    for (size_t i = 0; names_culprits && i < finding->culprits.count; i++) {
+        shc_few_ranks_add(&notice->culprits, finding->culprits.items[i]);
     }
     shc_watchdog_heed(watchdog, notice, must_spread(survey, finding));
     tell(&watchdog->station, (shc_order){.kind = SHC_ORDER_NOTICE, .notice = *notice}, NULL, 0);

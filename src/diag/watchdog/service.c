@@ -47,10 +47,10 @@ static shc_status answer(shc_station *station, size_t depth, shc_state *state, s
 
 /* ---- Notices ---- */
 
-static void note_losses(shc_watchdog *watchdog, const shc_losses *losses)
+static void note_losses(shc_watchdog *watchdog, const shc_few_ranks *losses)
 {
     for (size_t i = 0; i < losses->count; i++) {
-        shc_losses_add(&watchdog->losses, losses->ranks[i]);
+        shc_few_ranks_add(&watchdog->losses, losses->ranks[i]);
         SHC_RECORDER_PUT(watchdog->recorder->record->losses, watchdog->losses);
     }
 }
@@ -111,12 +111,16 @@ void shc_watchdog_release(shc_watchdog *watchdog)
 
 void shc_watchdog_heed(shc_watchdog *watchdog, const shc_notice *notice, bool must_spread)
 {
-    note_losses(watchdog, &notice->losses);
-    if (notice->status != SHC_OK) {
-        pass_sentence(watchdog, notice, must_spread);
-    } else {
+    if (notice->status == SHC_OK) {
         note_warning(watchdog, (shc_verdict)notice->verdict);
+        return;
     }
+    if (notice->verdict == SHC_VERDICT_DEAD_RANK) {
+        note_losses(watchdog, &notice->culprits);
+    } else {
+        SHC_RECORDER_PUT(watchdog->recorder->record->stragglers, notice->culprits);
+    }
+    pass_sentence(watchdog, notice, must_spread);
 }
 
 /* ---- Calls from other stations ---- */

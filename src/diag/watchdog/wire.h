@@ -46,9 +46,9 @@ typedef enum shc_detail {
 
 typedef struct shc_notice {
     uint32_t verdict;
-    uint32_t status;  /* with which every communicator fails; SHC_OK in a warning */
-    uint64_t hold_ns; /* how long the sentence may wait for its release */
-    shc_losses losses;
+    uint32_t status;        /* with which every communicator fails; SHC_OK in a warning */
+    uint64_t hold_ns;       /* how long the sentence may wait for its release */
+    shc_few_ranks culprits; /* if they are dead, or stragglers that wait for nobody */
     char summary[SHC_SUMMARY_BYTES];
 } shc_notice;
 

@@ -3,7 +3,7 @@
 
 static void lose(int witness, int rank)
 {
-    shc_losses *losses = &head_of(witness)->losses;
+    shc_few_ranks *losses = &head_of(witness)->losses;
     losses->ranks[losses->count++] = rank;
 }
 

@@ -61,7 +61,7 @@ START_TEST(a_lack_of_memory_is_an_error_whatever_the_verdict)
     starve(SHC_VERDICT_NETWORK);
     silence(5, SHC_SOURCE_UNREACHABLE);
     starve(SHC_VERDICT_NETWORK);
-    head_of(0)->losses = (shc_losses){.count = 1, .ranks = {5}};
+    head_of(0)->losses = (shc_few_ranks){.count = 1, .ranks = {5}};
     starve(SHC_VERDICT_DEAD_RANK);
     post(0, other, call_of(SHC_CALL_BARRIER, 0, ""));
     starve(SHC_VERDICT_MISMATCH);

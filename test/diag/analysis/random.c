@@ -292,8 +292,8 @@ static void garble_rank(int rank, int ranks)
         head->source = (uint32_t)draw(SHC_SOURCE_MUTE);
         head->process = (uint32_t)draw(SHC_PROCESS_END);
         head->presence = (shc_presence){.life = draw(SHC_LIFE_END), .exit_status = draw(2)};
-        head->losses = (shc_losses){.count = draw(2), .ranks = {draw(ranks + 1)}};
-        head->silences = (shc_losses){.count = draw(3), .ranks = {draw(ranks + 1), draw(ranks)}};
+        head->losses = (shc_few_ranks){.count = draw(2), .ranks = {draw(ranks + 1)}};
+        head->silences = (shc_few_ranks){.count = draw(3), .ranks = {draw(ranks + 1), draw(ranks)}};
         head->failure.status = (uint64_t)draw(2);
         shc_copy_text(head->tried_from, sizeof head->tried_from, draw(2) ? "node1" : "");
     }

@@ -280,15 +280,29 @@ START_TEST(a_past_job_remembers_whom_it_could_not_reach)
 {
     stall_ring(2, 4);
     end_calls(7, WORLD);
-    head_of(0)->silences = (shc_losses){.count = 2, .ranks = {2, 4}};
+    head_of(0)->silences = (shc_few_ranks){.count = 2, .ranks = {2, 4}};
     assert_verdict(NETWORK, "0 1 6 7");
     job.survey.is_past = true;
     assert_verdict(NETWORK, "0 1");
 }
 END_TEST
 
+/* Rank 2 was stopped at the timeout. It went on to the next call before it heard of that. */
+START_TEST(a_past_job_remembers_a_straggler_that_has_moved_on)
+{
+    start_job(4, 4);
+    enter_all_but(-1, WORLD);
+    end_calls(2, WORLD);
+    enter(2, WORLD);
+    head_of(0)->stragglers = (shc_few_ranks){.count = 1, .ranks = {2}};
+    job.survey.is_past = true;
+    assert_verdict(STRAGGLER, "2");
+}
+END_TEST
+
 void unit_add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_past_job_remembers_a_straggler_that_has_moved_on);
     tcase_add_test(tests, a_past_job_remembers_whom_it_could_not_reach);
     tcase_add_test(tests, an_idle_job_has_no_fault);
     tcase_add_test(tests, a_late_rank_is_named_with_what_it_does);

@@ -57,7 +57,7 @@ static void seal_call(void *start, size_t bytes)
 static const part parts[] = {
     {0, offsetof(shc_record, identity), NULL},
     SEALED(identity), SEALED(door), SEALED(pulse), SEALED(presence), SEALED(phase),
-    SEALED(losses), SEALED(silences), SEALED(failure),
+    SEALED(losses), SEALED(silences), SEALED(stragglers), SEALED(failure),
     COMM(0), COMM(1), COMM(SHC_RECORD_COMMS - 1),
     SEALED(sites[0]), SEALED(sites[SHC_RECORD_SITES - 1]),
     SEALED(threads[0].head), SEALED(threads[0].frames[0]),

@@ -142,12 +142,13 @@ void example_record(int rank, shc_record *record)
 
 void example_fail(shc_record *record)
 {
-    shc_losses losses = {.count = 1, .ranks = {3}};
-    shc_losses silences = {.count = 1, .ranks = {2}};
+    shc_few_ranks losses = {.count = 1, .ranks = {3}};
+    shc_few_ranks silences = {.count = 1, .ranks = {2}};
     shc_failure failure = {.status = SHC_ERR_PEER, .error = "rank 3 has died"};
     shc_presence presence = {.life = SHC_LIFE_EXITED, .exit_status = 17};
     SHC_RECORDER_PUT(record->losses, losses);
     SHC_RECORDER_PUT(record->silences, silences);
+    SHC_RECORDER_PUT(record->stragglers, silences);
     SHC_RECORDER_PUT(record->failure, failure);
     SHC_RECORDER_PUT(record->presence, presence);
     shc_recorder_fail_comm(&record->comms[0]);

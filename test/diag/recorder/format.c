@@ -44,6 +44,7 @@ START_TEST(version_1_has_its_rank)
     ck_assert(head->phase.since_ticks == 500 && strcmp(head->phase.name, "train") == 0);
     ck_assert(head->losses.count == 1 && head->losses.ranks[0] == 3);
     ck_assert(head->silences.count == 1 && head->silences.ranks[0] == 2);
+    ck_assert(head->stragglers.count == 1 && head->stragglers.ranks[0] == 2);
     ck_assert_uint_eq(head->failure.status, SHC_ERR_PEER);
     ck_assert_str_eq(head->failure.error, "rank 3 has died");
 }

@@ -89,6 +89,7 @@ static const struct {
     {PART(phase), "its phase fails"},
     {PART(losses), "its list of lost ranks fails"},
     {PART(silences), "its list of silent ranks fails"},
+    {PART(stragglers), "its list of stragglers fails"},
     {PART(failure), "its error fails"},
     {PART(comms[1].facts), "a communicator fails"},
     {PART(comms[0].tally.posted), "count of calls fails"},
@@ -149,9 +150,9 @@ START_TEST(a_good_seal_does_not_excuse_a_bad_number)
     assert_out_of_range(identity, rank, SHC_MOST_RANKS, "its rank");
     assert_out_of_range(pulse, ns_per_tick, __builtin_nan(""), "its clock");
     assert_out_of_range(presence, life, SHC_LIFE_END, "its process");
-    assert_out_of_range(losses, count, SHC_RECORD_LOSSES + 1, "a lost rank");
+    assert_out_of_range(losses, count, SHC_FEW_RANKS + 1, "a lost rank");
     assert_out_of_range(losses, ranks[0], -2, "a lost rank");
-    assert_out_of_range(silences, count, SHC_RECORD_LOSSES + 1, "rank");
+    assert_out_of_range(silences, count, SHC_FEW_RANKS + 1, "rank");
     assert_out_of_range(failure, status, SHC_ERR_INTERNAL + 1, "its status");
     assert_out_of_range(comms[0].facts, size, 5, "list of ranks");
     assert_out_of_range(comms[0].facts, run_count, SHC_RECORD_RUNS + 1, "list of ranks");

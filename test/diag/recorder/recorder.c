@@ -37,7 +37,7 @@ START_TEST(a_record_says_who_wrote_it)
 START_TEST(its_door_losses_failure_and_exit_come_back)
 {
     shc_door door = {.secret = {11, 22}, .port = 33};
-    shc_losses losses = {.count = 2, .ranks = {7, 3}};
+    shc_few_ranks losses = {.count = 2, .ranks = {7, 3}};
     SHC_RECORDER_PUT(recorder->record->door, door);
     SHC_RECORDER_PUT(recorder->record->losses, losses);
     shc_recorder_set_failure(recorder, SHC_ERR_PEER, "rank 7 has died");

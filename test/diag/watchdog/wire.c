@@ -80,7 +80,7 @@ START_TEST(a_visit_comes_back_with_every_number_at_its_limit)
                       .budget_ns = SHC_LONGEST_BUDGET_NS,
                       .notice = {.verdict = SHC_VERDICT_NETWORK,
                                  .status = SHC_ERR_INTERNAL,
-                                 .losses = {.count = 4, .ranks = {1, 2, 3, 4}},
+                                 .culprits = {.count = 4, .ranks = {1, 2, 3, 4}},
                                  .summary = "network"}};
     shc_contact contact;
     memset(&contact, 'x', sizeof contact);
@@ -104,8 +104,8 @@ START_TEST(an_order_past_a_limit_is_refused)
                                     {.notice.verdict = SHC_VERDICT_END},
                                     {.notice.hold_ns = SHC_LONGEST_BUDGET_NS + 1},
                                     {.notice.status = SHC_ERR_INTERNAL + 1},
-                                    {.notice.losses.count = SHC_RECORD_LOSSES + 1},
-                                    {.notice.losses = {.count = 1, .ranks = {-1}}}};
+                                    {.notice.culprits.count = SHC_FEW_RANKS + 1},
+                                    {.notice.culprits = {.count = 1, .ranks = {-1}}}};
     for (size_t i = 0; i < SHC_COUNT_OF(bad); i++) {
         assert_fails(send_visit(bad[i], (shc_contact){0}), SHC_ERR_PEER, "has a bad order");
     }
