@@ -1,7 +1,7 @@
 JOB_SUITES = test/diag/jobs/mismatches.sh test/diag/jobs/deadlocks.sh test/diag/jobs/deaths.sh \
 	test/diag/jobs/stragglers.sh test/diag/jobs/networks.sh test/diag/jobs/random.sh \
 	test/diag/jobs/lifetimes.sh test/diag/jobs/records.sh test/diag/jobs/large.sh
-EXTRA_DIST += $(JOB_SUITES) test/diag/jobs/jobs.sh
+EXTRA_DIST += $(JOB_SUITES) test/diag/jobs/jobs.sh test/support/scenarios.sh
 
 if HAVE_MPI
 TESTS += $(JOB_SUITES)
@@ -10,10 +10,10 @@ TESTS += $(JOB_SUITES)
 # tail call would leave none.
 check_PROGRAMS += test/diag/jobs/job
 test_diag_jobs_job_SOURCES = test/diag/jobs/deadlocks.c test/diag/jobs/deaths.c \
-	test/diag/jobs/events.c test/diag/jobs/job.c test/diag/jobs/job.h test/diag/jobs/lifetimes.c \
+	test/diag/jobs/job.c test/diag/jobs/job.h test/diag/jobs/lifetimes.c \
 	test/diag/jobs/mismatches.c test/diag/jobs/networks.c test/diag/jobs/program.c \
 	test/diag/jobs/program.h test/diag/jobs/random.c test/diag/jobs/stragglers.c \
-	test/support/numbers.c
+	test/support/events.c test/support/events.h test/support/numbers.c
 test_diag_jobs_job_CFLAGS = $(AM_CFLAGS) -g -fno-optimize-sibling-calls
 test_diag_jobs_job_LDADD = libshardcoll-mpi.la libshardcoll.la $(MPI_LIBS) -lm
 endif

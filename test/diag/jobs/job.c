@@ -20,8 +20,6 @@ enum {
     SETTING_BYTES = 2048
 };
 
-player self;
-
 static shc_comm *comms[MOST_COMMS];
 static int comm_count;
 static const char *settings[MOST_SETTINGS];

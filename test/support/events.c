@@ -1,4 +1,6 @@
 /* How the ranks of a scenario, and their children, wait for each other and for the report. */
+#include "support/events.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -8,13 +10,13 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "diag/jobs/job.h"
-
 enum {
     TEXT_BYTES = 2048,
     NAP_MS = 10,
     MOST_NAPS = 40 * 1000 / NAP_MS
 };
+
+player self;
 
 void give_up(const char *format, ...)
 {
