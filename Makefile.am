@@ -39,8 +39,10 @@ include src/memory/Makefile.mk
 include src/diag/Makefile.mk
 include src/transport/Makefile.mk
 include src/engine/Makefile.mk
+include src/guest/Makefile.mk
 include src/model/Makefile.mk
 include src/mpi/Makefile.mk
+include src/preload/Makefile.mk
 include tools/Makefile.mk
 include examples/Makefile.mk
 include man/Makefile.mk

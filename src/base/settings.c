@@ -18,6 +18,7 @@
 
 static const char *const algorithms[] = {"auto", "direct", "ring", "hier", "log", NULL};
 static const char *const transports[] = {"auto", "ucx", "mpi", NULL};
+static const char *const reactions[] = {"abort", "report", NULL};
 
 static const shc_setting table[] = {
     {.name = "SHC_ALGORITHM",
@@ -45,16 +46,40 @@ static const shc_setting table[] = {
      .type = SHC_SETTING_SECONDS,
      .fallback = "1800",
      FIELD(timeout_ns),
-     .help =
-         "Seconds without progress before a wait, or a loop of shc_test, fails. 0 is never. A "
-         "spell in which the library could not run, as in a suspended job, counts as one second."},
+     .help = "Seconds without progress before a wait, or a loop of shc_test, fails. 0 is never. A "
+             "spell in which the library could not run, as in a suspended job, counts as one "
+             "second. The plugin's default is 0."},
     {.name = "SHC_THREADED",
      .type = SHC_SETTING_FLAG,
      .fallback = "0",
      FIELD(threaded),
      .help = "Says that while one thread waits, another may yet make the call that releases it. A "
              "cycle of waits is then only a suspected deadlock, which draws a warning and fails at "
-             "SHC_TIMEOUT."},
+             "SHC_TIMEOUT. The plugin's default is 1 for NCCL and under MPI_THREAD_MULTIPLE."},
+    {.name = "SHC_ON_FAULT",
+     .type = SHC_SETTING_CHOICE,
+     .choices = reactions,
+     .fallback = "abort",
+     FIELD(on_fault),
+     .help = "What the plugin does once it has reported a fault: end every rank with status 86, or "
+             "let the job run on, as for a debugger."},
+    {.name = "SHC_CHECK",
+     .type = SHC_SETTING_FLAG,
+     .fallback = "0",
+     FIELD(check),
+     .help = "Has the plugin compare each of MPI's collectives between the ranks before any data "
+             "moves, at the cost of a small all-reduce."},
+    {.name = "SHC_ACCELERATE",
+     .type = SHC_SETTING_FLAG,
+     .fallback = "0",
+     FIELD(accelerate),
+     .help = "Has the plugin run MPI's reduce-scatters, all-gathers and all-reduce on shardcoll."},
+    {.name = "SHC_VERBOSE",
+     .type = SHC_SETTING_FLAG,
+     .fallback = "0",
+     FIELD(verbose),
+     .help = "Has the plugin say, in rank 0's MPI_Finalize, how many calls it has watched and "
+             "accelerated."},
     {.name = "SHC_DIR",
      .type = SHC_SETTING_TEXT,
      .fallback = "",
@@ -263,19 +288,26 @@ static void warn_of_unknown_variables(void)
     }
 }
 
-shc_status shc_settings_load(shc_settings *settings)
+shc_status shc_settings_load_over(shc_settings *settings, const char *const *defaults)
 {
-    shc_status status = SHC_OK;
     memset(settings, 0, sizeof *settings);
     warn_of_unknown_variables();
     for (size_t i = 0; i < SHC_COUNT_OF(table); i++) {
         SHC_TRY(parse(&table[i], table[i].fallback, settings));
+    }
+    shc_status status = shc_settings_apply(settings, defaults);
+    for (size_t i = 0; i < SHC_COUNT_OF(table); i++) {
         const char *text = getenv(table[i].name);
         if (text != NULL && text[0] != '\0' && parse(&table[i], text, settings) != SHC_OK) {
             status = SHC_ERR_ARGUMENT;
         }
     }
     return status;
+}
+
+shc_status shc_settings_load(shc_settings *settings)
+{
+    return shc_settings_load_over(settings, NULL);
 }
 
 shc_status shc_settings_apply(shc_settings *settings, const char *const *assignments)

@@ -19,6 +19,11 @@ typedef enum shc_transport_id {
     SHC_TRANSPORT_MPI
 } shc_transport_id;
 
+typedef enum shc_on_fault {
+    SHC_ON_FAULT_ABORT,
+    SHC_ON_FAULT_REPORT
+} shc_on_fault;
+
 #define SHC_HOST_BYTES 65
 #define SHC_PATH_BYTES 1024
 
@@ -29,6 +34,10 @@ typedef struct shc_settings {
     uint64_t warn_after_ns;
     uint64_t timeout_ns;
     uint64_t threaded;
+    uint64_t on_fault; /* shc_on_fault */
+    uint64_t check;
+    uint64_t accelerate;
+    uint64_t verbose;
     uint64_t fp32_partials;
     uint64_t fixed_order;
     uint64_t read_cache_bytes;
@@ -61,7 +70,7 @@ typedef struct shc_setting {
     size_t bytes;
 } shc_setting;
 
-#define SHC_SETTING_COUNT 14
+#define SHC_SETTING_COUNT 18
 
 /* The table has SHC_SETTING_COUNT rows. */
 SHC_PRIVATE const shc_setting *shc_settings_table(void);
@@ -69,6 +78,9 @@ SHC_PRIVATE const shc_setting *shc_settings_table(void);
 /* The defaults, and over them the environment. Warns, once a process, of unknown SHC_ variables.
  * After a bad value, the other settings are still loaded. */
 SHC_PRIVATE shc_status shc_settings_load(shc_settings *settings);
+
+/* The same, with other defaults for some, as shc_settings_apply() takes them. */
+shc_status shc_settings_load_over(shc_settings *settings, const char *const *defaults);
 
 /* Applies a NULL-terminated list of "NAME=value", or NULL. An unknown name is an error here. */
 SHC_PRIVATE shc_status shc_settings_apply(shc_settings *settings, const char *const *assignments);

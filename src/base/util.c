@@ -26,6 +26,14 @@ shc_status shc_reserve(void *array, size_t *capacity, size_t needed, size_t elem
     return SHC_OK;
 }
 
+void shc_sort(void *items, size_t count, size_t item_bytes,
+              int (*compare)(const void *, const void *))
+{
+    if (count > 1) {
+        qsort(items, count, item_bytes, compare);
+    }
+}
+
 void shc_copy_text(char *to, size_t capacity, const char *from)
 {
     size_t length = strnlen(from, capacity - 1);

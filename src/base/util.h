@@ -39,6 +39,10 @@ static inline size_t shc_round_up(size_t value, size_t multiple)
 SHC_PRIVATE shc_status shc_reserve(void *array, size_t *capacity, size_t needed,
                                    size_t element_bytes);
 
+/* As qsort(), but an empty array may be NULL. */
+SHC_PRIVATE void shc_sort(void *items, size_t count, size_t item_bytes,
+                          int (*compare)(const void *, const void *));
+
 /* Copies as many whole UTF-8 characters as fit, and always ends with a NUL. */
 SHC_PRIVATE void shc_copy_text(char *to, size_t capacity, const char *from);
 

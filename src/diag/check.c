@@ -52,10 +52,7 @@ static shc_status check_head(shc_state_head *head)
 static shc_status check_signature(shc_signature *signature)
 {
     SHC_REPAIR(signature->label);
-    return demand(signature->kind < SHC_CALL_END && signature->dtype <= SHC_I64 &&
-                      signature->output_dtype <= SHC_I64 && signature->op <= SHC_PROD &&
-                      signature->is_internal <= 1,
-                  "a call's kind, dtype or operator");
+    return demand(shc_signature_is_valid(signature), "a call's kind, dtype or operator");
 }
 
 static bool has_valid_members(const shc_comm_facts *facts)
@@ -86,6 +83,11 @@ static shc_status check_comm(shc_comm_entry *comm)
     SHC_TRY(demand(stall->waiting < SHC_WAITING_END && is_rank_or_none(stall->awaited) &&
                        is_rank_or_none(stall->stranger_rank),
                    "a wait"));
+    SHC_TRY(
+        demand(stall->manner < SHC_MANNER_END && stall->want_count <= SHC_MOST_WANTS, "a wait"));
+    for (size_t i = 0; i < stall->want_count; i++) {
+        SHC_TRY(demand(is_rank_or_none(stall->wants[i].peer), "a wait"));
+    }
     SHC_TRY(check_signature(&stall->call.signature));
     return check_signature(&stall->stranger);
 }
@@ -110,8 +112,23 @@ static shc_status check_stack(shc_stack *stack, size_t frames)
                   "a stack");
 }
 
+static int by_peer(const void *left, const void *right)
+{
+    return shc_flow_peer(left) - shc_flow_peer(right);
+}
+
+static shc_status check_flows(shc_state *state)
+{
+    for (size_t i = 0; i < state->flow_count; i++) {
+        SHC_TRY(demand(state->flows[i].key - 1 < SHC_MOST_RANKS, "the peer of some messages"));
+    }
+    shc_sort(state->flows, state->flow_count, sizeof *state->flows, by_peer);
+    return SHC_OK;
+}
+
 shc_status shc_state_check(shc_state *state)
 {
+    SHC_TRY(check_flows(state));
     SHC_TRY(check_head(&state->head));
     for (size_t i = 0; i < state->comm_count; i++) {
         SHC_TRY(check_comm(&state->comms[i]));

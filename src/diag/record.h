@@ -22,6 +22,9 @@ enum {
     SHC_RECORD_THREADS = 16,
     SHC_RECORD_FRAMES = 8, /* of each thread */
     SHC_RECORD_RUNS = 8,
+    SHC_RECORD_FLOWS = 256,
+    SHC_FLOW_BINS = 32,
+    SHC_MOST_WANTS = 8,
     SHC_FEW_RANKS = 4,
     SHC_SUMMARY_BYTES = 512,
     SHC_MOST_RANKS = 1 << 20
@@ -196,7 +199,12 @@ enum {
     /* It stands for a creation, which is its one call. Its id comes from its members, and those
      * that have not come have no entry. */
     SHC_COMM_FORMING = 8,
-    SHC_COMM_ALL_FLAGS = 15
+    SHC_COMM_OF_MPI = 16,
+    SHC_COMM_OF_NCCL = 32, /* a call releases others only once its stream has started it */
+    SHC_COMM_UNTYPED = 64, /* this rank has passed packed data, so its digests match no other's */
+    SHC_COMM_DISPUTE =
+        128, /* it stands for one thing that two ranks disagree about, and names it */
+    SHC_COMM_ALL_FLAGS = 255
 };
 
 typedef struct shc_comm_facts {
@@ -231,10 +239,12 @@ static inline bool shc_facts_have_member(const shc_comm_facts *facts, int rank)
 /* Changes with every call. Each count is one store, and only `digest` can be out of step. */
 typedef struct shc_tally {
     uint64_t posted;
-    uint64_t digest; /* of call `posted`, and so of all before it */
-    uint64_t check;  /* shc_tally_check(), or SHC_SEAL_WRITING */
-    uint64_t ended;  /* calls that have ended well; they end in order */
-    uint64_t failed; /* 1 once it has. Then nothing changes any more, its stall included. */
+    uint64_t digest;        /* of call `posted`, and so of all before it */
+    uint64_t check;         /* shc_tally_check(), or SHC_SEAL_WRITING */
+    uint64_t ended;         /* calls that have ended well; they end in order */
+    uint64_t started;       /* only with SHC_COMM_OF_NCCL */
+    uint64_t open_receives; /* that are pending, from any rank or with any tag */
+    uint64_t failed;        /* 1 once it has. Then nothing changes any more, its stall included. */
 } shc_tally;
 
 static inline uint64_t shc_tally_check(uint64_t posted, uint64_t digest)
@@ -248,6 +258,22 @@ typedef enum shc_waiting {
     SHC_WAITING_BLOCKED, /* a thread can do nothing until it moves */
     SHC_WAITING_END
 } shc_waiting;
+
+/* What it takes to end a stall. */
+typedef enum shc_manner {
+    SHC_WAITS_FOR_CALL,      /* as `needs` says */
+    SHC_MAY_WAIT_FOR_CALL,   /* the same, but only `awaited` is certain to be needed */
+    SHC_WAITS_FOR_ANY_WANT,  /* with no wants, it is not known */
+    SHC_WAITS_FOR_ALL_FLOWS, /* whatever the rank has pending in the bins of its one want */
+    SHC_MANNER_END
+} shc_manner;
+
+/* A message that is to come, or to be taken. */
+typedef struct shc_want {
+    int32_t peer;  /* -1: any member */
+    uint32_t bins; /* a bit for each that it may be counted in */
+    uint32_t is_send;
+} shc_want;
 
 /* There while a communicator has work and nothing has moved for some tens of milliseconds. */
 typedef struct shc_stall {
@@ -265,6 +291,9 @@ typedef struct shc_stall {
     int32_t awaited; /* the rank whose data, or whose receipt, it needs next; or -1 */
     /* Data has come from this rank, unless -1, under `stranger`, which is not this rank's call. */
     int32_t stranger_rank;
+    uint32_t manner;
+    uint32_t want_count;
+    shc_want wants[SHC_MOST_WANTS];
     shc_call_entry call; /* the oldest that is pending; all zeros if none is */
     shc_signature stranger;
     char activity[128]; /* what it waits in, if not in `call`: the gather of "h.7" at version 3 */
@@ -275,6 +304,22 @@ typedef struct shc_comm_entry {
     shc_tally tally;
     shc_stall stall;
 } shc_comm_entry;
+
+/* ---- Messages ---- */
+
+/* The messages between this rank and one other. Both put a message in the same bin, by its
+ * communicator and tag. The counts wrap round, and each is one store. */
+typedef struct shc_flow {
+    uint64_t key; /* the peer's rank plus 1, or 0 in a free place */
+    uint16_t sent[SHC_FLOW_BINS];
+    uint16_t received[SHC_FLOW_BINS];
+    uint16_t expected[SHC_FLOW_BINS]; /* receives that are pending, and name this peer and a tag */
+} shc_flow;
+
+static inline int shc_flow_peer(const shc_flow *flow)
+{
+    return (int)(flow->key - 1);
+}
 
 /* ---- The file ---- */
 
@@ -297,6 +342,8 @@ typedef struct shc_record {
     shc_site sites[SHC_RECORD_SITES];
     shc_thread_frames threads[SHC_RECORD_THREADS];
     shc_call_entry calls[SHC_RECORD_CALLS]; /* a ring */
+    uint64_t lacks_flows;                   /* not 0 if there was no room for some peer's */
+    shc_flow flows[SHC_RECORD_FLOWS];
 } shc_record;
 
 _Static_assert(sizeof(shc_record) <= 1 << 20, "a record may take 1 MiB at most");

@@ -25,6 +25,42 @@ const char *shc_call_name(shc_call_kind kind)
     return kind < SHC_CALL_END ? names[kind] : "?";
 }
 
+const char *shc_element_name(unsigned element)
+{
+    static const char *const names[] = {"i16",    "u16",         "u32",    "u64",   "f8e4m3",
+                                        "f8e5m2", "long double", "c64",    "c128",  "bool",
+                                        "char",   "byte",        "packed", "other", "mixed"};
+    _Static_assert(SHC_COUNT_OF(names) == SHC_ELEMENT_END - SHC_ELEMENT_I16, "a name is missing");
+    if (element >= SHC_ELEMENT_I16 && element < SHC_ELEMENT_END) {
+        return names[element - SHC_ELEMENT_I16];
+    }
+    return element != 0 ? shc_dtype_name(element) : "nothing";
+}
+
+const char *shc_operator_name(unsigned op)
+{
+    static const char *const names[] = {"land", "band",   "lor",    "bor", "lxor",
+                                        "bxor", "minloc", "maxloc", "user"};
+    _Static_assert(SHC_COUNT_OF(names) == SHC_OPERATOR_END - SHC_OPERATOR_LAND,
+                   "a name is missing");
+    return op >= SHC_OPERATOR_LAND && op < SHC_OPERATOR_END ? names[op - SHC_OPERATOR_LAND]
+                                                            : shc_op_name(op);
+}
+
+static bool is_among(unsigned value, unsigned own_end, unsigned foreign_first, unsigned foreign_end)
+{
+    return value < own_end || (value >= foreign_first && value < foreign_end);
+}
+
+bool shc_signature_is_valid(const shc_signature *signature)
+{
+    return is_among(signature->kind, SHC_CALL_END, SHC_FOREIGN_BARE, SHC_FOREIGN_END) &&
+           is_among(signature->dtype, SHC_I64 + 1, SHC_ELEMENT_I16, SHC_ELEMENT_END) &&
+           is_among(signature->output_dtype, SHC_I64 + 1, SHC_ELEMENT_I16, SHC_ELEMENT_END) &&
+           is_among(signature->op, SHC_PROD + 1, SHC_OPERATOR_LAND, SHC_OPERATOR_END) &&
+           signature->is_internal <= 1;
+}
+
 uint64_t shc_signature_digest(const shc_signature *signature)
 {
     /* Every field before the label's text, for which `label_hash` stands. */
@@ -54,19 +90,35 @@ SHC_PRINTF(2, 3) static void append(char *text, const char *format, ...)
     va_end(arguments);
 }
 
+static void append_peer(const shc_signature *signature, char *text)
+{
+    if (signature->root >= 0) {
+        append(text, " %s rank %d", signature->kind == SHC_FOREIGN_SEND ? "to" : "from",
+               signature->root);
+    }
+    if (signature->counts_hash != UINT64_MAX) {
+        append(text, " with tag %" PRIu64, signature->counts_hash);
+    }
+}
+
 static void append_data(const shc_signature *signature, const char *before, char *text)
 {
-    if (signature->kind != SHC_CALL_BARRIER) {
-        append(text, "%s%s x %" PRIu64, before, shc_dtype_name(signature->dtype), signature->count);
+    if (shc_signature_has_data(signature) && signature->dtype != 0) {
+        append(text, "%s%s x %" PRIu64, before, shc_element_name(signature->dtype),
+               signature->count);
     }
     if (signature->output_dtype != signature->dtype) {
-        append(text, " to %s", shc_dtype_name(signature->output_dtype));
+        append(text, " to %s", shc_element_name(signature->output_dtype));
     }
-    if (signature->scale != 1) {
+    if (!shc_signature_is_foreign(signature) && signature->scale != 1) {
         append(text, " scaled by %.9g", signature->scale);
     }
     if (signature->kind == SHC_CALL_BROADCAST) {
         append(text, " from root %d", signature->root);
+    } else if (signature->kind == SHC_FOREIGN_ROOTED) {
+        append(text, "%swith root %d", text[0] != '\0' ? " " : "", signature->root);
+    } else if (signature->kind >= SHC_FOREIGN_SEND) {
+        append_peer(signature, text);
     }
 }
 
@@ -84,12 +136,13 @@ void shc_signature_describe(const shc_signature *signature, char *text)
         append(text, "%.*s", label_bytes, signature->label);
         return;
     }
-    append(text, "%s", shc_call_name(signature->kind));
+    bool is_named = shc_signature_is_named(signature);
+    append(text, "%.*s", label_bytes, is_named ? signature->label : shc_call_name(signature->kind));
     if (signature->op != 0) {
-        append(text, " %s", shc_op_name(signature->op));
+        append(text, " %s", shc_operator_name(signature->op));
     }
     append_data(signature, " ", text);
-    if (signature->label[0] != '\0') {
+    if (!is_named && signature->label[0] != '\0') {
         append(text, " \"%.*s\"", label_bytes, signature->label);
     }
 }
@@ -99,7 +152,8 @@ const char *shc_signature_difference(const shc_signature *a, const shc_signature
     if (a->sequence != b->sequence || shc_signature_same_call(a, b)) {
         return "They disagreed about an earlier call, which moved no data between them";
     }
-    if (a->kind != b->kind || a->is_internal || b->is_internal) {
+    if (a->kind != b->kind || a->is_internal || b->is_internal ||
+        (shc_signature_is_foreign(a) && a->label_hash != b->label_hash)) {
         return "Look for a branch that only one side takes";
     }
     if (a->label_hash != b->label_hash) {
@@ -109,11 +163,16 @@ const char *shc_signature_difference(const shc_signature *a, const shc_signature
         return "The dtypes differ";
     }
     if (a->count != b->count || a->counts_hash != b->counts_hash) {
-        return a->count != b->count ? "The counts differ"
-                                    : "The counts have the same sum, but differ";
+        const char *in_detail =
+            shc_signature_is_foreign(a)
+                ? "The types or counts differ in detail, or between what is sent and received"
+                : "The counts have the same sum, but differ";
+        return a->count != b->count ? "The counts differ" : in_detail;
     }
     if (a->op != b->op) {
         return "The operators differ";
     }
-    return a->root != b->root ? "The roots differ" : "The scales differ";
+    return a->root != b->root            ? "The roots differ"
+           : shc_signature_is_foreign(a) ? "The sizes differ"
+                                         : "The scales differ";
 }

@@ -25,6 +25,18 @@ const shc_site *shc_state_site(const shc_state *state, uint64_t key)
     return NULL;
 }
 
+static int by_peer(const void *peer, const void *flow)
+{
+    return *(const int *)peer - shc_flow_peer(flow);
+}
+
+const shc_flow *shc_state_flow(const shc_state *state, int peer)
+{
+    return state->flow_count > 0
+               ? bsearch(&peer, state->flows, state->flow_count, sizeof *state->flows, by_peer)
+               : NULL;
+}
+
 uint64_t shc_state_unix_ns(const shc_state *state, uint64_t ticks)
 {
     const shc_pulse *pulse = &state->head.pulse;
@@ -40,6 +52,7 @@ void shc_state_free(shc_state *state)
     free(state->sites);
     free(state->stacks);
     free(state->frames);
+    free(state->flows);
     *state = (shc_state){0};
 }
 

@@ -60,6 +60,7 @@ typedef struct shc_state_head {
     uint32_t warned; /* 1 << verdict, for each that was warned of while its stall has lasted */
     int32_t leader;  /* the rank that it has promised the next report to, or -1 */
     uint64_t calls;  /* how many it has made in all */
+    uint64_t lacks_flows;
     shc_identity identity;
     shc_pulse pulse;
     shc_presence presence;
@@ -83,11 +84,13 @@ typedef struct shc_state {
     shc_site *sites;
     shc_stack *stacks; /* computing ones first */
     shc_site *frames;
+    shc_flow *flows; /* by peer */
     size_t comm_count;
     size_t call_count;
     size_t site_count;
     size_t stack_count;
     size_t frame_count;
+    size_t flow_count;
 } shc_state;
 
 typedef struct shc_survey {
@@ -112,6 +115,7 @@ static inline int shc_state_rank(const shc_state *state)
 /* Each gives NULL if there is none. */
 SHC_PRIVATE const shc_comm_entry *shc_state_comm(const shc_state *state, uint64_t id);
 SHC_PRIVATE const shc_site *shc_state_site(const shc_state *state, uint64_t key);
+const shc_flow *shc_state_flow(const shc_state *state, int peer);
 
 /* A time of that rank in nanoseconds since 1970, by its host's clock. 0 stays 0. */
 SHC_PRIVATE uint64_t shc_state_unix_ns(const shc_state *state, uint64_t ticks);

@@ -5,6 +5,9 @@
 #include "topo/placement.h"
 #include "transport/network.h"
 
+/* A process is in one MPI job, whichever of its communicators it starts from. */
+#define SHC_MPI_JOB_ID UINT64_C(0x4d5049)
+
 /* shc_comm_create(), with a network whose ranks are those of `peers`. The network may be NULL. It
  * is not used before the first all-gather has succeeded, and is closed when its last communicator
  * is destroyed, or at once on failure. */

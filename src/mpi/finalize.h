@@ -3,10 +3,6 @@
 #define SHC_MPI_FINALIZE_H
 
 #include <stdbool.h>
-#include <stdint.h>
-
-/* A process is in one MPI job, whichever of its communicators it starts from. */
-#define SHC_MPI_JOB_ID UINT64_C(0x4d5049)
 
 /* MPI is running. Only the first call does anything. */
 void shc_mpi_watch_finalize(void);

@@ -13,6 +13,7 @@ libcore_la_SOURCES += \
 	src/diag/analysis/network.c \
 	src/diag/analysis/page.c src/diag/analysis/page.h \
 	src/diag/analysis/parties.c \
+	src/diag/analysis/partners.c \
 	src/diag/analysis/ranks.c src/diag/analysis/ranks.h \
 	src/diag/analysis/report.h \
 	src/diag/analysis/straggler.c \

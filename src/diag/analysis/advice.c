@@ -52,10 +52,17 @@ static void advise_on_mismatch(shc_line *line, const shc_survey *survey, const s
                 usual->sequence);
         return;
     }
+    if (usual->comm->flags & SHC_COMM_DISPUTE) {
+        shc_say(line, "Each side's line is the last call that had a part in it. For a collective, "
+                      "SHC_CHECK=1 stops at the first that differs.");
+        return;
+    }
     say_last_agreement(line, survey, usual);
     if (usual->call == NULL || odd->call == NULL) {
         shc_say(line, "Look for what makes these calls differ.");
-    } else if (!usual->is_culprit && usual->call->kind != odd->call->kind) {
+    } else if (!usual->is_culprit && (usual->call->kind != odd->call->kind ||
+                                      (shc_signature_is_foreign(usual->call) &&
+                                       usual->call->label_hash != odd->call->label_hash))) {
         shc_say(line, "Look for a branch that only ");
         shc_say_ranks(line, &finding->culprits, RANK_COLUMNS);
         shc_say(line, " %s.", shc_one_or_more(&finding->culprits, "takes", "take"));
@@ -71,15 +78,13 @@ static void advise_on_culprits(shc_line *line, const shc_finding *finding)
         [SHC_ROLE_KILLED] =
             {"Look in the output of ",
              " for a crash or _exit(), and in the kernel's log for a kill for lack of memory."},
-        [SHC_ROLE_EXITED] =
-            {"Look in the output of ",
-             " for the reason. Every rank must call shc_comm_destroy before it exits."},
+        [SHC_ROLE_EXITED] = {"Look in the output of ", " for the reason."},
         [SHC_ROLE_FINISHED] = {"Look for an error or an early return that takes ",
                                " past the call."},
         [SHC_ROLE_STOPPED] = {"Continue ", " with SIGCONT, or from the debugger."},
         [SHC_ROLE_FROZEN] = {"See whether ", " may be stopped, swapped out, or stuck in a driver."},
         [SHC_ROLE_ABSENT] = {"Look at what keeps ", " from the call."},
-        [SHC_ROLE_OUTSIDE] = {"Let ", " call shc_test or shc_wait sooner."},
+        [SHC_ROLE_OUTSIDE] = {"Let ", " test or wait for it sooner."},
         [SHC_ROLE_SLOW] = {"Look at what slows ", " down."},
         [SHC_ROLE_UNKNOWN] = {"Give `shardcoll explain` the records of ", " too."},
         [SHC_ROLE_WAITING] = {"Let ",
@@ -92,13 +97,20 @@ static void advise_on_culprits(shc_line *line, const shc_finding *finding)
     }
     bool is_only_one = party + 1 == finding->parties + finding->party_count ||
                        !party[1].is_culprit || party[1].role != party->role;
-    shc_say(line, "%s", halves[party->role][0]);
+    bool is_queued = party->role == SHC_ROLE_OUTSIDE && (shc_party_flags(party) & SHC_COMM_OF_NCCL);
+    const char *const *half =
+        is_queued ? (const char *const[]){"Look at the work that ", " enqueued before it."}
+                  : halves[party->role];
+    shc_say(line, "%s", half[0]);
     if (is_only_one) {
         shc_say_ranks(line, &party->ranks, RANK_COLUMNS);
     } else {
         shc_say(line, "these ranks");
     }
-    shc_say(line, "%s", halves[party->role][1]);
+    shc_say(line, "%s", half[1]);
+    if (party->role == SHC_ROLE_EXITED) {
+        shc_say(line, " Every rank must call %s before it exits.", shc_party_farewell(party));
+    }
 }
 
 /* Only a model's communicator posts its own calls, and those are its gradients'. */
@@ -113,24 +125,43 @@ static bool waits_for_gradients(const shc_finding *finding)
     return waits;
 }
 
+static bool cycle_has(const shc_finding *finding, shc_manner manner)
+{
+    bool has = false;
+    for (size_t i = 0; i < finding->party_count; i++) {
+        has |= finding->parties[i].cycle != 0 && finding->parties[i].stall->manner == manner;
+    }
+    return has;
+}
+
 static void advise_on_cycle(shc_line *line, const shc_finding *finding)
 {
+    unsigned flags = shc_party_flags(finding->parties);
     if (waits_for_gradients(finding)) {
         shc_say(line, "Ranks that take different paths through a model must call "
                       "shc_model_finish_gradients before any other collective. ");
     }
-    if (finding->verdict == SHC_VERDICT_DEADLOCK) {
-        shc_say(line,
-                "Make the ranks call these communicators in one order, or start all the calls "
-                "before waiting for any. If another thread may yet make the missing call, set "
-                "SHC_THREADED=1.");
-    } else if (finding->is_overdue) {
-        shc_say(line, "No other thread has made the missing call. Make the ranks call these "
-                      "communicators in one order, or raise SHC_TIMEOUT if a thread is only slow.");
+    if (cycle_has(finding, SHC_WAITS_FOR_ANY_WANT) || cycle_has(finding, SHC_WAITS_FOR_ALL_FLOWS)) {
+        shc_say(line, "Check the peers, tags and communicators, and start sends and receives "
+                      "before waiting for any.");
     } else {
-        shc_say(line, "Another thread may yet make the missing call (SHC_THREADED), so this fails "
-                      "only at SHC_TIMEOUT. If none will, make the ranks call these communicators "
-                      "in one order.");
+        shc_say(line, "Make the ranks call these communicators in one order, or start all the "
+                      "calls before waiting for any.");
+    }
+    if (finding->verdict == SHC_VERDICT_DEADLOCK) {
+        shc_say(line, "%s",
+                flags & SHC_COMM_OF_MPI
+                    ? ""
+                    : " If another thread may yet make the missing call, set SHC_THREADED=1.");
+    } else if (finding->is_overdue) {
+        shc_say(line, " If a thread is only slow to make the missing call, raise SHC_TIMEOUT.");
+    } else if (!(flags & SHC_COMM_THREADED) && cycle_has(finding, SHC_MAY_WAIT_FOR_CALL)) {
+        shc_say(
+            line,
+            " MPI may end such a collective without all ranks, so this fails only at SHC_TIMEOUT.");
+    } else {
+        shc_say(line, " Another thread may yet make the missing call (SHC_THREADED), so this fails "
+                      "only at SHC_TIMEOUT.");
     }
 }
 

@@ -1,7 +1,7 @@
 /* Finds ranks that nobody can release, in a graph with three kinds of node:
  *
  *   a rank     is held while all its stalls are;
- *   a stall    is held while any rank that it needs is;
+ *   a stall    is held while any rank that it needs is, or while all are if any one would do;
  *   a prefix   stands for one member of a communicator and all that have come less far. Whom a
  *              stall needs is always such a set, so one edge does for thousands. */
 #include <stdlib.h>
@@ -13,6 +13,7 @@
 typedef struct waits {
     shc_inquiry *inquiry;
     const shc_index *index;
+    bool is_proof; /* it has only the edges that are certain */
     shc_graph graph;
 } waits;
 
@@ -54,6 +55,41 @@ static size_t count_behind(const shc_seat **sorted, size_t count, uint64_t needs
     return low;
 }
 
+/* Another thread may yet enqueue what a stream waits for, and so may a rank that has finished with
+ * MPI. */
+static bool is_mere_guess(const shc_seat *seat)
+{
+    unsigned both = SHC_COMM_OF_NCCL | SHC_COMM_THREADED;
+    return (seat->entry->facts.flags & both) == both;
+}
+
+/* `last` is the member that has come furthest of those that have not posted its call, or NULL. */
+static void add_stall(waits *to, const shc_seat *seat, const shc_seat *last)
+{
+    size_t stall = stall_node(to, seat);
+    shc_graph_add_edge(&to->graph, rank_node(to, seat->state), stall);
+    if (to->is_proof && is_mere_guess(seat)) {
+        return;
+    }
+    if (to->is_proof && shc_seat_is_unsure(seat)) {
+        const shc_seat *awaited = shc_roster_seat(seat->roster, seat->entry->stall.awaited);
+        if (awaited != NULL && awaited->reach < seat->entry->stall.needs) {
+            shc_graph_add_edge(&to->graph, stall, rank_node(to, awaited->state));
+        }
+    } else if (last != NULL) {
+        shc_graph_add_edge(&to->graph, stall, prefix_node(to, last));
+    } else if (seat->chain_end != NULL) {
+        shc_graph_add_edge(&to->graph, stall, rank_node(to, seat->chain_end->state));
+    }
+    for (size_t i = 0; i < seat->partner_count; i++) {
+        shc_graph_add_edge(&to->graph, stall,
+                           rank_node(to, shc_index_partner(to->index, seat, i)->state));
+    }
+    if (seat->entry->stall.manner == SHC_WAITS_FOR_ANY_WANT) {
+        to->graph.nodes[stall].rule = SHC_HELD_BY_ALL;
+    }
+}
+
 static void add_roster(waits *to, const shc_roster *roster, shc_waiting least,
                        const shc_seat **sorted)
 {
@@ -67,31 +103,28 @@ static void add_roster(waits *to, const shc_roster *roster, shc_waiting least,
             shc_graph_add_edge(&to->graph, prefix_node(to, seat), prefix_node(to, sorted[i - 1]));
         }
         shc_graph_add_edge(&to->graph, prefix_node(to, seat), rank_node(to, seat->state));
-        if (!shc_seat_waits(seat, least)) {
-            continue;
-        }
-        size_t stall = stall_node(to, seat);
-        shc_graph_add_edge(&to->graph, rank_node(to, seat->state), stall);
-        size_t behind = count_behind(sorted, roster->count, seat->entry->stall.needs);
-        if (behind > 0) {
-            shc_graph_add_edge(&to->graph, stall, prefix_node(to, sorted[behind - 1]));
-        } else if (seat->chain_end != NULL) {
-            shc_graph_add_edge(&to->graph, stall, rank_node(to, seat->chain_end->state));
+        if (shc_seat_waits(seat, least)) {
+            size_t behind = count_behind(sorted, roster->count, seat->entry->stall.needs);
+            add_stall(to, seat, behind > 0 ? sorted[behind - 1] : NULL);
         }
     }
 }
 
 /* The graph must be freed even if this fails. */
-static bool build(waits *all, shc_inquiry *inquiry, shc_waiting least)
+static bool build(waits *all, shc_inquiry *inquiry, shc_waiting least, bool is_proof)
 {
     const shc_index *index = &inquiry->index;
-    *all = (waits){.inquiry = inquiry, .index = index};
+    *all = (waits){.inquiry = inquiry, .index = index, .is_proof = is_proof};
+    size_t edges = 0;
+    for (size_t i = 0; i < index->seat_count; i++) {
+        edges += 4 + index->seats[i].partner_count;
+    }
     const shc_seat **sorted = NULL;
     size_t capacity = 0;
     shc_inquiry_check(inquiry, shc_reserve(&sorted, &capacity, index->seat_count, sizeof *sorted));
-    shc_inquiry_check(inquiry,
-                      shc_graph_create(&all->graph, index->survey->count + 2 * index->seat_count,
-                                       4 * index->seat_count));
+    shc_inquiry_check(
+        inquiry,
+        shc_graph_create(&all->graph, index->survey->count + 2 * index->seat_count, edges));
     for (size_t i = 0; inquiry->status == SHC_OK && i < index->roster_count; i++) {
         if (index->rosters[i].has_stall) {
             add_roster(all, &index->rosters[i], least, sorted);
@@ -110,7 +143,7 @@ static bool is_threaded(const shc_index *index, const shc_state *state)
     return seat != NULL;
 }
 
-static void settle(waits *all, bool threads_may_call)
+static void settle(waits *all)
 {
     const shc_survey *survey = all->index->survey;
     for (size_t i = 0; i < survey->count; i++) {
@@ -119,7 +152,7 @@ static void settle(waits *all, bool threads_may_call)
         if (shc_index_has_finished(all->index, state)) {
             *rule = SHC_HELD_ALWAYS;
         } else {
-            bool is_free = threads_may_call && is_threaded(all->index, state);
+            bool is_free = all->is_proof && is_threaded(all->index, state);
             *rule = is_free ? SHC_HELD_NEVER : SHC_HELD_BY_ALL;
         }
     }
@@ -172,31 +205,40 @@ static uint64_t hash_knots(const waits *all)
     return hash;
 }
 
-/* One waiter is proof enough. The others may still be arriving. */
-static uint64_t hash_wait_for(const shc_seat *finished)
+/* A waiter that is stuck, and needs that member. NULL if there is none. */
+static const shc_seat *find_waiter_for(const waits *all, const shc_seat *member)
 {
-    const shc_seat *waiter = finished->roster->seats;
-    while (!shc_seat_waits(waiter, SHC_WAITING_BLOCKED) || !shc_seat_needs(waiter, finished)) {
-        waiter++;
-    }
-    return hash_stall(hash_seat(0, finished), waiter);
-}
-
-/* Returns a seat of one of them, or NULL. */
-static const shc_seat *blame_finished_ranks(shc_inquiry *inquiry)
-{
-    const shc_index *index = &inquiry->index;
-    for (size_t i = 0; i < index->roster_count; i++) {
-        shc_roster_mark_needed(&index->rosters[i], SHC_WAITING_BLOCKED);
-    }
-    const shc_seat *first = NULL;
-    for (const shc_seat *seat = index->seats; seat < index->seats + index->seat_count; seat++) {
-        if (seat->is_needed && shc_index_has_finished(index, seat->state)) {
-            shc_inquiry_add_rank(inquiry, seat->rank, SHC_ROLE_FINISHED, true);
-            first = first != NULL ? first : seat;
+    const shc_roster *roster = member->roster;
+    for (const shc_seat *waiter = roster->seats; waiter < roster->seats + roster->count; waiter++) {
+        if (stall_of(all, waiter)->is_held && shc_seat_needs(all->index, waiter, member)) {
+            return waiter;
         }
     }
-    return first;
+    return NULL;
+}
+
+/* Returns whether there are any. One waiter is then proof enough: others may still be arriving. */
+static bool blame_finished_ranks(const waits *all, uint64_t *proof)
+{
+    const shc_index *index = all->index;
+    for (size_t i = 0; i < index->roster_count; i++) {
+        shc_roster_mark_needed(index, &index->rosters[i], SHC_WAITING_BLOCKED);
+    }
+    bool found = false;
+    for (const shc_seat *seat = index->seats; seat < index->seats + index->seat_count; seat++) {
+        if (!seat->is_needed || !shc_index_has_finished(index, seat->state)) {
+            continue;
+        }
+        const shc_seat *waiter = found ? NULL : find_waiter_for(all, seat);
+        if (waiter != NULL) {
+            *proof = hash_stall(hash_seat(0, seat), waiter);
+            found = true;
+        }
+        if (found) {
+            shc_inquiry_add_rank(all->inquiry, seat->rank, SHC_ROLE_FINISHED, true);
+        }
+    }
+    return found;
 }
 
 static shc_part part_in_graph(const waits *all, const shc_seat *seat)
@@ -207,28 +249,34 @@ static shc_part part_in_graph(const waits *all, const shc_seat *seat)
     return part;
 }
 
-static shc_verdict judge(waits *all)
+static shc_verdict judge(waits *all, shc_inquiry *inquiry)
 {
-    settle(all, true);
+    if (!build(all, inquiry, SHC_WAITING_BLOCKED, true)) {
+        return SHC_VERDICT_NONE;
+    }
+    settle(all);
     if (any_is_stuck(all, false)) {
         return SHC_VERDICT_DEADLOCK;
     }
+    shc_graph_free(&all->graph);
+    if (!build(all, inquiry, SHC_WAITING_BLOCKED, false)) {
+        return SHC_VERDICT_NONE;
+    }
     /* A mere suspicion must not hide the cause of a timeout elsewhere. */
-    settle(all, false);
-    return any_is_stuck(all, all->inquiry->finding->is_overdue) ? SHC_VERDICT_SUSPECTED_DEADLOCK
-                                                                : SHC_VERDICT_NONE;
+    settle(all);
+    return any_is_stuck(all, inquiry->finding->is_overdue) ? SHC_VERDICT_SUSPECTED_DEADLOCK
+                                                           : SHC_VERDICT_NONE;
 }
 
 void shc_find_deadlock(shc_inquiry *inquiry)
 {
     waits all;
     shc_finding *finding = inquiry->finding;
-    if (build(&all, inquiry, SHC_WAITING_BLOCKED)) {
-        finding->verdict = judge(&all);
-    }
+    finding->verdict = judge(&all, inquiry);
     if (finding->verdict != SHC_VERDICT_NONE) {
-        const shc_seat *finished = blame_finished_ranks(inquiry);
-        finding->proof = finished != NULL ? hash_wait_for(finished) : hash_knots(&all);
+        if (!blame_finished_ranks(&all, &finding->proof)) {
+            finding->proof = hash_knots(&all);
+        }
         for (size_t i = 0; i < all.index->seat_count; i++) {
             if (stall_of(&all, &all.index->seats[i])->is_held) {
                 shc_inquiry_add(inquiry, part_in_graph(&all, &all.index->seats[i]));
@@ -264,8 +312,8 @@ bool shc_blame_polling_cycle(shc_inquiry *inquiry)
 {
     waits all;
     bool found = false;
-    if (build(&all, inquiry, SHC_WAITING_POLLED)) {
-        settle(&all, false);
+    if (build(&all, inquiry, SHC_WAITING_POLLED, false)) {
+        settle(&all);
         for (size_t i = 0; i < all.index->seat_count; i++) {
             found |= polls_in_cycle(&all, &all.index->seats[i]);
         }

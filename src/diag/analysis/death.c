@@ -47,7 +47,8 @@ static bool is_dead(const shc_inquiry *inquiry, const shc_seat *seat, leaders ah
     }
     bool was_orderly = head->presence.life == SHC_LIFE_EXITED &&
                        (head->presence.exit_status == 0 || head->failure.status != SHC_OK);
-    return !was_orderly || other->entry->tally.posted > seat->entry->tally.ended;
+    return !was_orderly || seat->is_partner ||
+           other->entry->tally.posted > seat->entry->tally.ended;
 }
 
 static void add_dead_members(shc_inquiry *inquiry, const shc_roster *roster, bool after_failure)

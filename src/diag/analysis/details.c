@@ -1,7 +1,6 @@
 /* The body of a report: a row for each party, then links and stacks, as far as the screen goes. */
 #include <stdlib.h>
 
-#include "base/dtype.h"
 #include "diag/analysis/advice.h"
 #include "diag/analysis/page.h"
 #include "diag/analysis/report.h"
@@ -83,12 +82,12 @@ static void say_cell(writer *out, const shc_signature *call, int cell)
     if (cell == CELL_OPERATION) {
         shc_say_operation(&out->line, call);
         if (call->op != 0 && !call->is_internal && out->shows_operator) {
-            shc_say(&out->line, " %s", shc_op_name(call->op));
+            shc_say(&out->line, " %s", shc_operator_name(call->op));
         }
     } else if (cell == CELL_DATA && !call->is_internal) {
         shc_signature_describe_data(call, data);
         shc_say(&out->line, "%s", data);
-    } else if (cell == CELL_LABEL && !call->is_internal && call->label[0] != '\0') {
+    } else if (cell == CELL_LABEL && !shc_signature_is_named(call) && call->label[0] != '\0') {
         shc_say(&out->line, "\"%.*s\"", (int)sizeof call->label, call->label);
     }
 }

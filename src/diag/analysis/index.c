@@ -157,7 +157,8 @@ static void find_reaches(shc_roster *roster)
         shc_seat *seat = &roster->seats[i];
         const shc_tally *tally = &seat->entry->tally;
         /* The stall may have been read later than the tally. And nobody waits for itself. */
-        seat->reach = shc_max(tally->posted, shc_seat_sequence(seat));
+        seat->reach = shc_max(flags & SHC_COMM_OF_NCCL ? tally->started : tally->posted,
+                              shc_seat_sequence(seat));
         if ((flags & SHC_COMM_POSTS_ITSELF) && tally->posted != tally->ended) {
             seat->reach = UINT64_MAX;
         }
@@ -274,7 +275,7 @@ shc_status shc_index_build(shc_index *index, const shc_survey *survey)
             index->seats[i].chain_hash = 0;
         }
     }
-    return SHC_OK;
+    return shc_index_find_partners(index);
 }
 
 void shc_index_free(shc_index *index)
@@ -286,6 +287,7 @@ void shc_index_free(shc_index *index)
     free(index->seats);
     free(index->first_of_rank);
     free(index->blanks);
+    free(index->partners);
     shc_ranks_free(&index->stragglers);
 }
 
@@ -321,7 +323,16 @@ shc_seat *shc_roster_seat(const shc_roster *roster, int rank)
     return bsearch(&rank, roster->seats, roster->count, sizeof *roster->seats, by_rank);
 }
 
-void shc_roster_mark_needed(shc_roster *roster, shc_waiting least)
+bool shc_seat_needs(const shc_index *index, const shc_seat *waiter, const shc_seat *member)
+{
+    bool needs = member->reach < waiter->entry->stall.needs || member == waiter->chain_end;
+    for (size_t i = 0; !needs && i < waiter->partner_count; i++) {
+        needs = shc_index_partner(index, waiter, i) == member;
+    }
+    return needs;
+}
+
+void shc_roster_mark_needed(const shc_index *index, shc_roster *roster, shc_waiting least)
 {
     shc_seat *end = roster->seats + roster->count;
     uint64_t needs = 0;
@@ -334,6 +345,9 @@ void shc_roster_mark_needed(shc_roster *roster, shc_waiting least)
     for (const shc_seat *seat = roster->seats; seat < end; seat++) {
         if (shc_seat_waits(seat, least) && seat->chain_end != NULL) {
             seat->chain_end->is_needed = true;
+        }
+        for (size_t i = 0; shc_seat_waits(seat, least) && i < seat->partner_count; i++) {
+            shc_index_partner(index, seat, i)->is_needed = true;
         }
     }
 }

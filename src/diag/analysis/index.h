@@ -21,6 +21,11 @@ typedef struct shc_seat {
     struct shc_seat *chain_end;
     uint64_t chain_hash;
     bool is_traced;
+    /* In a wait for messages: the members that have yet to act. As its manner says, it needs any
+     * one of them or all. */
+    size_t first_partner;
+    size_t partner_count;
+    bool is_partner; /* of any wait */
 } shc_seat;
 
 typedef struct shc_roster {
@@ -40,14 +45,23 @@ typedef struct shc_index {
     shc_roster *rosters;
     size_t roster_count;
     shc_seat **first_of_rank; /* in the order of the survey's states */
-    shc_comm_entry *blanks;   /* one for each creation */
-    shc_ranks stragglers;     /* in a past job: those that a timeout was blamed on */
-    bool is_abridged;         /* some rosters lack their `unseated` */
+    shc_seat **partners;
+    shc_comm_entry *blanks; /* one for each creation */
+    shc_ranks stragglers;   /* in a past job: those that a timeout was blamed on */
+    bool is_abridged;       /* some rosters lack their `unseated` */
 } shc_index;
 
 /* The index must be freed even if this fails. */
 shc_status shc_index_build(shc_index *index, const shc_survey *survey);
 void shc_index_free(shc_index *index);
+
+/* partners.c: the last step of building it. */
+shc_status shc_index_find_partners(shc_index *index);
+
+static inline shc_seat *shc_index_partner(const shc_index *index, const shc_seat *waiter, size_t i)
+{
+    return index->partners[waiter->first_partner + i];
+}
 
 static inline shc_seat *shc_index_seats_of(const shc_index *index, const shc_state *state)
 {
@@ -90,16 +104,19 @@ static inline bool shc_seat_is_overdue(const shc_seat *seat)
     return shc_seat_has_waited(seat, seat->entry->facts.timeout_ns);
 }
 
-/* Whether the stall of `waiter` cannot end before `member` posts a further call. */
-static inline bool shc_seat_needs(const shc_seat *waiter, const shc_seat *member)
+/* Whether its stall may end though a member that it `needs` has not posted the call. */
+static inline bool shc_seat_is_unsure(const shc_seat *seat)
 {
-    return member->reach < waiter->entry->stall.needs || member == waiter->chain_end;
+    return seat->entry->stall.manner == SHC_MAY_WAIT_FOR_CALL;
 }
+
+/* Whether the stall of `waiter` waits for a further call of `member`'s. */
+bool shc_seat_needs(const shc_index *index, const shc_seat *waiter, const shc_seat *member);
 
 /* NULL if that rank has no entry. */
 shc_seat *shc_roster_seat(const shc_roster *roster, int rank);
 
 /* Sets each seat's `is_needed`: whether any seat that waits at least so needs it. */
-void shc_roster_mark_needed(shc_roster *roster, shc_waiting least);
+void shc_roster_mark_needed(const shc_index *index, shc_roster *roster, shc_waiting least);
 
 #endif

@@ -2,7 +2,6 @@
 #include <json.h>
 #include <stdlib.h>
 
-#include "base/dtype.h"
 #include "diag/analysis/report.h"
 #include "diag/analysis/threads.h"
 #include "diag/analysis/words.h"
@@ -97,11 +96,11 @@ static void add_call(writer *out, json_object *parent, const shc_signature *call
     shc_line words = {0};
     shc_say_operation(&words, call);
     add_text(out, object, "operation", words.text);
-    if (!call->is_internal && call->kind != SHC_CALL_BARRIER) {
-        add_text(out, object, "dtype", shc_dtype_name(call->dtype));
+    if (shc_signature_has_data(call) && call->dtype != 0) {
+        add_text(out, object, "dtype", shc_element_name(call->dtype));
         add_number(out, object, "count", call->count);
     }
-    if (!call->is_internal) {
+    if (!shc_signature_is_named(call)) {
         words = (shc_line){0};
         shc_say(&words, "%.*s", (int)sizeof call->label, call->label);
         add_text(out, object, "label", words.text);

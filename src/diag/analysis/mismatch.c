@@ -15,47 +15,78 @@ typedef struct point {
     uint64_t site;
 } point;
 
+/* How the calls of one communicator are compared. */
+typedef struct lens {
+    const shc_roster *roster;
+    bool ignores_types; /* and so pasts too. Only this way are ranks with packed data seen. */
+} lens;
+
 typedef void point_visitor(void *context, const point *point);
 
-static void visit_call(point at, point_visitor *visit, void *context)
+static void visit_call(const lens *through, point at, point_visitor *visit, void *context)
 {
     at.sequence = at.call->sequence;
+    at.digest = through->ignores_types ? shc_signature_untyped(at.call) : at.digest;
     if (at.sequence > 0) {
         visit(context, &at);
     }
-    if (at.sequence > 1) {
+    if (at.sequence > 1 && !through->ignores_types) {
         visit(context, &(point){at.roster, at.rank, at.sequence - 1, at.call->past, NULL, 0});
     }
 }
 
-static void visit_entry(const shc_seat *seat, const shc_call_entry *entry, point_visitor *visit,
-                        void *context)
+static void visit_entry(const lens *through, const shc_seat *seat, const shc_call_entry *entry,
+                        point_visitor *visit, void *context)
 {
-    visit_call((point){seat->roster, seat->rank, 0, entry->digest, &entry->signature, entry->site},
+    visit_call(through,
+               (point){seat->roster, seat->rank, 0, entry->digest, &entry->signature, entry->site},
                visit, context);
 }
 
-/* All points of one rank come together, and then those that other ranks have seen. */
-static void visit_points(const shc_roster *roster, point_visitor *visit, void *context)
+/* The flag is set before such a call is posted, but a reader may have copied it earlier still. */
+static bool is_untyped(const shc_seat *seat)
 {
+    bool is = seat->entry->facts.flags & SHC_COMM_UNTYPED;
+    for (size_t i = 0; !is && i < seat->state->call_count; i++) {
+        const shc_call_entry *call = &seat->state->calls[i];
+        is = call->comm == seat->comm_id && call->signature.sequence != 0 &&
+             call->signature.dtype == SHC_ELEMENT_PACKED;
+    }
+    return is;
+}
+
+static void visit_seat(const lens *through, const shc_seat *seat, point_visitor *visit,
+                       void *context)
+{
+    for (size_t i = 0; i < seat->state->call_count; i++) {
+        if (seat->state->calls[i].comm == seat->comm_id) {
+            visit_entry(through, seat, &seat->state->calls[i], visit, context);
+        }
+    }
+    visit_entry(through, seat, &seat->entry->stall.call, visit, context);
+    const shc_tally *tally = &seat->entry->tally;
+    if (!through->ignores_types && tally->posted > 0 &&
+        tally->check == shc_tally_check(tally->posted, tally->digest)) {
+        visit(context, &(point){seat->roster, seat->rank, tally->posted, tally->digest, NULL, 0});
+    }
+}
+
+/* All points of one rank come together, and then those that other ranks have seen. */
+static void visit_points(const lens *through, point_visitor *visit, void *context)
+{
+    const shc_roster *roster = through->roster;
     const shc_seat *end = roster->seats + roster->count;
     for (const shc_seat *seat = roster->seats; seat < end; seat++) {
-        for (size_t i = 0; i < seat->state->call_count; i++) {
-            if (seat->state->calls[i].comm == seat->comm_id) {
-                visit_entry(seat, &seat->state->calls[i], visit, context);
-            }
-        }
-        visit_entry(seat, &seat->entry->stall.call, visit, context);
-        const shc_tally *tally = &seat->entry->tally;
-        if (tally->posted > 0 && tally->check == shc_tally_check(tally->posted, tally->digest)) {
-            visit(context, &(point){roster, seat->rank, tally->posted, tally->digest, NULL, 0});
+        if (through->ignores_types || !is_untyped(seat)) {
+            visit_seat(through, seat, visit, context);
         }
     }
     for (const shc_seat *seat = roster->seats; seat < end; seat++) {
         const shc_stall *stall = &seat->entry->stall;
         if (stall->stranger_rank >= 0 && stall->stranger.sequence != 0) {
             uint64_t digest = shc_signature_digest(&stall->stranger);
-            visit_call((point){roster, stall->stranger_rank, 0, digest, &stall->stranger, 0}, visit,
+            visit_call(through,
+                       (point){roster, stall->stranger_rank, 0, digest, &stall->stranger, 0}, visit,
                        context);
         }
     }
@@ -131,10 +162,10 @@ typedef struct parting {
     uint64_t best_known;
 } parting;
 
-static parting find_parting(shc_inquiry *inquiry, const shc_roster *roster)
+static parting find_parting(shc_inquiry *inquiry, const lens *through)
 {
     table all = {.inquiry = inquiry};
-    visit_points(roster, enter_point, &all);
+    visit_points(through, enter_point, &all);
     parting found = {0};
     uint32_t most_ranks = 0;
     for (size_t i = 0; i < all.capacity; i++) {
@@ -188,10 +219,10 @@ static int by_rank_and_detail(const void *left, const void *right)
 }
 
 /* Makes the inquiry's parts those ranks that have a point at `sequence`, each once, by rank. */
-static void take_sides(shc_inquiry *inquiry, const shc_roster *roster, uint64_t sequence)
+static void take_sides(shc_inquiry *inquiry, const lens *through, uint64_t sequence)
 {
     inquiry->part_count = 0;
-    visit_points(roster, add_side, &(sides){inquiry, sequence});
+    visit_points(through, add_side, &(sides){inquiry, sequence});
     shc_sort(inquiry->parts, inquiry->part_count, sizeof *inquiry->parts, by_rank_and_detail);
     size_t kept = 0;
     for (size_t i = 0; i < inquiry->part_count; i++) {
@@ -268,28 +299,43 @@ static uint64_t longest_stall_ns(const shc_roster *roster)
     return longest_ns;
 }
 
+static parting compare(shc_inquiry *inquiry, lens *through)
+{
+    for (size_t i = 0; !through->ignores_types && i < through->roster->count; i++) {
+        through->ignores_types = is_untyped(&through->roster->seats[i]);
+    }
+    parting found = find_parting(inquiry, through);
+    if (found.lowest == 0 && through->ignores_types) {
+        through->ignores_types = false;
+        found = find_parting(inquiry, through);
+    }
+    return found;
+}
+
 void shc_find_mismatch(shc_inquiry *inquiry)
 {
     /* Of several, the one that stalled first is the most likely to have caused the others. */
-    const shc_roster *roster = NULL;
+    lens through = {0};
     uint64_t stalled_ns = 0;
     parting where = {0};
     for (size_t i = 0; i < inquiry->index.roster_count; i++) {
-        const shc_roster *next = &inquiry->index.rosters[i];
-        parting found = find_parting(inquiry, next);
-        if (found.lowest != 0 && (roster == NULL || longest_stall_ns(next) > stalled_ns)) {
-            roster = next;
-            stalled_ns = longest_stall_ns(next);
+        lens next = {.roster = &inquiry->index.rosters[i]};
+        parting found = compare(inquiry, &next);
+        if (found.lowest != 0 &&
+            (through.roster == NULL || longest_stall_ns(next.roster) > stalled_ns)) {
+            through = next;
+            stalled_ns = longest_stall_ns(next.roster);
             where = found;
         }
     }
+    const shc_roster *roster = through.roster;
     if (roster == NULL) {
         return;
     }
-    take_sides(inquiry, roster, where.lowest);
-    bool is_exact = sides_differ(inquiry, true);
+    take_sides(inquiry, &through, where.lowest);
+    bool is_exact = through.ignores_types || sides_differ(inquiry, true);
     if (!is_exact) {
-        take_sides(inquiry, roster, where.best_known);
+        take_sides(inquiry, &through, where.best_known);
     }
     if (!sides_differ(inquiry, false)) { /* a rank has only contradicted itself */
         inquiry->part_count = 0;
@@ -301,9 +347,20 @@ void shc_find_mismatch(shc_inquiry *inquiry)
     inquiry->finding->is_exact = is_exact;
 }
 
-/* The sides come first among the parties, the largest first. */
+static bool has_quit(const shc_party *side)
+{
+    return side->call != NULL && side->call->kind == SHC_FOREIGN_LAST;
+}
+
+/* The sides come first among the parties, the largest first. In a tie, one that has quit loses. */
 void shc_blame_smaller_sides(shc_finding *finding)
 {
+    if (finding->is_exact && has_quit(finding->parties) &&
+        finding->parties[0].ranks.count == finding->parties[1].ranks.count) {
+        shc_party quitters = finding->parties[0];
+        finding->parties[0] = finding->parties[1];
+        finding->parties[1] = quitters;
+    }
     size_t largest = finding->parties[0].ranks.count;
     size_t second = finding->parties[1].ranks.count;
     size_t to_come = 0;
@@ -311,7 +368,9 @@ void shc_blame_smaller_sides(shc_finding *finding)
     for (size_t i = 0; i < finding->party_count; i++) {
         shc_party *party = &finding->parties[i];
         bool is_side = party->role == SHC_ROLE_CALLED;
-        party->is_culprit = is_side && (i > 0 || largest == second);
+        party->is_culprit =
+            is_side && (i > 0 || (largest == second &&
+                                  !(finding->is_exact && has_quit(&finding->parties[1]))));
         to_come += party->role == SHC_ROLE_ABSENT ? party->ranks.count : 0;
         finding->needs_history |= party->role == SHC_ROLE_AHEAD || (is_side && party->call == NULL);
     }

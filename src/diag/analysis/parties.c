@@ -232,9 +232,16 @@ static void list_awaited(shc_inquiry *inquiry, shc_party *party, const shc_roste
         if (seat->chain_end != NULL) {
             shc_inquiry_check(inquiry, shc_ranks_add(&party->awaited, seat->chain_end->rank));
         }
+        for (size_t p = 0; p < seat->partner_count; p++) {
+            shc_inquiry_check(
+                inquiry,
+                shc_ranks_add(&party->awaited, shc_index_partner(&inquiry->index, seat, p)->rank));
+        }
     }
     for (const shc_seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
-        bool is_in_it = party->sequence == 0 || seat->entry->tally.ended < party->sequence;
+        bool is_in_it = party->stall->manner == SHC_WAITS_FOR_ANY_WANT
+                            ? seat->rank == party->stall->awaited
+                            : party->sequence == 0 || seat->entry->tally.ended < party->sequence;
         bool is_itself = party->ranks.count == 1 && party->ranks.items[0] == seat->rank;
         if (seat->reach < needs || (is_in_it && !is_itself && is_obstacle(inquiry, seat->rank))) {
             shc_inquiry_check(inquiry, shc_ranks_add(&party->awaited, seat->rank));

@@ -5,14 +5,6 @@
 
 #include "base/error.h"
 
-void shc_sort(void *items, size_t count, size_t item_bytes,
-              int (*compare)(const void *, const void *))
-{
-    if (count > 1) {
-        qsort(items, count, item_bytes, compare);
-    }
-}
-
 shc_status shc_ranks_add(shc_ranks *ranks, int rank)
 {
     SHC_TRY(shc_reserve(&ranks->items, &ranks->capacity, ranks->count + 1, sizeof rank));

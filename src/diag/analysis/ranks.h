@@ -17,10 +17,6 @@ SHC_PRIVATE void shc_ranks_sort(shc_ranks *ranks);
 bool shc_ranks_have(const shc_ranks *ranks, int rank);
 SHC_PRIVATE void shc_ranks_free(shc_ranks *ranks);
 
-/* As qsort(), but an empty array may be NULL. */
-SHC_PRIVATE void shc_sort(void *items, size_t count, size_t item_bytes,
-                          int (*compare)(const void *, const void *));
-
 /* Returns from a comparison function unless `a` and `b` are equal. */
 #define SHC_ORDER_BY(a, b)             \
     do {                               \

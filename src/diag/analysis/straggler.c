@@ -85,7 +85,8 @@ static void look_at_member(search *in, const shc_seat *seat, uint64_t sequence)
     bool is_outside = (seat->entry->facts.flags & SHC_COMM_NEEDS_CALLER) &&
                       tally->posted > tally->ended && in->least != SHC_WAITING_NOBODY;
     if (seat->is_needed) {
-        blame(in->inquiry, seat->state, SHC_ROLE_ABSENT);
+        bool is_queued = !seat->is_partner && sequence != 0 && tally->posted >= sequence;
+        blame(in->inquiry, seat->state, is_queued ? SHC_ROLE_OUTSIDE : SHC_ROLE_ABSENT);
     } else if (tally->ended < sequence && (is_stopped || is_outside)) {
         blame(in->inquiry, seat->state, SHC_ROLE_OUTSIDE);
     } else if (shc_ranks_have(&index->stragglers, seat->rank)) {
@@ -95,7 +96,7 @@ static void look_at_member(search *in, const shc_seat *seat, uint64_t sequence)
 
 static void look_at_roster(search *in, shc_roster *roster)
 {
-    shc_roster_mark_needed(roster, in->least);
+    shc_roster_mark_needed(&in->inquiry->index, roster, in->least);
     uint64_t sequence = 0;
     for (size_t i = 0; i < roster->count; i++) {
         if (shc_seat_waits(&roster->seats[i], in->least)) {

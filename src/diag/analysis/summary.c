@@ -1,7 +1,6 @@
 /* The first line of a report. It becomes every rank's error text, so it must stand alone. */
 #include <inttypes.h>
 
-#include "base/dtype.h"
 #include "diag/analysis/report.h"
 #include "diag/analysis/words.h"
 
@@ -23,6 +22,7 @@ static void say_label(shc_line *line, const shc_signature *call)
 /* Each clause begins with a comma. */
 static void say_differing_fields(shc_line *line, const shc_signature *a, const shc_signature *b)
 {
+    bool is_foreign = shc_signature_is_foreign(a);
     if (a->label_hash != b->label_hash) {
         shc_say(line, ", ");
         say_label(line, a);
@@ -32,25 +32,29 @@ static void say_differing_fields(shc_line *line, const shc_signature *a, const s
         shc_say(line, "%s", look_alike ? " (they differ further on)" : "");
     }
     if (a->dtype != b->dtype) {
-        shc_say(line, ", dtype %s against %s", shc_dtype_name(a->dtype), shc_dtype_name(b->dtype));
+        shc_say(line, ", dtype %s against %s", shc_element_name(a->dtype),
+                shc_element_name(b->dtype));
     }
     bool converts = a->output_dtype != a->dtype || b->output_dtype != b->dtype;
     if (a->output_dtype != b->output_dtype && converts) {
-        shc_say(line, ", output dtype %s against %s", shc_dtype_name(a->output_dtype),
-                shc_dtype_name(b->output_dtype));
+        shc_say(line, ", output dtype %s against %s", shc_element_name(a->output_dtype),
+                shc_element_name(b->output_dtype));
     }
     if (a->count != b->count) {
         shc_say(line, ", count %" PRIu64 " against %" PRIu64, a->count, b->count);
+    } else if (a->counts_hash != b->counts_hash && is_foreign) {
+        shc_say(line, ", types or counts that differ in detail");
     } else if (a->counts_hash != b->counts_hash) {
         shc_say(line, ", counts that differ, though both sum to %" PRIu64, a->count);
     }
     if (a->op != b->op) {
-        shc_say(line, ", operator %s against %s", shc_op_name(a->op), shc_op_name(b->op));
+        shc_say(line, ", operator %s against %s", shc_operator_name(a->op),
+                shc_operator_name(b->op));
     }
     if (a->root != b->root) {
         shc_say(line, ", root %d against root %d", a->root, b->root);
     }
-    if (a->scale != b->scale) {
+    if (!is_foreign && a->scale != b->scale) {
         shc_say(line, ", scale %.9g against %.9g", a->scale, b->scale);
     }
 }
@@ -58,7 +62,7 @@ static void say_differing_fields(shc_line *line, const shc_signature *a, const s
 static void say_contrast(shc_line *line, const shc_signature *a, const shc_signature *b)
 {
     if (a->kind != b->kind || a->is_internal != b->is_internal ||
-        (a->is_internal && a->label_hash != b->label_hash)) {
+        (shc_signature_is_named(a) && a->label_hash != b->label_hash)) {
         shc_say(line, ": ");
         shc_say_operation(line, a);
         shc_say(line, " against ");
@@ -90,15 +94,19 @@ static void say_mismatch(shc_line *line, const shc_survey *survey, const shc_fin
     const shc_ranks *subject = is_tie && sides == 2 ? &odd->ranks : &finding->culprits;
     shc_say_who(line, survey, subject);
     shc_say(line, " %s with ", shc_one_or_more(subject, "disagrees", "disagree"));
-    if (!is_tie) {
+    if (!is_tie && usual->ranks.count > 1) {
         shc_say(line, "%zu others", usual->ranks.count);
-    } else if (sides == 2) {
+    } else if (!is_tie || sides == 2) {
         shc_say_who(line, survey, &usual->ranks);
     } else {
         shc_say(line, "each other");
     }
-    shc_say(line, " at %scall %" PRIu64 " on \"%s\"", finding->is_exact ? "" : "or before ",
-            finding->parted_at, odd->comm->name);
+    if (odd->comm->flags & SHC_COMM_DISPUTE) {
+        shc_say(line, " about %s", odd->comm->name);
+    } else {
+        shc_say(line, " at %scall %" PRIu64 " on \"%s\"", finding->is_exact ? "" : "or before ",
+                finding->parted_at, odd->comm->name);
+    }
     if (finding->is_exact && odd->call != NULL && usual->call != NULL) {
         say_contrast(line, odd->call, usual->call);
     }
@@ -216,7 +224,7 @@ static void say_cycle(shc_line *line, const shc_survey *survey, const shc_findin
     if (length > 2) {
         shc_say(line, ", in a cycle of %zu calls", length);
     } else {
-        shc_say(line, ", and each needs the other");
+        shc_say(line, length == 2 ? ", and each needs the other" : ", which no other rank can end");
     }
     shc_say(line, "%s", has_others ? "; there are other cycles too" : "");
 }

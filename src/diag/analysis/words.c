@@ -156,7 +156,7 @@ const shc_site *shc_party_site(const shc_party *party)
 void shc_say_operation(shc_line *line, const shc_signature *call)
 {
     shc_say(line, "%.*s", (int)sizeof call->label,
-            call->is_internal ? call->label : shc_call_name(call->kind));
+            shc_signature_is_named(call) ? call->label : shc_call_name(call->kind));
 }
 
 void shc_say_call(shc_line *line, const shc_signature *call)
@@ -173,11 +173,29 @@ void shc_say_place(shc_line *line, const shc_party *party)
     } else if (party->sequence != 0) {
         shc_say(line, "call %" PRIu64, party->sequence);
     } else {
-        shc_say(line, "the library");
+        shc_say(line, party->call != NULL ? "a call" : "the library");
     }
     if (party->comm != NULL) {
         shc_say(line, " on \"%s\"", party->comm->name);
     }
+}
+
+unsigned shc_party_flags(const shc_party *party)
+{
+    if (party->comm != NULL) {
+        return party->comm->flags;
+    }
+    return party->speaker != NULL && party->speaker->comm_count > 0
+               ? party->speaker->comms->facts.flags
+               : 0;
+}
+
+const char *shc_party_farewell(const shc_party *party)
+{
+    unsigned flags = shc_party_flags(party);
+    return flags & SHC_COMM_OF_MPI    ? "MPI_Finalize"
+           : flags & SHC_COMM_OF_NCCL ? "ncclCommDestroy"
+                                      : "shc_comm_destroy";
 }
 
 void shc_say_role(shc_line *line, const shc_survey *survey, const shc_party *party)
@@ -210,6 +228,10 @@ void shc_say_role(shc_line *line, const shc_survey *survey, const shc_party *par
         shc_say(line, "%s",
                 shc_one_or_more(ranks, "cannot be judged, since its record is missing",
                                 "cannot be judged, since their records are missing"));
+    } else if (party->role == SHC_ROLE_OUTSIDE && (shc_party_flags(party) & SHC_COMM_OF_NCCL)) {
+        shc_say(line, "%s",
+                shc_one_or_more(ranks, "has enqueued the call, but its stream has not come to it",
+                                "have enqueued the call, but their streams have not come to it"));
     } else if (party->role == SHC_ROLE_WAITING && party->stall->waiting == SHC_WAITING_POLLED) {
         shc_say(line, "%s", shc_one_or_more(ranks, "polls", "poll"));
     } else if (party->role == SHC_ROLE_WAITING && party->stall->waiting == SHC_WAITING_NOBODY) {
@@ -218,8 +240,8 @@ void shc_say_role(shc_line *line, const shc_survey *survey, const shc_party *par
         shc_say(line, "%s", phrases[party->role][ranks->count > 1]);
     }
     if (party->role == SHC_ROLE_EXITED) {
-        shc_say(line, " with status %d without shc_comm_destroy",
-                party->speaker->head.presence.exit_status);
+        shc_say(line, " with status %d without %s", party->speaker->head.presence.exit_status,
+                shc_party_farewell(party));
     }
 }
 

@@ -45,6 +45,12 @@ SHC_PRIVATE void shc_say_call(shc_line *line, const shc_signature *call);
 /* Where a party is: call 7 on "world". */
 void shc_say_place(shc_line *line, const shc_party *party);
 
+/* Those of the communicator that it waits in or used last, which say whose calls it makes. */
+unsigned shc_party_flags(const shc_party *party);
+
+/* The function with which its ranks should leave the job. */
+const char *shc_party_farewell(const shc_party *party);
+
 /* What its role means, to follow its ranks: "has called MPI_Finalize". */
 void shc_say_role(shc_line *line, const shc_survey *survey, const shc_party *party);
 

@@ -173,6 +173,16 @@ static void take_frames(reader *r, const shc_thread_frames *thread, shc_state *s
     state->stacks[state->stack_count++] = stack;
 }
 
+static void take_flows(const shc_record *record, shc_state *state)
+{
+    state->head.lacks_flows = record->lacks_flows != 0;
+    for (int i = 0; i < SHC_RECORD_FLOWS; i++) {
+        if (record->flows[i].key != 0) {
+            state->flows[state->flow_count++] = record->flows[i];
+        }
+    }
+}
+
 /* Gives back the room that an array turned out not to need. */
 static void *shrink(void *array, size_t count, size_t element_bytes)
 {
@@ -187,13 +197,15 @@ static shc_status take_body(reader *r, size_t depth, shc_state *state)
     state->sites = malloc(SHC_RECORD_SITES * sizeof *state->sites);
     state->stacks = malloc(SHC_RECORD_THREADS * sizeof *state->stacks);
     state->frames = malloc(SHC_RECORD_THREADS * SHC_RECORD_FRAMES * sizeof *state->frames);
-    if (state->comms == NULL || state->calls == NULL || state->sites == NULL ||
-        state->stacks == NULL || state->frames == NULL) {
+    state->flows = malloc(SHC_RECORD_FLOWS * sizeof *state->flows);
+    if (state->flows == NULL || state->comms == NULL || state->calls == NULL ||
+        state->sites == NULL || state->stacks == NULL || state->frames == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a record");
     }
     take_comms(r, state);
     take_calls(r, depth, state);
     take_sites(r, state);
+    take_flows(r->record, state);
     for (int i = 0; i < SHC_RECORD_THREADS; i++) {
         take_frames(r, &r->record->threads[i], state);
     }
@@ -202,6 +214,7 @@ static shc_status take_body(reader *r, size_t depth, shc_state *state)
     state->sites = shrink(state->sites, state->site_count, sizeof *state->sites);
     state->stacks = shrink(state->stacks, state->stack_count, sizeof *state->stacks);
     state->frames = shrink(state->frames, state->frame_count, sizeof *state->frames);
+    state->flows = shrink(state->flows, state->flow_count, sizeof *state->flows);
     return SHC_OK;
 }
 

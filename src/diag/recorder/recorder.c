@@ -94,6 +94,7 @@ shc_status shc_recorder_open(const shc_identity *identity, const char *dir, shc_
     *recorder = (shc_recorder){.identity = *identity,
                                .root = find_root(dir),
                                .is_in_folder = true,
+                               .lock = PTHREAD_MUTEX_INITIALIZER,
                                .first_ticks = shc_ticks(),
                                .first_ns = shc_now_ns()};
     shc_process_identify(&recorder->identity);
@@ -179,30 +180,40 @@ void shc_facts_set_members(shc_comm_facts *facts, const int *ranks, int count)
 }
 
 /* Places are taken in turn, so a communicator that failed is there for as long as possible. */
+static shc_comm_entry *take_place(shc_recorder *recorder)
+{
+    shc_comm_entry *comm = NULL;
+    pthread_mutex_lock(&recorder->lock);
+    for (int i = 0; comm == NULL && i < SHC_RECORD_COMMS; i++) {
+        size_t place = recorder->next_comm++ % SHC_RECORD_COMMS;
+        comm = recorder->comm_is_open[place] ? NULL : &recorder->record->comms[place];
+        recorder->comm_is_open[place] = true;
+    }
+    pthread_mutex_unlock(&recorder->lock);
+    return comm;
+}
+
 shc_comm_entry *shc_recorder_add_comm(shc_recorder *recorder, const shc_comm_facts *facts)
 {
-    for (int i = 0; i < SHC_RECORD_COMMS; i++) {
-        size_t place = recorder->next_comm++ % SHC_RECORD_COMMS;
-        if (!recorder->comm_is_open[place]) {
-            shc_comm_entry *comm = &recorder->record->comms[place];
-            recorder->comm_is_open[place] = true;
-            comm->facts.seal = comm->stall.seal = SHC_SEAL_EMPTY;
-            atomic_signal_fence(memory_order_seq_cst);
-            comm->tally.posted = comm->tally.digest = comm->tally.check = comm->tally.ended = 0;
-            __atomic_store_n(&comm->tally.failed, 0, __ATOMIC_RELAXED);
-            SHC_RECORDER_PUT(comm->facts, *facts);
-            return comm;
-        }
+    shc_comm_entry *comm = take_place(recorder);
+    if (comm != NULL) {
+        comm->facts.seal = comm->stall.seal = SHC_SEAL_EMPTY;
+        atomic_signal_fence(memory_order_seq_cst);
+        memset(&comm->tally, 0, offsetof(shc_tally, failed));
+        __atomic_store_n(&comm->tally.failed, 0, __ATOMIC_RELAXED);
+        SHC_RECORDER_PUT(comm->facts, *facts);
     }
-    return NULL;
+    return comm;
 }
 
 void shc_recorder_remove_comm(shc_recorder *recorder, shc_comm_entry *comm)
 {
-    recorder->comm_is_open[comm - recorder->record->comms] = false;
     if (!shc_recorder_has_failed(comm)) {
         comm->facts.seal = SHC_SEAL_EMPTY;
     }
+    pthread_mutex_lock(&recorder->lock);
+    recorder->comm_is_open[comm - recorder->record->comms] = false;
+    pthread_mutex_unlock(&recorder->lock);
 }
 
 void shc_recorder_set_stall(shc_comm_entry *comm, const shc_stall *stall)
@@ -219,40 +230,54 @@ void shc_recorder_set_stall(shc_comm_entry *comm, const shc_stall *stall)
 
 /* ---- Calls ---- */
 
+/* Where it is, or else where it should go. If its neighbours are all taken, the first makes way. */
+static size_t find_site(const shc_recorder *recorder, uint64_t key, bool *is_there)
+{
+    size_t home = (key * UINT64_C(0x9e3779b97f4a7c15)) >> 56;
+    _Static_assert(SHC_RECORD_SITES == 1 << 8, "the hash has 8 bits");
+    for (size_t probe = 0; probe < SITE_PROBES; probe++) {
+        size_t place = (home + probe) % SHC_RECORD_SITES;
+        uint64_t there = atomic_load_explicit(&recorder->site_keys[place], memory_order_relaxed);
+        *is_there = there == key;
+        if (there == key || there == 0) {
+            return place;
+        }
+    }
+    return home;
+}
+
+__attribute__((noinline)) static void add_site(shc_recorder *recorder, uint64_t key)
+{
+    shc_site site;
+    shc_caller_describe(&site);
+    pthread_mutex_lock(&recorder->lock);
+    size_t place = find_site(recorder, key, &(bool){false});
+    atomic_store_explicit(&recorder->site_keys[place], key, memory_order_relaxed);
+    SHC_RECORDER_PUT(recorder->record->sites[place], site);
+    pthread_mutex_unlock(&recorder->lock);
+}
+
 uint64_t shc_recorder_site(shc_recorder *recorder)
 {
     uint64_t key = shc_caller_key();
-    size_t home = (key * UINT64_C(0x9e3779b97f4a7c15)) >> 56;
-    _Static_assert(SHC_RECORD_SITES == 1 << 8, "the hash has 8 bits");
-    size_t place = home; /* if its neighbours are all taken, the first makes way */
-    for (size_t probe = 0; probe < SITE_PROBES; probe++) {
-        uint64_t there = recorder->site_keys[(home + probe) % SHC_RECORD_SITES];
-        if (there == key) {
-            return key;
-        }
-        if (there == 0) {
-            place = (home + probe) % SHC_RECORD_SITES;
-            break;
-        }
+    bool is_there;
+    find_site(recorder, key, &is_there);
+    if (!is_there) {
+        add_site(recorder, key);
     }
-    shc_site site;
-    shc_caller_describe(&site);
-    recorder->site_keys[place] = key;
-    SHC_RECORDER_PUT(recorder->record->sites[place], site);
     return key;
 }
 
-uint64_t shc_recorder_post(shc_recorder *recorder, shc_comm_entry *comm,
-                           const shc_signature *signature, uint64_t digest, uint64_t site,
-                           bool starts)
+uint64_t shc_recorder_log(shc_recorder *recorder, uint64_t comm_id, const shc_signature *signature,
+                          uint64_t digest, uint64_t site, bool starts)
 {
-    uint64_t number = ++recorder->calls;
+    uint64_t number = atomic_fetch_add_explicit(&recorder->calls, 1, memory_order_relaxed) + 1;
     uint64_t now = shc_ticks();
     shc_call_entry *call = &recorder->record->calls[number % SHC_RECORD_CALLS];
     call->digest = SHC_SEAL_WRITING;
     atomic_signal_fence(memory_order_seq_cst);
     call->number = number;
-    call->comm = comm->facts.id;
+    call->comm = comm_id;
     call->site = site;
     call->enqueued = now;
     call->started = starts ? now : 0;
@@ -262,7 +287,14 @@ uint64_t shc_recorder_post(shc_recorder *recorder, shc_comm_entry *comm,
     call->sum = shc_call_sum(call, digest);
     atomic_signal_fence(memory_order_seq_cst);
     call->digest = digest;
+    return number;
+}
 
+uint64_t shc_recorder_post(shc_recorder *recorder, shc_comm_entry *comm,
+                           const shc_signature *signature, uint64_t digest, uint64_t site,
+                           bool starts)
+{
+    uint64_t number = shc_recorder_log(recorder, comm->facts.id, signature, digest, site, starts);
     comm->tally.check = SHC_SEAL_WRITING;
     atomic_signal_fence(memory_order_seq_cst);
     comm->tally.posted = signature->sequence;

@@ -1,8 +1,9 @@
-/* Writes a rank's record. It knows nothing of who calls it. Calls that concern communicators must
- * not overlap each other; the rest may come from any thread. */
+/* Writes a rank's record. It knows nothing of who calls it. Any thread may, but calls that concern
+ * one communicator must not overlap each other. */
 #ifndef SHC_DIAG_RECORDER_H
 #define SHC_DIAG_RECORDER_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/clock.h"
@@ -20,9 +21,12 @@ typedef struct shc_recorder {
     uint64_t first_ns;
     struct shc_recorder *next; /* among this process's */
 
-    uint64_t calls;
-    uint64_t stalls;
-    uint64_t site_keys[SHC_RECORD_SITES];
+    /* These publish nothing. */
+    _Atomic uint64_t calls;
+    _Atomic uint64_t stalls;
+    _Atomic uint64_t site_keys[SHC_RECORD_SITES];
+
+    pthread_mutex_t lock; /* for changes of those keys, and for the rest */
     bool comm_is_open[SHC_RECORD_COMMS];
     size_t next_comm;
 } shc_recorder;
@@ -81,10 +85,16 @@ SHC_PRIVATE uint64_t shc_recorder_post(shc_recorder *recorder, shc_comm_entry *c
                                        const shc_signature *signature, uint64_t digest,
                                        uint64_t site, bool starts);
 
+/* The same, for a call that is not in its communicator's sequence. */
+uint64_t shc_recorder_log(shc_recorder *recorder, uint64_t comm_id, const shc_signature *signature,
+                          uint64_t digest, uint64_t site, bool starts);
+
 /* NULL once it has left the ring. */
 static inline shc_call_entry *shc_recorder_call(const shc_recorder *recorder, uint64_t number)
 {
-    bool is_there = number != 0 && recorder->calls - number < SHC_RECORD_CALLS;
+    bool is_there =
+        number != 0 &&
+        atomic_load_explicit(&recorder->calls, memory_order_relaxed) - number < SHC_RECORD_CALLS;
     return is_there ? &recorder->record->calls[number % SHC_RECORD_CALLS] : NULL;
 }
 

@@ -41,9 +41,8 @@ static void ask_to_stop(shc_watchdog *watchdog)
     shc_switchboard_ring(&watchdog->station.board);
 }
 
-/* A destructor, since the program's own exit handlers may still destroy communicators. It frees
- * nothing: other threads run on until the very end. */
-__attribute__((destructor)) static void say_farewell(void)
+/* It frees nothing: other threads run on until the very end. */
+void shc_watchdogs_exit(int status)
 {
     struct timespec deadline = shc_timespec(shc_unix_ns() + EXIT_NS);
     if (pthread_mutex_timedlock(&lock, &deadline) != 0) {
@@ -51,15 +50,22 @@ __attribute__((destructor)) static void say_farewell(void)
     }
     for (shc_watchdog *watchdog = watchdogs; watchdog != NULL; watchdog = watchdog->next) {
         if (watchdog->recorder->record->presence.life == SHC_LIFE_IN_JOB) {
-            shc_recorder_set_life(watchdog->recorder, SHC_LIFE_EXITED, exit_status);
+            shc_recorder_set_life(watchdog->recorder, SHC_LIFE_EXITED, status);
         }
         ask_to_stop(watchdog);
     }
     for (shc_watchdog *watchdog = watchdogs; watchdog != NULL; watchdog = watchdog->next) {
-        watchdog->has_stopped = pthread_timedjoin_np(watchdog->thread, NULL, &deadline) == 0;
+        watchdog->has_stopped =
+            watchdog->has_stopped || pthread_timedjoin_np(watchdog->thread, NULL, &deadline) == 0;
         shc_recorder_tidy(watchdog->recorder);
     }
     pthread_mutex_unlock(&lock);
+}
+
+/* A destructor, since the program's own exit handlers may still destroy communicators. */
+__attribute__((destructor)) static void say_farewell(void)
+{
+    shc_watchdogs_exit(exit_status);
 }
 
 /* ---- Its start ---- */

@@ -43,6 +43,9 @@ shc_status shc_watchdog_start(const shc_watchdog_config *config, shc_watchdog **
  * good. NULL is allowed. */
 bool shc_watchdog_stop(shc_watchdog *watchdog);
 
+/* The process is ending with that status. exit() says so by itself, and _exit() does not. */
+void shc_watchdogs_exit(int status);
+
 shc_recorder *shc_watchdog_recorder(const shc_watchdog *watchdog);
 uint64_t shc_watchdog_cpu_ns(const shc_watchdog *watchdog);
 

@@ -74,6 +74,7 @@ void shc_wire_put_state(shc_bytes *to, const shc_state *state)
     put_array(to, state->sites, state->site_count, sizeof *state->sites);
     put_array(to, state->stacks, state->stack_count, sizeof *state->stacks);
     put_array(to, state->frames, state->frame_count, sizeof *state->frames);
+    put_array(to, state->flows, state->flow_count, sizeof *state->flows);
 }
 
 /* ---- Parsing ---- */
@@ -192,6 +193,7 @@ static shc_status get_state(parser *p, shc_state *state)
     SHC_TRY(GET_ARRAY(p, state->stacks, state->stack_count, SHC_MOST_STACKS));
     SHC_TRY(GET_ARRAY(p, state->frames, state->frame_count,
                       (size_t)SHC_MOST_STACKS * SHC_MOST_STACK_FRAMES));
+    SHC_TRY(GET_ARRAY(p, state->flows, state->flow_count, SHC_RECORD_FLOWS));
     return shc_state_check(state) == SHC_OK
                ? SHC_OK
                : shc_fail(SHC_ERR_PEER, "in a watchdog's message, %s", shc_last_error());

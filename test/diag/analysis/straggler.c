@@ -111,7 +111,7 @@ START_TEST(a_rank_that_does_not_drive_its_call_is_late)
     assert_verdict(NONE, "");
     set_flags(WORLD, SHC_COMM_NEEDS_CALLER);
     assert_verdict(STRAGGLER, "1");
-    assert_says(job.details, "shc_test");
+    assert_says(job.details, "test or wait for it sooner");
 }
 END_TEST
 

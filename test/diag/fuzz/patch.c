@@ -63,7 +63,9 @@ static const part parts[] = {
     SEALED(threads[0].head), SEALED(threads[0].frames[0]),
     SEALED(threads[SHC_RECORD_THREADS - 1].head),
     SEALED(threads[SHC_RECORD_THREADS - 1].frames[SHC_RECORD_FRAMES - 1]),
-    CALL(0), CALL(1), CALL(2), CALL(3), CALL(4), CALL(5), CALL(6), CALL(SHC_RECORD_CALLS - 1)};
+    CALL(0), CALL(1), CALL(2), CALL(3), CALL(4), CALL(5), CALL(6), CALL(SHC_RECORD_CALLS - 1),
+    PART(lacks_flows, NULL), PART(flows[0], NULL), PART(flows[1], NULL), PART(flows[2], NULL),
+    PART(flows[3], NULL), PART(flows[SHC_RECORD_FLOWS - 1], NULL)};
 // clang-format on
 
 static const shc_record *example(int rank)

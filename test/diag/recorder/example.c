@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "diag/recorder/flows.h"
+
 enum {
     THREAD = 4243
 };
@@ -101,7 +103,13 @@ static void make_calls(shc_recorder *recorder, int rank)
         call->ended = number < EXAMPLE_CALLS ? call->enqueued + 20 : 0;
     }
     shc_stall stall = example_stall(recorder, EXAMPLE_CALLS, (rank + 1) % EXAMPLE_RANKS);
+    stall.want_count = 1;
+    stall.wants[0] = (shc_want){.peer = stall.awaited, .bins = 1 << 5, .is_send = true};
     shc_recorder_set_stall(world, &stall);
+    shc_flow *flow = shc_record_flow(recorder->record, stall.awaited);
+    flow->sent[5] = 3;
+    flow->received[6] = 2;
+    flow->expected[7] = 1;
 }
 
 static void make_head(int rank, shc_record *record)

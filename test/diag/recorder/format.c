@@ -66,6 +66,11 @@ START_TEST(version_1_has_its_communicators)
     ck_assert(stall->stalled_ns == 3000000000 && stall->waited_ns == 2000000000);
     ck_assert(stall->waiting == SHC_WAITING_BLOCKED && stall->thread == 4243);
     ck_assert(stall->awaited == 2 && stall->stranger_rank == -1 && stall->call.number == 5);
+    ck_assert(stall->manner == SHC_WAITS_FOR_CALL && stall->want_count == 1);
+    ck_assert(stall->wants->peer == 2 && stall->wants->bins == 32 && stall->wants->is_send);
+    const shc_flow *flow = shc_state_flow(&state, 2);
+    ck_assert(state.flow_count == 1 && flow != NULL && !state.head.lacks_flows);
+    ck_assert(flow->sent[5] == 3 && flow->received[6] == 2 && flow->expected[7] == 1);
 }
 
 START_TEST(version_1_has_its_calls)
