@@ -1,4 +1,6 @@
 /* shardcoll explain: the verdict on a job, from its records. */
+#include "explain.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -6,7 +8,6 @@
 #include "diag/analysis/report.h"
 #include "diag/analysis/words.h"
 #include "diagnosis.h"
-#include "records.h"
 #include "trace.h"
 
 enum {
@@ -27,7 +28,7 @@ typedef struct request {
 } request;
 
 typedef struct inquest {
-    catalog found;
+    const catalog *found;
     const found_job *job;
     shc_survey survey;
     shc_finding finding;
@@ -57,9 +58,8 @@ static void resolve_speakers_sites(inquest *held)
     }
 }
 
-static shc_status find_verdict(const request *wanted, inquest *held)
+static shc_status find_job(const request *wanted, catalog *found, const found_job **job)
 {
-    catalog *found = &held->found;
     SHC_TRY(catalog_search(found, wanted->dirs, wanted->dir_count));
     if (found->job_count == 0 && found->unreadable_count > 0) {
         return shc_fail(SHC_ERR_ARGUMENT, "no record in %s can be read", found->where.text);
@@ -70,7 +70,11 @@ static shc_status find_verdict(const request *wanted, inquest *held)
                         "well leaves none",
                         found->where.text, SEARCH_LEVELS);
     }
-    SHC_TRY(catalog_choose(found, wanted->job, &held->job));
+    return catalog_choose(found, wanted->job, job);
+}
+
+static shc_status find_verdict(inquest *held)
+{
     size_t depth = shc_min(shc_max(MOST_CALLS / held->job->count, LEAST_DEPTH), SHC_RECORD_CALLS);
     SHC_TRY(analyse(held, depth));
     if (held->finding.needs_history && depth < SHC_RECORD_CALLS) {
@@ -80,6 +84,14 @@ static shc_status find_verdict(const request *wanted, inquest *held)
     resolve_speakers_sites(held);
     shc_report_summary(&held->survey, &held->finding, held->summary);
     return SHC_OK;
+}
+
+/* The symbols stay. */
+static void free_verdict(inquest *held)
+{
+    shc_ranks_free(&held->ranks);
+    shc_finding_free(&held->finding);
+    shc_survey_free(&held->survey);
 }
 
 /* The rank whose failure says most: the first that carries a verdict, or else the first. */
@@ -114,27 +126,27 @@ static void print_notes(const inquest *held, FILE *stream)
     shc_say_hosts(&ranks, &held->survey, &held->ranks, MOST_HOSTS);
     fprintf(stream, "This is job %s.\n  The records are those of %s.\n",
             job_describe(held->job).text, ranks.text);
-    if (held->found.unreadable_count > 0) {
-        fprintf(stream, "  %zu more could not be read.\n", held->found.unreadable_count);
+    if (held->found->unreadable_count > 0) {
+        fprintf(stream, "  %zu more could not be read.\n", held->found->unreadable_count);
     }
     if (!held->survey.is_past) {
         fprintf(stream, "  It is still running: `shardcoll status` asks all its ranks.\n");
     }
-    catalog_print_others(&held->found, held->job, stream);
+    catalog_print_others(held->found, held->job, stream);
 }
 
-static shc_status print_text(const inquest *held, bool as_graph)
+static shc_status print_text(const inquest *held, bool as_graph, FILE *stream)
 {
     char *text = (as_graph ? shc_report_dot : shc_report_details)(&held->survey, &held->finding);
     if (text == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for the report");
     }
     if (!as_graph) {
-        printf("shardcoll: %s\n", held->summary);
+        fprintf(stream, "shardcoll: %s\n", held->summary);
     }
-    fputs(text, stdout);
+    fputs(text, stream);
     free(text);
-    print_notes(held, as_graph ? stderr : stdout);
+    print_notes(held, as_graph ? stderr : stream);
     return SHC_OK;
 }
 
@@ -144,31 +156,45 @@ static shc_status print_json(const inquest *held)
     SHC_TRY(report_document(&held->survey, &held->finding, &document));
     const shc_state *witness = find_witness(&held->survey);
     put_text(document, "job_reported", witness != NULL ? witness->head.failure.error : NULL);
-    catalog_put_jobs(&held->found, held->job, document);
+    catalog_put_jobs(held->found, held->job, document);
     json_object *unreadable = put_array(document, "unreadable");
-    for (size_t i = 0; i < held->found.unreadable_count; i++) {
-        put_text(unreadable, NULL, held->found.unreadable[i]);
+    for (size_t i = 0; i < held->found->unreadable_count; i++) {
+        put_text(unreadable, NULL, held->found->unreadable[i]);
     }
     document_print(document);
     return SHC_OK;
 }
 
+shc_status explain_job(const catalog *found, const found_job *job, FILE *stream)
+{
+    inquest held = {.found = found, .job = job};
+    shc_status status = find_verdict(&held);
+    if (status == SHC_OK) {
+        status = print_text(&held, false, stream);
+    }
+    free_verdict(&held);
+    shc_symbols_free(held.symbols);
+    return status;
+}
+
 static int answer(const request *wanted)
 {
-    inquest held = {0};
-    shc_status status = find_verdict(wanted, &held);
+    catalog found;
+    inquest held = {.found = &found};
+    shc_status status = find_job(wanted, &found, &held.job);
     if (status == SHC_OK) {
-        status = wanted->json ? print_json(&held) : print_text(&held, wanted->dot);
+        status = find_verdict(&held);
     }
-    shc_ranks_free(&held.ranks);
-    shc_finding_free(&held.finding);
-    shc_survey_free(&held.survey);
+    if (status == SHC_OK) {
+        status = wanted->json ? print_json(&held) : print_text(&held, wanted->dot, stdout);
+    }
+    free_verdict(&held);
     if (status == SHC_OK && wanted->trace != NULL) {
         fflush(stdout); /* the trace of a large job takes a while */
         status = trace_write(held.job, &held.symbols, wanted->trace);
     }
     shc_symbols_free(held.symbols);
-    catalog_free(&held.found);
+    catalog_free(&found);
     return status == SHC_OK ? EXIT_SUCCESS : command_fail(EXIT_FAILURE);
 }
 
