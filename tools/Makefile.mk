@@ -19,13 +19,20 @@ tools_libcommand_la_SOURCES = \
 	tools/bench/step_plan.c tools/bench/step_plan.h \
 	tools/command.c tools/command.h \
 	tools/diagnosis.c tools/diagnosis.h \
-	tools/explain.c \
+	tools/explain.c tools/explain.h \
 	tools/info.c \
 	tools/options.c tools/options.h \
 	tools/output.c tools/output.h \
 	tools/parameters.c tools/parameters.h tools/parameters_file.c \
 	tools/position.c tools/position.h \
 	tools/records.c tools/records.h \
+	tools/run.c \
+	tools/run/child.c tools/run/child.h \
+	tools/run/forward.c tools/run/forward.h \
+	tools/run/lookout.c tools/run/lookout.h \
+	tools/run/plugin.c tools/run/plugin.h \
+	tools/run/process.c tools/run/process.h \
+	tools/run/text.c tools/run/text.h \
 	tools/status.c \
 	tools/topo.c tools/topo.h \
 	tools/topo_plans.c \
