@@ -4,6 +4,7 @@
 #include "run/forward.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -66,7 +67,11 @@ _Noreturn static void become_ompi_info(char **command, int output)
     int nothing = open("/dev/null", O_RDWR);
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDERR_FILENO);
-    alarm(INQUIRY_SECONDS);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGALRM, SIG_DFL);
+    alarm(INQUIRY_SECONDS); /* it outlives exec */
 
     char *arguments[] = {"ompi_info", "--parsable", "--internal", "--level", "9",
                          "--param",   "mca",        "base",       NULL};
