@@ -203,8 +203,9 @@ enum {
     SHC_COMM_OF_NCCL = 32, /* a call releases others only once its stream has started it */
     SHC_COMM_UNTYPED = 64, /* this rank has passed packed data, so its digests match no other's */
     SHC_COMM_DISPUTE =
-        128, /* it stands for one thing that two ranks disagree about, and names it */
-    SHC_COMM_ALL_FLAGS = 255
+        128,              /* it stands for one thing that two ranks disagree about, and names it */
+    SHC_COMM_FREED = 256, /* this rank is done with it. It stays for others to compare with. */
+    SHC_COMM_ALL_FLAGS = 511
 };
 
 typedef struct shc_comm_facts {
@@ -261,10 +262,11 @@ typedef enum shc_waiting {
 
 /* What it takes to end a stall. */
 typedef enum shc_manner {
-    SHC_WAITS_FOR_CALL,      /* as `needs` says */
-    SHC_MAY_WAIT_FOR_CALL,   /* the same, but only `awaited` is certain to be needed */
-    SHC_WAITS_FOR_ANY_WANT,  /* with no wants, it is not known */
-    SHC_WAITS_FOR_ALL_FLOWS, /* whatever the rank has pending in the bins of its one want */
+    SHC_WAITS_FOR_CALL,     /* as `needs` says */
+    SHC_MAY_WAIT_FOR_CALL,  /* the same, but only `awaited` is certain to be needed */
+    SHC_WAITS_FOR_ANY_WANT, /* with no wants, it is not known */
+    /* All its wants. If the first has no peer: whatever the rank has pending in that one's bins. */
+    SHC_WAITS_FOR_ALL_FLOWS,
     SHC_MANNER_END
 } shc_manner;
 

@@ -11,6 +11,7 @@
 #include "guest/parts.h"
 
 #define LOOK_NS (50 * SHC_MILLISECOND)
+#define QUIET_NS (500 * SHC_MILLISECOND) /* longer than any pause in an inquiry */
 #define NAP_NS (5 * SHC_MILLISECOND)
 
 pthread_mutex_t shc_guest_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -196,6 +197,23 @@ bool shc_guest_await_verdict(uint64_t patience_ns)
         }
     }
     return shc_guest_has_failed();
+}
+
+void shc_guest_survey(uint64_t patience_ns)
+{
+    struct timespec nap = shc_timespec(NAP_NS);
+    uint64_t start_ns = shc_now_ns();
+    shc_watchdog_alert(shc_guest_watchdog, start_ns);
+    for (uint64_t now_ns = start_ns; now_ns < start_ns + patience_ns; now_ns = shc_now_ns()) {
+        uint64_t looked_ns = shc_watchdog_looked_ns(shc_guest_watchdog);
+        if (looked_ns >= start_ns && now_ns >= looked_ns + QUIET_NS) {
+            break;
+        }
+        nanosleep(&nap, NULL);
+    }
+    if (patience_ns != 0) {
+        serve_sentence();
+    }
 }
 
 static void describe_dispute(const char *subject, const shc_signature *own, int peer,

@@ -137,7 +137,8 @@ static bool build(waits *all, shc_inquiry *inquiry, shc_waiting least, bool is_p
 static bool is_threaded(const shc_index *index, const shc_state *state)
 {
     const shc_seat *seat = shc_index_seats_of(index, state);
-    while (seat != NULL && !(seat->entry->facts.flags & SHC_COMM_THREADED)) {
+    while (seat != NULL &&
+           (seat->entry->facts.flags & (SHC_COMM_THREADED | SHC_COMM_FREED)) != SHC_COMM_THREADED) {
         seat = seat->next_of_rank;
     }
     return seat != NULL;

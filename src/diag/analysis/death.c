@@ -45,8 +45,9 @@ static bool is_dead(const shc_inquiry *inquiry, const shc_seat *seat, leaders ah
     if (other == NULL || seat->entry->tally.failed || !shc_inquiry_has_ended(inquiry, seat->rank)) {
         return false;
     }
-    bool was_orderly = head->presence.life == SHC_LIFE_EXITED &&
-                       (head->presence.exit_status == 0 || head->failure.status != SHC_OK);
+    bool was_orderly = (seat->entry->facts.flags & SHC_COMM_FREED) ||
+                       (head->presence.life == SHC_LIFE_EXITED &&
+                        (head->presence.exit_status == 0 || head->failure.status != SHC_OK));
     return !was_orderly || seat->is_partner ||
            other->entry->tally.posted > seat->entry->tally.ended;
 }

@@ -364,6 +364,9 @@ void shc_blame_smaller_sides(shc_finding *finding)
     size_t largest = finding->parties[0].ranks.count;
     size_t second = finding->parties[1].ranks.count;
     size_t to_come = 0;
+    /* NCCL's ranks put a communicator in their records only once they have heard who is in it. */
+    const shc_comm_facts *comm = finding->parties[0].comm;
+    bool joins_late = comm != NULL && (comm->flags & SHC_COMM_OF_NCCL);
     finding->needs_history = !finding->is_exact;
     for (size_t i = 0; i < finding->party_count; i++) {
         shc_party *party = &finding->parties[i];
@@ -371,7 +374,9 @@ void shc_blame_smaller_sides(shc_finding *finding)
         party->is_culprit =
             is_side && (i > 0 || (largest == second &&
                                   !(finding->is_exact && has_quit(&finding->parties[1]))));
-        to_come += party->role == SHC_ROLE_ABSENT ? party->ranks.count : 0;
+        bool may_come =
+            party->role == SHC_ROLE_ABSENT || (joins_late && party->role == SHC_ROLE_UNKNOWN);
+        to_come += may_come ? party->ranks.count : 0;
         finding->needs_history |= party->role == SHC_ROLE_AHEAD || (is_side && party->call == NULL);
     }
     finding->is_complete = to_come == 0;

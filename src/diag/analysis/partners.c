@@ -127,7 +127,16 @@ static void find_alternatives(search *in, shc_seat *waiter)
 
 static void find_all(search *in, shc_seat *waiter)
 {
-    uint32_t bins = waiter->entry->stall.wants[0].bins;
+    const shc_stall *stall = &waiter->entry->stall;
+    if (stall->wants[0].peer >= 0) {
+        for (size_t i = 0; i < shc_min(stall->want_count, SHC_MOST_WANTS); i++) {
+            if (stall->wants[i].peer >= 0) {
+                add_wanted(in, waiter, &stall->wants[i]);
+            }
+        }
+        return;
+    }
+    uint32_t bins = stall->wants[0].bins;
     for (size_t i = 0; i < waiter->state->flow_count; i++) {
         const shc_flow *flow = &waiter->state->flows[i];
         shc_seat *peer = shc_roster_seat(waiter->roster, shc_flow_peer(flow));

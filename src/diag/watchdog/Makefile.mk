@@ -6,6 +6,7 @@ libcore_la_SOURCES += \
 	src/diag/watchdog/inquiry.c \
 	src/diag/watchdog/lifeline.c src/diag/watchdog/lifeline.h \
 	src/diag/watchdog/link.c src/diag/watchdog/link.h \
+	src/diag/watchdog/meeting.c src/diag/watchdog/meeting.h \
 	src/diag/watchdog/parts.h \
 	src/diag/watchdog/publish.c \
 	src/diag/watchdog/service.c \
@@ -14,6 +15,7 @@ libcore_la_SOURCES += \
 	src/diag/watchdog/station.h \
 	src/diag/watchdog/status.c src/diag/watchdog/status.h \
 	src/diag/watchdog/switchboard.c src/diag/watchdog/switchboard.h \
+	src/diag/watchdog/ticket.c \
 	src/diag/watchdog/visit.c src/diag/watchdog/visit.h \
 	src/diag/watchdog/watchdog.c src/diag/watchdog/watchdog.h \
 	src/diag/watchdog/wire.c src/diag/watchdog/wire.h

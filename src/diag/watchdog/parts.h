@@ -61,15 +61,17 @@ struct shc_watchdog {
     _Atomic uint64_t alert_ns;
     _Atomic bool is_stopping;
 
+    /* From the thread to the rank. They publish nothing. */
+    _Atomic shc_duty duty;
+    _Atomic uint64_t looked_ns; /* when an inquiry last looked at this rank */
+
     /* The thread's. */
     shc_roster *rosters;
     shc_lifelines lifelines;
     struct shc_errand *errands;
     shc_sentence *sentences;
     shc_few_ranks losses;
-    shc_duty duty;
     bool is_in_haste;      /* a rank has just died, and its launcher will soon kill this one */
-    uint64_t looked_ns;    /* when an inquiry last looked at this rank */
     uint64_t inquiry_ns;   /* when to start its own, or 0 */
     uint64_t pulse_ns;     /* when the next is due */
     uint64_t serve_ns;     /* by when its errands and lifelines need another look */

@@ -314,3 +314,8 @@ void shc_watchdog_alert(shc_watchdog *watchdog, uint64_t since_ns)
     }
     shc_switchboard_ring(&watchdog->station.board);
 }
+
+uint64_t shc_watchdog_looked_ns(const shc_watchdog *watchdog)
+{
+    return watchdog->duty == SHC_DUTY_NONE ? watchdog->looked_ns : 0;
+}
