@@ -183,6 +183,14 @@ shc_status shc_comm_end(shc_comm *comm, const char *function)
     return status;
 }
 
+void shc_comm_leave(shc_comm *comm)
+{
+    shc_engine_enter(comm->engine);
+    (void)shc_progress_until(comm, is_quiet, NULL); /* its calls have returned any failure */
+    shc_engine_leave(comm->engine);
+    shc_comm_free(comm);
+}
+
 shc_status shc_comm_destroy(shc_comm *comm)
 {
     SHC_NOTE_CALLER();

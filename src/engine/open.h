@@ -38,6 +38,13 @@ SHC_PRIVATE bool shc_engine_exists(uint64_t job_id, int job_rank);
 /* Says that the rank will make no more calls, whatever communicators it still has. */
 SHC_PRIVATE void shc_engine_finalize(uint64_t job_id, int job_rank);
 
+/* Takes a new communicator out of the record, for a caller that records and times its calls itself.
+ * Data under the wrong signature then fails it at once. */
+SHC_PRIVATE void shc_comm_hide(shc_comm *comm);
+
+/* Frees a communicator that has no pending call, without waiting for the other ranks. */
+SHC_PRIVATE void shc_comm_leave(shc_comm *comm);
+
 /* What the diagnostics of a communicator's rank have done so far, for benchmarks. */
 typedef struct shc_upkeep {
     uint64_t recorded_calls;

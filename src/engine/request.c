@@ -74,6 +74,10 @@ static void record(shc_request *request, uint64_t site)
 {
     shc_comm *comm = request->comm;
     shc_recorder *recorder = comm->engine->recorder;
+    if (comm->watch.is_hidden) {
+        request->site = request->number = 0;
+        return;
+    }
     request->site = site != 0 ? site : shc_recorder_site(recorder);
     request->number = shc_recorder_post(recorder, comm->watch.timer.entry, &request->signature,
                                         request->digest, request->site, comm->queue.oldest == NULL);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "engine/comm.h"
+#include "engine/open.h"
 
 /* A thread that has not polled for this long has turned to other work. */
 #define POLLING_NS SHC_SECOND
@@ -48,6 +49,15 @@ void shc_watch_close(shc_comm *comm)
     if (comm->watch.timer.entry != NULL && comm->watch.timer.entry != &comm->watch.unrecorded) {
         shc_recorder_remove_comm(comm->engine->recorder, comm->watch.timer.entry);
     }
+}
+
+void shc_comm_hide(shc_comm *comm)
+{
+    shc_engine_enter(comm->engine);
+    shc_watch_close(comm);
+    comm->watch.timer.entry = &comm->watch.unrecorded;
+    comm->watch.is_hidden = true;
+    shc_engine_leave(comm->engine);
 }
 
 void shc_watch_expect_own_calls(shc_comm *comm)

@@ -9,6 +9,7 @@ typedef struct shc_watch {
     shc_timer timer; /* whose entry is in the record, or else `unrecorded` */
     shc_comm_entry unrecorded;
 
+    bool is_hidden;     /* as by shc_comm_hide() */
     bool moved;         /* since the last look */
     int waiters;        /* threads that wait on the communicator */
     bool is_testing;    /* this pass is made by one that polls it */

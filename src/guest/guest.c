@@ -13,6 +13,11 @@
 #define LOOK_NS (50 * SHC_MILLISECOND)
 #define QUIET_NS (500 * SHC_MILLISECOND) /* longer than any pause in an inquiry */
 #define NAP_NS (5 * SHC_MILLISECOND)
+#define EXIT_TURN_NS (2 * LOOK_NS)
+
+enum {
+    EXIT_TURNS = 3
+};
 
 pthread_mutex_t shc_guest_lock = PTHREAD_MUTEX_INITIALIZER;
 shc_watchdog *shc_guest_watchdog;
@@ -36,7 +41,8 @@ shc_status shc_guest_settings(shc_settings *settings, bool is_threaded)
 
 /* ---- The monitor ---- */
 
-/* Not exit(): the program's handlers may call the library that has hung. */
+/* Not exit(): the program's handlers may call the library that has hung. Ranks go a few at a time,
+ * since mpirun then sleeps twice for a second, unless a further rank ends meanwhile. */
 static void end_job(void)
 {
     if (aborts) {
@@ -44,6 +50,9 @@ static void end_job(void)
         if (ftrylockfile(stdout) == 0) {
             fflush(stdout);
         }
+        struct timespec turn =
+            shc_timespec((uint64_t)(engine->job_rank % EXIT_TURNS) * EXIT_TURN_NS);
+        nanosleep(&turn, NULL);
         _exit(SHC_FAULT_EXIT_STATUS);
     }
     faults++;
@@ -159,6 +168,11 @@ shc_status shc_guest_meet(shc_contact *contacts, size_t count, size_t own)
 shc_record *shc_guest_record(void)
 {
     return shc_guest_recorder->record;
+}
+
+uint64_t shc_guest_calls(void)
+{
+    return shc_guest_recorder->calls;
 }
 
 uint64_t shc_guest_site(const void *return_address)

@@ -36,6 +36,9 @@ SHC_PRIVATE shc_status shc_guest_meet(shc_contact *contacts, size_t count, size_
 /* For its flows. */
 SHC_PRIVATE shc_record *shc_guest_record(void);
 
+/* How many the record has had. */
+SHC_PRIVATE uint64_t shc_guest_calls(void);
+
 /* The key of the place to which a call of the program's returns. */
 SHC_PRIVATE uint64_t shc_guest_site(const void *return_address);
 

@@ -8,6 +8,5 @@ libshardcoll_preload_la_LDFLAGS = -avoid-version
 AS_MODULE = -version-info 0:0:0 -Wl,-z,nodelete -Wl,-z,now
 
 if HAVE_MPI
-libshardcoll_preload_la_SOURCES += src/preload/shim/mpi.c src/preload/mpi/module.h \
-	src/preload/mpi/calls.def src/preload/mpi/functions.def
+include src/preload/mpi/Makefile.mk
 endif

@@ -40,6 +40,19 @@ static void say_last_agreement(shc_line *line, const shc_survey *survey, const s
     shc_say(line, ". ");
 }
 
+static void advise_on_dispute(shc_line *line, const shc_signature *a, const shc_signature *b)
+{
+    if (a->kind == SHC_FOREIGN_RECEIVE || b->kind == SHC_FOREIGN_RECEIVE) {
+        shc_say(line, "Look for counts that differ, or for a message that this receive should not "
+                      "have matched.");
+        return;
+    }
+    shc_say(line, "%s With SHC_CHECK=1, the job stops at the first call that differs.",
+            a->kind == SHC_FOREIGN_DATA ? "The counts are sums over the v and w collectives that "
+                                          "were compared, of which the last is shown."
+                                        : "The calls themselves are not in the records.");
+}
+
 static void advise_on_mismatch(shc_line *line, const shc_survey *survey, const shc_finding *finding)
 {
     const shc_party *usual = &finding->parties[0];
@@ -52,9 +65,8 @@ static void advise_on_mismatch(shc_line *line, const shc_survey *survey, const s
                 usual->sequence);
         return;
     }
-    if (usual->comm->flags & SHC_COMM_DISPUTE) {
-        shc_say(line, "Each side's line is the last call that had a part in it. For a collective, "
-                      "SHC_CHECK=1 stops at the first that differs.");
+    if ((usual->comm->flags & SHC_COMM_DISPUTE) && usual->call != NULL && odd->call != NULL) {
+        advise_on_dispute(line, usual->call, odd->call);
         return;
     }
     say_last_agreement(line, survey, usual);

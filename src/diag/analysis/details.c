@@ -97,9 +97,11 @@ static void write_side(writer *out, const shc_party *party)
     shc_line *line = &out->line;
     size_t column = 0;
     for (int cell = 0; party->call != NULL && cell < CELL_END; cell++) {
-        shc_say(line, "%*s", (int)(column - shc_text_columns(line->text)), "");
-        say_cell(out, party->call, cell);
-        column += out->cell_columns[cell] > 0 ? out->cell_columns[cell] + 2 : 0;
+        if (out->cell_columns[cell] > 0) {
+            shc_say(line, "%*s", (int)(column - shc_text_columns(line->text)), "");
+            say_cell(out, party->call, cell);
+            column += out->cell_columns[cell] + 2;
+        }
     }
     if (party->call == NULL) {
         shc_say(line, "made calls of %s own, which have left the records",

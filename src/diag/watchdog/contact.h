@@ -27,7 +27,7 @@ typedef struct shc_contact {
     char host_name[72];
 } shc_contact;
 
-uint64_t shc_own_network(void);
+SHC_PRIVATE uint64_t shc_own_network(void);
 
 struct in6_addr shc_loopback(void);
 

@@ -16,8 +16,10 @@
     const void *send, int count, MPI_Datatype type, int target, int tag, MPI_Comm comm
 #define SEND_ARGUMENTS send, count, type, target, tag, comm
 
-/* Open MPI 4 has persistent collectives as an extension. */
-#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+/* Open MPI 5 has much of MPI 4, but does not claim to. Open MPI 4 has persistent collectives as an
+ * extension. */
+#define HAS_MPI_4 (OMPI_MAJOR_VERSION >= 5)
+#if HAS_MPI_4
 #define PERSISTENT(name) MPI_##name##_init
 #define IF_PERSISTENT(...) __VA_ARGS__
 #elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)

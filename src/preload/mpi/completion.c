@@ -1,0 +1,309 @@
+/* Watches the wait and test families. */
+#include <stdlib.h>
+
+#include "preload/mpi/errors.h"
+#include "preload/mpi/requests.h"
+#include "preload/mpi/wrappers.h"
+
+/* ---- Waits for one request, or for each in turn ---- */
+
+int watch_Wait(const void *caller, MPI_Request *request, MPI_Status *status)
+{
+    thread *self = thread_enter();
+    pending taken;
+    MPI_Status own;
+    if (request == NULL || !requests_take(*request, ANY_SERIAL, &taken)) {
+        return PMPI_Wait(request, status);
+    }
+    status = status != MPI_STATUS_IGNORE ? status : &own;
+    operation_block(self, &taken.operation, shc_guest_site(caller), status);
+    int code = PMPI_Wait(request, status);
+    operation_unblock(self);
+    pending_end(&taken, code == MPI_SUCCESS ? status : NULL);
+    return code;
+}
+
+/* Leaves the request as it is, for MPI to end and to raise its errors. */
+static void see_to_end(const void *caller, thread *self, MPI_Request request, const pending *taken)
+{
+    int is_done = 0;
+    MPI_Status status = {.MPI_ERROR = MPI_SUCCESS};
+    int code = PMPI_Request_get_status(request, &is_done, &status);
+    if (code == MPI_SUCCESS && !is_done) {
+        operation_block(self, &taken->operation, shc_guest_site(caller), &status);
+        while (code == MPI_SUCCESS && !is_done) {
+            code = PMPI_Request_get_status(request, &is_done, &status);
+        }
+        operation_unblock(self);
+    }
+    if (status.MPI_ERROR != MPI_SUCCESS) {
+        errors_foresee(&taken->operation, shc_guest_site(caller), &status, status.MPI_ERROR);
+    }
+    pending_end(taken, code == MPI_SUCCESS ? &status : NULL);
+}
+
+/* One request at a time, since a send that MPI has buffered long ago must not seem to be waiting.
+ */
+int watch_Waitall(const void *caller, int count, MPI_Request requests[], MPI_Status *statuses)
+{
+    thread *self = thread_enter();
+    for (int i = 0; requests != NULL && i < count; i++) {
+        pending taken;
+        if (requests_take(requests[i], ANY_SERIAL, &taken)) {
+            see_to_end(caller, self, requests[i], &taken);
+        }
+    }
+    return PMPI_Waitall(count, requests, statuses);
+}
+
+/* ---- Waits for any of several ---- */
+
+/* More receives than a wait has room for are covered by one from any rank. */
+static bool add_want(shc_guest_wait *wait, const operation *next)
+{
+    if (next->role == ROLE_COLLECTIVE || next->may_end_alone ||
+        &next->comm->circle != wait->circle) {
+        return false;
+    }
+    if (wait->want_count == SHC_MOST_WANTS) {
+        for (size_t i = 1; i < SHC_MOST_WANTS; i++) {
+            wait->wants[0].bins |= wait->wants[i].bins;
+            wait->wants[0].is_send |= wait->wants[i].is_send;
+        }
+        wait->wants[0].peer = -1;
+        wait->want_count = 1;
+    }
+    wait->wants[wait->want_count++] = message_want(next);
+    return wait->wants[0].peer >= 0 || !wait->wants[0].is_send;
+}
+
+/* Returns the communicator of the first request that is modelled, of which the caller is then a
+ * user, or NULL. The wait has wants only if all are messages on that one. */
+static watched_comm *describe_any(const void *caller, const char *function, int count,
+                                  const MPI_Request *requests, shc_guest_wait *wait)
+{
+    watched_comm *comm = NULL;
+    int active = 0;
+    bool is_known = true;
+    for (int i = 0; i < count && (is_known || comm == NULL); i++) {
+        pending seen;
+        active += requests[i] != MPI_REQUEST_NULL;
+        if (!requests_peek(requests[i], &seen)) {
+            is_known &= requests[i] == MPI_REQUEST_NULL;
+        } else if (comm == NULL) {
+            comm = seen.operation.comm;
+            operation_describe_wait(&seen.operation, shc_guest_site(caller), wait);
+        } else {
+            is_known &= wait->want_count > 0 && add_want(wait, &seen.operation);
+            comm_release(seen.operation.comm);
+        }
+    }
+    if (comm != NULL && active > 1) {
+        wait->number = wait->sequence = 0;
+        wait->manner = SHC_WAITS_FOR_ANY_WANT;
+        wait->awaited = -1;
+        wait->function = function;
+        wait->want_count = is_known ? wait->want_count : 0;
+    }
+    return comm;
+}
+
+/* ---- Calls that end some requests of MPI's choosing ---- */
+
+enum {
+    USUAL_COUNT = 32
+};
+
+/* The handles from before the call, and room for statuses that the program ignores. */
+typedef struct batch {
+    uint64_t serial;
+    int count; /* 0 if the ends must go unseen */
+    MPI_Request *handles;
+    MPI_Status *statuses;
+    void *allocated;
+    MPI_Request usual_handles[USUAL_COUNT];
+    MPI_Status usual_statuses[USUAL_COUNT];
+} batch;
+
+static void batch_open(batch *all, int count, const MPI_Request *requests, MPI_Status *statuses)
+{
+    all->serial = requests_serial();
+    all->count = requests != NULL && count > 0 ? count : 0;
+    all->handles = all->usual_handles;
+    all->statuses = all->usual_statuses;
+    all->allocated = NULL;
+    if (all->count > USUAL_COUNT) {
+        all->handles = all->allocated =
+            malloc((size_t)count * (sizeof(MPI_Request) + sizeof(MPI_Status)));
+        all->count = all->allocated != NULL ? count : 0;
+        all->statuses = all->allocated != NULL ? (MPI_Status *)(all->handles + count) : statuses;
+    }
+    all->statuses = statuses != MPI_STATUSES_IGNORE ? statuses : all->statuses;
+    for (int i = 0; i < all->count; i++) {
+        all->handles[i] = requests[i];
+    }
+}
+
+static void batch_end(const batch *all, int index, const MPI_Status *status)
+{
+    pending taken;
+    if (index >= 0 && index < all->count &&
+        requests_take(all->handles[index], all->serial, &taken)) {
+        pending_end(&taken, status);
+    }
+}
+
+/* After an error, only the handles tell which have ended. */
+static int batch_close(batch *all, const MPI_Request *requests, int code)
+{
+    for (int i = 0; code != MPI_SUCCESS && i < all->count; i++) {
+        if (requests[i] == MPI_REQUEST_NULL) {
+            batch_end(all, i, NULL);
+        }
+    }
+    if (all->allocated != NULL) {
+        free(all->allocated);
+    }
+    return code;
+}
+
+static void note_failed_test(const void *caller, const char *function, int count,
+                             const MPI_Request *requests)
+{
+    if (operation_poll()) {
+        watched_comm *comm =
+            describe_any(caller, function, count, requests, &this_thread.waiter.wait);
+        if (comm != NULL) {
+            operation_start_polling(&this_thread, comm);
+        }
+    }
+}
+
+static watched_comm *block_for_any(const void *caller, const char *function, const batch *all)
+{
+    shc_waiter *waiter = &thread_enter()->waiter;
+    shc_waiter_end(waiter);
+    watched_comm *comm = describe_any(caller, function, all->count, all->handles, &waiter->wait);
+    if (comm != NULL) {
+        shc_waiter_begin(waiter, SHC_WAITING_BLOCKED);
+    }
+    return comm;
+}
+
+static void unblock(watched_comm *comm)
+{
+    if (comm != NULL) {
+        shc_waiter_end(&this_thread.waiter);
+        comm_release(comm);
+    }
+}
+
+int watch_Waitany(const void *caller, int count, MPI_Request requests[], int *index,
+                  MPI_Status *status)
+{
+    batch all;
+    batch_open(&all, count, requests, status);
+    watched_comm *comm = block_for_any(caller, "MPI_Waitany", &all);
+    int code = PMPI_Waitany(count, requests, index, all.statuses);
+    unblock(comm);
+    if (code == MPI_SUCCESS) {
+        batch_end(&all, *index, all.statuses);
+    }
+    return batch_close(&all, requests, code);
+}
+
+int watch_Waitsome(const void *caller, int count, MPI_Request requests[], int *done, int indices[],
+                   MPI_Status *statuses)
+{
+    batch all;
+    batch_open(&all, count, requests, statuses);
+    watched_comm *comm = block_for_any(caller, "MPI_Waitsome", &all);
+    int code = PMPI_Waitsome(count, requests, done, indices, all.statuses);
+    unblock(comm);
+    for (int i = 0; code == MPI_SUCCESS && all.count > 0 && i < *done; i++) {
+        batch_end(&all, indices[i], &all.statuses[i]);
+    }
+    return batch_close(&all, requests, code);
+}
+
+int watch_Test(const void *caller, MPI_Request *request, int *flag, MPI_Status *status)
+{
+    batch all;
+    batch_open(&all, 1, request, status);
+    int code = PMPI_Test(request, flag, all.statuses);
+    if (code == MPI_SUCCESS && !*flag) {
+        note_failed_test(caller, "MPI_Test", 1, request);
+    } else if (code == MPI_SUCCESS) {
+        thread_enter();
+        batch_end(&all, 0, all.statuses);
+    }
+    return batch_close(&all, request, code);
+}
+
+int watch_Testany(const void *caller, int count, MPI_Request requests[], int *index, int *flag,
+                  MPI_Status *status)
+{
+    batch all;
+    batch_open(&all, count, requests, status);
+    int code = PMPI_Testany(count, requests, index, flag, all.statuses);
+    if (code == MPI_SUCCESS && !*flag) {
+        note_failed_test(caller, "MPI_Testany", count, requests);
+    } else if (code == MPI_SUCCESS && *index != MPI_UNDEFINED) {
+        thread_enter();
+        batch_end(&all, *index, all.statuses);
+    }
+    return batch_close(&all, requests, code);
+}
+
+int watch_Testsome(const void *caller, int count, MPI_Request requests[], int *done, int indices[],
+                   MPI_Status *statuses)
+{
+    batch all;
+    batch_open(&all, count, requests, statuses);
+    int code = PMPI_Testsome(count, requests, done, indices, all.statuses);
+    if (code == MPI_SUCCESS && all.count > 0 && *done == 0) {
+        note_failed_test(caller, "MPI_Testsome", count, requests);
+    }
+    for (int i = 0; code == MPI_SUCCESS && all.count > 0 && i < *done; i++) {
+        thread_enter();
+        batch_end(&all, indices[i], &all.statuses[i]);
+    }
+    return batch_close(&all, requests, code);
+}
+
+static int first_unfinished(int count, const MPI_Request *requests)
+{
+    int first = 0;
+    for (int is_done = 1; first < count - 1; first++) {
+        pending seen;
+        if (requests_peek(requests[first], &seen)) { /* asking a generalized one has effects */
+            comm_release(seen.operation.comm);
+            PMPI_Request_get_status(requests[first], &is_done, MPI_STATUS_IGNORE);
+        }
+        if (!is_done) {
+            break;
+        }
+    }
+    return first;
+}
+
+int watch_Testall(const void *caller, int count, MPI_Request requests[], int *flag,
+                  MPI_Status *statuses)
+{
+    batch all;
+    batch_open(&all, count, requests, statuses);
+    int code = PMPI_Testall(count, requests, flag, all.statuses);
+    if (code == MPI_SUCCESS && !*flag && operation_poll()) {
+        watched_comm *comm =
+            describe_any(caller, "MPI_Testall", 1, &requests[first_unfinished(count, requests)],
+                         &this_thread.waiter.wait);
+        if (comm != NULL) {
+            operation_start_polling(&this_thread, comm);
+        }
+    }
+    for (int i = 0; code == MPI_SUCCESS && *flag && i < all.count; i++) {
+        thread_enter();
+        batch_end(&all, i, &all.statuses[i]);
+    }
+    return batch_close(&all, requests, code);
+}

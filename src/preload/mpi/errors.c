@@ -1,0 +1,137 @@
+/* Explains the errors that MPI is about to abort on. */
+#include "preload/mpi/errors.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/error.h"
+#include "preload/mpi/wrappers.h"
+
+/* A mismatch is reported by then, unless the ranks that could show it are late. */
+#define PATIENCE_NS (3 * SHC_SECOND)
+
+/* What Open MPI's own handler runs. It takes the name of the function that failed. */
+extern void ompi_mpi_errors_are_fatal_comm_handler(MPI_Comm *comm, int *code, ...)
+    __attribute__((weak));
+
+static MPI_Errhandler stand_in;
+static MPI_Comm fatal_comm; /* which keeps the real handler, so that we can hand out references */
+static bool is_watching;
+
+static bool is_truncation(int code)
+{
+    int class = MPI_SUCCESS;
+    PMPI_Error_class(code, &class);
+    return class == MPI_ERR_TRUNCATE;
+}
+
+static void explain(const operation *failed, uint64_t site, const MPI_Status *status, int code)
+{
+    if (failed->role == ROLE_COLLECTIVE) {
+        (void)shc_guest_await_verdict(PATIENCE_NS);
+        return;
+    }
+    if (failed->role != ROLE_RECEIVE || !is_truncation(code)) {
+        return;
+    }
+    int source = status != NULL ? status->MPI_SOURCE : -1;
+    int peer = failed->peer < 0 && source >= 0 && source < failed->comm->size
+                   ? comm_job_rank(failed->comm, source)
+                   : failed->peer;
+    if (peer >= 0 && peer != job.rank) {
+        char subject[128];
+        snprintf(subject, sizeof subject, "a message on \"%s\"",
+                 shc_circle_facts(&failed->comm->circle)->name);
+        shc_guest_dispute(
+            subject, message_signature(failed), site, peer,
+            (shc_signature){.kind = SHC_FOREIGN_BARE, .label = "a send that is longer"});
+    }
+}
+
+void errors_foresee(const operation *failed, uint64_t site, const MPI_Status *status, int code)
+{
+    MPI_Errhandler handler;
+    const watched_comm *comm = failed->comm;
+    if (comm->mpi != NULL && !comm->has_ended &&
+        PMPI_Comm_get_errhandler(comm->mpi, &handler) == MPI_SUCCESS) {
+        if (handler == stand_in) {
+            explain(failed, site, status, code);
+        }
+        PMPI_Errhandler_free(&handler);
+    }
+}
+
+static void note_abort(const char *function, int code)
+{
+    char text[MPI_MAX_ERROR_STRING] = "";
+    PMPI_Error_string(code, text, &(int){0});
+    shc_set_error("MPI has aborted in %s: %s", function, text);
+    shc_guest_note_abort(code);
+}
+
+static void on_error(MPI_Comm *comm, int *code, ...)
+{
+    va_list arguments;
+    va_start(arguments, code);
+    const char *function = va_arg(arguments, const char *); /* Open MPI passes it to any handler */
+    va_end(arguments);
+    const thread *self = &this_thread;
+    if (is_watching && self->awaited != NULL) {
+        explain(self->awaited, self->waiter.wait.site, self->status, *code);
+    }
+    if (is_watching) {
+        note_abort(function != NULL ? function : "a call", *code);
+    }
+    if (ompi_mpi_errors_are_fatal_comm_handler != NULL) {
+        ompi_mpi_errors_are_fatal_comm_handler(comm, code, function, NULL);
+    }
+    PMPI_Comm_call_errhandler(fatal_comm, *code);
+}
+
+/* New communicators inherit it from the world. */
+void errors_start(void)
+{
+    MPI_Errhandler first;
+    PMPI_Comm_dup(MPI_COMM_SELF, &fatal_comm);
+    PMPI_Comm_set_errhandler(fatal_comm, MPI_ERRORS_ARE_FATAL);
+    PMPI_Comm_create_errhandler(on_error, &stand_in);
+    PMPI_Comm_get_errhandler(MPI_COMM_WORLD, &first);
+    if (first == MPI_ERRORS_ARE_FATAL) {
+        PMPI_Comm_set_errhandler(MPI_COMM_WORLD, stand_in);
+    }
+    PMPI_Errhandler_free(&first);
+    is_watching = true;
+}
+
+void errors_stop(void)
+{
+    is_watching = false;
+}
+
+int watch_Comm_set_errhandler(const void *caller, MPI_Comm comm, MPI_Errhandler handler)
+{
+    (void)caller;
+    return PMPI_Comm_set_errhandler(comm, handler == MPI_ERRORS_ARE_FATAL ? stand_in : handler);
+}
+
+int watch_Comm_get_errhandler(const void *caller, MPI_Comm comm, MPI_Errhandler *handler)
+{
+    (void)caller;
+    int code = PMPI_Comm_get_errhandler(comm, handler);
+    if (code == MPI_SUCCESS && *handler == stand_in) {
+        PMPI_Errhandler_free(handler);
+        code = PMPI_Comm_get_errhandler(fatal_comm, handler);
+    }
+    return code;
+}
+
+/* MPI says which rank it was. The record is for `shardcoll explain`. */
+int watch_Abort(const void *caller, MPI_Comm comm, int exit_status)
+{
+    (void)caller;
+    if (is_watching) {
+        shc_set_error("it has called MPI_Abort with code %d", exit_status);
+        shc_guest_note_abort(exit_status);
+    }
+    return PMPI_Abort(comm, exit_status);
+}

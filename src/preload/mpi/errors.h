@@ -1,0 +1,16 @@
+/* MPI_ERRORS_ARE_FATAL would end the job before anybody could say why. So a handler of ours stands
+ * in for it, unseen, and lets MPI abort only if there is no verdict. */
+#ifndef SHC_PRELOAD_ERRORS_H
+#define SHC_PRELOAD_ERRORS_H
+
+#include "preload/mpi/operation.h"
+
+void errors_start(void);
+
+/* From now on the handler only passes errors on. */
+void errors_stop(void);
+
+/* MPI is about to raise `code` for that operation, in a call that does not say which one failed. */
+void errors_foresee(const operation *failed, uint64_t site, const MPI_Status *status, int code);
+
+#endif
