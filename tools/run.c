@@ -5,16 +5,13 @@
 
 #include "command.h"
 #include "explain.h"
+#include "guest/guest.h"
 #include "run/child.h"
 #include "run/forward.h"
 #include "run/lookout.h"
 #include "run/plugin.h"
 #include "run/text.h"
 #include "schedule/plan.h"
-
-enum {
-    EXIT_REPORTED = 86 /* the plugin has ended the job, after its report */
-};
 
 typedef struct request {
     char **command;
@@ -50,7 +47,7 @@ static short_text describe_ending(const child *job)
  * job that hangs is waiting for an explanation. */
 static void note_lack_of_records(const child *job, const shc_path *root)
 {
-    if (has_exited_with(job, EXIT_REPORTED) ||
+    if (has_exited_with(job, SHC_FAULT_EXIT_STATUS) ||
         (job->interruption != 0 && !has_exited_with(job, EXIT_SUCCESS))) {
         shc_warn("%s, and left no record in %s on this host: if ranks ran on others, use "
                  "`shardcoll explain` there",
@@ -70,7 +67,7 @@ static shc_status explain_ending(const child *job, lookout *watch, const char *d
         shc_warn("%s", describe_ending(job).text);
     } else if (failed == NULL) {
         note_lack_of_records(job, &watch->root);
-    } else if (has_exited_with(job, EXIT_REPORTED)) {
+    } else if (has_exited_with(job, SHC_FAULT_EXIT_STATUS)) {
         shc_warn("%s: `shardcoll explain --job %s%s%s` shows its report again",
                  describe_ending(job).text, job_id(failed).text, dir[0] != '\0' ? " " : "", dir);
     } else {
