@@ -24,6 +24,9 @@ check_PROGRAMS += test/tools/faulty
 test_tools_faulty_SOURCES = tools/main.c test/tools/faulty.c
 test_tools_faulty_LDADD = $(COMMAND_LIBS)
 
+check_PROGRAMS += test/tools/plain
+test_tools_plain_LDADD = $(MPI_LIBS)
+
 check_PROGRAMS += test/tools/scenes
 test_tools_scenes_CFLAGS = $(AM_CFLAGS) -g
 test_tools_scenes_LDADD = libshardcoll-mpi.la libshardcoll.la $(MPI_LIBS)
@@ -31,6 +34,9 @@ endif
 
 TESTS += test/tools/explain.sh test/tools/status.sh
 EXTRA_DIST += test/tools/explain.sh test/tools/scenes.sh test/tools/status.sh
+
+TESTS += test/tools/run.sh
+EXTRA_DIST += test/tools/run.sh
 
 TESTS += test/tools/topo.sh
 EXTRA_DIST += test/tools/topo.sh
