@@ -4,7 +4,8 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src -I$(srcdir)/test \
 	$(HWLOC_CFLAGS) $(JSONC_CFLAGS) $(LIBDW_CFLAGS) $(MPI_CFLAGS) $(CHECK_CFLAGS)
 # Contraction into fused multiply-adds would make results depend on the compiler and the CPU.
-AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNING_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt -fno-semantic-interposition \
+	-ffp-contract=off $(WARNING_CFLAGS)
 
 include_HEADERS = include/shardcoll.h include/shardcoll_model.h
 pkgconfigdir = $(libdir)/pkgconfig
@@ -27,7 +28,7 @@ libshardcoll_la_SOURCES =
 libshardcoll_la_LIBADD = libcore.la
 # It registers handlers for exit and fork, so it must never be unloaded. Binding at load keeps the
 # watchdog out of the dynamic loader.
-libshardcoll_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete -Wl,-z,now \
+libshardcoll_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete -Wl,-z,now -Wl,-Bsymbolic-functions \
 	-Wl,--version-script=$(srcdir)/src/libshardcoll.map
 EXTRA_libshardcoll_la_DEPENDENCIES = src/libshardcoll.map
 

@@ -45,6 +45,8 @@ tools_libcommand_la_SOURCES += \
 	tools/bench/baseline.c tools/bench/baseline.h \
 	tools/bench/call.c tools/bench/call.h \
 	tools/bench/contest.c tools/bench/contest.h \
+	tools/bench/plugin.c tools/bench/plugin.h \
+	tools/bench/plugin_acceleration.c tools/bench/plugin_watching.c \
 	tools/bench/progress.c tools/bench/progress.h \
 	tools/bench/step.c tools/bench/step.h tools/bench/step_report.c tools/bench/step_run.c \
 	tools/bench/step_mpi.c tools/bench/step_shardcoll.c \

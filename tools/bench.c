@@ -1,4 +1,4 @@
-/* shardcoll bench: the size sweep, the sharded training step, or the cost of the diagnostics. */
+/* shardcoll bench: the size sweep, the sharded training step, the diagnostics, or the plugin. */
 #include "config.h"
 
 #include <stdlib.h>
@@ -10,6 +10,7 @@
 
 #ifdef HAVE_MPI
 
+#include "bench/plugin.h"
 #include "bench/step.h"
 #include "bench/sweep.h"
 
@@ -17,6 +18,9 @@ static int compare_with_mpi(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "step") == 0) {
         return bench_step(argc - 1, argv + 1);
+    }
+    if (argc > 1 && strcmp(argv[1], "plugin") == 0) {
+        return bench_plugin(argc - 1, argv + 1);
     }
     return bench_sweep(argc, argv);
 }

@@ -61,17 +61,32 @@ bool shc_signature_is_valid(const shc_signature *signature)
            signature->is_internal <= 1;
 }
 
+/* `odd` makes it one to one. The first shift brings a word's top bits down, where a change in them
+ * spreads. */
+static uint64_t mix(uint64_t word, uint64_t odd)
+{
+    word = (word ^ word >> 32) * odd;
+    return word ^ word >> 29;
+}
+
+/* Each field is mixed by itself, so the CPU can do all at once. A change in any one always shows.
+ */
 uint64_t shc_signature_digest(const shc_signature *signature)
 {
+    uint64_t small_fields = (uint32_t)signature->root | (uint64_t)signature->kind << 32 |
+                            (uint64_t)signature->dtype << 40 |
+                            (uint64_t)signature->output_dtype << 48 | (uint64_t)signature->op << 56;
     /* Every field before the label's text, for which `label_hash` stands. */
-    uint64_t words[offsetof(shc_signature, is_internal) / sizeof(uint64_t)];
-    _Static_assert(sizeof words == offsetof(shc_signature, is_internal), "a field is left out");
-    memcpy(words, signature, sizeof words);
-    uint64_t digest = signature->is_internal;
-    for (size_t i = 0; i < SHC_COUNT_OF(words); i++) {
-        digest = shc_hash_word(digest, words[i]);
-    }
-    return digest;
+    _Static_assert(offsetof(shc_signature, is_internal) == 7 * sizeof(uint64_t),
+                   "a field is left out");
+    uint64_t sum = mix(signature->past, UINT64_C(0x9e3779b97f4a7c15)) +
+                   mix(signature->sequence, UINT64_C(0xbf58476d1ce4e5b9)) +
+                   mix(signature->count, UINT64_C(0x94d049bb133111eb)) +
+                   mix(signature->counts_hash, UINT64_C(0xd6e8feb86659fd93)) +
+                   mix(signature->label_hash, UINT64_C(0xc2b2ae3d27d4eb4f)) +
+                   mix(signature->bytes, UINT64_C(0x9fb21c651e98df25)) +
+                   mix(small_fields, UINT64_C(0xff51afd7ed558ccd));
+    return shc_hash_word(signature->is_internal, sum);
 }
 
 bool shc_signature_same_call(const shc_signature *a, const shc_signature *b)

@@ -177,8 +177,18 @@ uint64_t shc_guest_calls(void)
 
 uint64_t shc_guest_site(const void *return_address)
 {
-    shc_this_caller.address = return_address;
-    return shc_recorder_site(shc_guest_recorder);
+    return shc_guest_site_of(&shc_this_caller, return_address);
+}
+
+shc_caller *shc_guest_caller(void)
+{
+    return &shc_this_caller;
+}
+
+uint64_t shc_guest_site_of(shc_caller *caller, const void *return_address)
+{
+    caller->address = return_address;
+    return shc_recorder_site_at(shc_guest_recorder, shc_caller_key_of(caller));
 }
 
 void shc_guest_finish(void)

@@ -7,6 +7,7 @@
 #define SHC_GUEST_GUEST_H
 
 #include "base/settings.h"
+#include "diag/recorder/caller.h"
 #include "diag/watchdog/contact.h"
 
 #define SHC_FAULT_EXIT_STATUS 86
@@ -41,6 +42,10 @@ SHC_PRIVATE uint64_t shc_guest_calls(void);
 
 /* The key of the place to which a call of the program's returns. */
 SHC_PRIVATE uint64_t shc_guest_site(const void *return_address);
+
+/* The same without a look into thread-local storage, for a thread that has kept its `caller`. */
+SHC_PRIVATE shc_caller *shc_guest_caller(void);
+SHC_PRIVATE uint64_t shc_guest_site_of(shc_caller *caller, const void *return_address);
 
 /* Says that the rank will make no more calls. */
 SHC_PRIVATE void shc_guest_finish(void);

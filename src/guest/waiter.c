@@ -9,6 +9,9 @@
 /* A thread that tests less often than this is doing other work in between. */
 #define LONGEST_POLL_GAP_NS (20 * SHC_MILLISECOND)
 
+/* No store stays unseen by other CPUs for anything like this long. */
+#define CLAIM_NS (10 * SHC_MILLISECOND)
+
 static shc_waiter *waiters;
 
 void shc_waiter_open(shc_waiter *waiter)
@@ -31,10 +34,11 @@ void shc_waiter_close(shc_waiter *waiter)
     pthread_mutex_unlock(&shc_guest_lock);
 }
 
-static void stop_showing(const shc_waiter *waiter)
+static void stop_showing(shc_waiter *waiter)
 {
-    shc_circle *circle = waiter->wait.circle;
-    if (circle->waiter == waiter) {
+    shc_circle *circle = waiter->shown_on;
+    if (circle != NULL) {
+        waiter->shown_on = NULL;
         circle->waiter = NULL;
         shc_timer_reset(&circle->timer);
     }
@@ -44,6 +48,7 @@ void shc_waiter_withdraw(shc_waiter *waiter)
 {
     pthread_mutex_lock(&shc_guest_lock);
     stop_showing(waiter);
+    atomic_store(&waiter->is_claimed, false);
     pthread_mutex_unlock(&shc_guest_lock);
 }
 
@@ -63,12 +68,13 @@ static void describe_activity(const shc_guest_wait *wait, char *text, size_t cap
     snprintf(text, capacity, "%s%s%s", wait->function, whom, tag);
 }
 
-static void start_showing(const shc_waiter *waiter)
+static void start_showing(shc_waiter *waiter)
 {
     const shc_guest_wait *wait = &waiter->wait;
     const shc_call_entry *call = shc_recorder_call(shc_guest_recorder, wait->number);
     shc_timer *timer = &wait->circle->timer;
     wait->circle->waiter = waiter;
+    waiter->shown_on = wait->circle;
     timer->looked_ns = waiter->seen_ns;
     timer->stall = (shc_stall){.needs = wait->sequence,
                                .site = wait->site,
@@ -126,22 +132,24 @@ static bool is_still_waiting(shc_waiter *waiter, uint64_t now_ns)
     }
     if (polls - waiter->seen_polls >= SHC_SECOND / LONGEST_POLL_GAP_NS) {
         waiter->seen_polls = polls;
-        waiter->seen_ns = now_ns;
+        waiter->polled_ns = now_ns;
     }
-    return now_ns - waiter->seen_ns < SHC_SECOND;
+    return now_ns - shc_max(waiter->seen_ns, waiter->polled_ns) < SHC_SECOND;
 }
 
 /* A circle shows one wait at a time. */
 static shc_status look_at(shc_waiter *waiter, uint64_t now_ns)
 {
     uint64_t state = atomic_load_explicit(&waiter->state, memory_order_acquire);
-    if (state / 2 != waiter->seen_state / 2) {
+    if (state != waiter->seen_state) {
+        stop_showing(waiter); /* if its owner began another without ending that one */
         waiter->seen_state = state;
         waiter->seen_polls = atomic_load_explicit(&waiter->polls, memory_order_relaxed);
-        waiter->seen_ns = now_ns;
+        atomic_store(&waiter->is_claimed, state != 0);
+        waiter->seen_ns = shc_now_ns();
         return SHC_OK;
     }
-    if (state == 0 || !atomic_compare_exchange_strong(&waiter->state, &state, state | 1)) {
+    if (state == 0 || now_ns < waiter->seen_ns + CLAIM_NS) {
         return SHC_OK;
     }
     shc_circle *circle = waiter->wait.circle;

@@ -1,5 +1,5 @@
-/* A waiter says what a thread, or a stream, of a guest is waiting for. Saying so costs two atomic
- * operations, and nothing is written to the record unless the monitor finds the same wait twice. */
+/* A waiter says what a thread, or a stream, of a guest is waiting for. Saying so costs a few plain
+ * stores, and nothing is written to the record unless the monitor finds the same wait twice. */
 #ifndef SHC_GUEST_WAITER_H
 #define SHC_GUEST_WAITER_H
 
@@ -26,15 +26,20 @@ typedef struct shc_waiter {
     int32_t thread;
     uint64_t waits;
 
-    /* 0, or the number of the current wait, doubled. That publishes the fields above. The monitor
-     * adds 1 before it reads them, and then the wait cannot end without its lock. */
+    /* The number of the current wait, which publishes the fields above, or 0. */
     _Atomic uint64_t state;
+    /* While the monitor has set this, a wait cannot end without its lock. It trusts that only at
+     * its next look. By then an owner that missed it has long since been seen to clear `state`, so
+     * the owner needs no fence, which would wait for the guest's own stores to other CPUs. */
+    _Atomic bool is_claimed;
     _Atomic uint64_t polls; /* which its owner counts while it polls; it publishes nothing */
 
     /* The monitor's. */
+    shc_circle *shown_on; /* or NULL */
     uint64_t seen_state;
     uint64_t seen_polls;
     uint64_t seen_ns;
+    uint64_t polled_ns; /* when it was last seen to have polled often enough */
     struct shc_waiter *next;
 } shc_waiter;
 
@@ -48,7 +53,7 @@ SHC_PRIVATE void shc_waiter_withdraw(shc_waiter *waiter);
 static inline void shc_waiter_begin(shc_waiter *waiter, shc_waiting waiting)
 {
     waiter->waiting = waiting;
-    atomic_store_explicit(&waiter->state, 2 * ++waiter->waits, memory_order_release);
+    atomic_store_explicit(&waiter->state, ++waiter->waits, memory_order_release);
 }
 
 static inline void shc_waiter_poll(shc_waiter *waiter)
@@ -60,7 +65,9 @@ static inline void shc_waiter_poll(shc_waiter *waiter)
 /* The record never shows a wait that is over, however late the monitor runs. */
 static inline void shc_waiter_end(shc_waiter *waiter)
 {
-    if (atomic_exchange_explicit(&waiter->state, 0, memory_order_acq_rel) % 2 != 0) {
+    atomic_store_explicit(&waiter->state, 0, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (atomic_load_explicit(&waiter->is_claimed, memory_order_relaxed)) {
         shc_waiter_withdraw(waiter);
     }
 }

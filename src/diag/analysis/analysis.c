@@ -72,13 +72,19 @@ static void find_deaths_after_failures(shc_inquiry *inquiry)
     }
 }
 
+/* A warning that blames nobody adds nothing to any other. */
 static bool waiters_were_warned(const shc_inquiry *inquiry)
 {
     uint32_t warned = 0;
     for (size_t i = 0; i < inquiry->part_count; i++) {
         warned |= inquiry->parts[i].seat != NULL ? inquiry->parts[i].state->head.warned : 0;
     }
-    return (warned & 1U << inquiry->finding->verdict) != 0;
+    bool names_nobody =
+        inquiry->part_count > 0 && inquiry->finding->verdict == SHC_VERDICT_STRAGGLER;
+    for (size_t i = 0; i < inquiry->part_count; i++) {
+        names_nobody &= !inquiry->parts[i].is_culprit;
+    }
+    return names_nobody ? warned != 0 : (warned & 1U << inquiry->finding->verdict) != 0;
 }
 
 static void inquire(shc_inquiry *inquiry)

@@ -18,10 +18,14 @@ extern _Thread_local shc_caller shc_this_caller;
 /* The same, for our other libraries. */
 SHC_PRIVATE void shc_note_caller(const void *address);
 
+static inline uint64_t shc_caller_key_of(const shc_caller *caller)
+{
+    return caller->frame_key != 0 ? caller->frame_key : (uintptr_t)caller->address;
+}
+
 static inline uint64_t shc_caller_key(void)
 {
-    const shc_caller *caller = &shc_this_caller;
-    return caller->frame_key != 0 ? caller->frame_key : (uintptr_t)caller->address;
+    return shc_caller_key_of(&shc_this_caller);
 }
 
 int32_t shc_caller_thread(void);

@@ -259,7 +259,11 @@ __attribute__((noinline)) static void add_site(shc_recorder *recorder, uint64_t 
 
 uint64_t shc_recorder_site(shc_recorder *recorder)
 {
-    uint64_t key = shc_caller_key();
+    return shc_recorder_site_at(recorder, shc_caller_key());
+}
+
+uint64_t shc_recorder_site_at(shc_recorder *recorder, uint64_t key)
+{
     bool is_there;
     find_site(recorder, key, &is_there);
     if (!is_there) {

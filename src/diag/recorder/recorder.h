@@ -80,6 +80,9 @@ void shc_recorder_set_stall(shc_comm_entry *comm, const shc_stall *stall);
 /* The key of the calling thread's place in the program. Only a new place takes a lock. */
 SHC_PRIVATE uint64_t shc_recorder_site(shc_recorder *recorder);
 
+/* The same, when shc_caller_key() is known. */
+uint64_t shc_recorder_site_at(shc_recorder *recorder, uint64_t key);
+
 /* Returns the call's number. A call that nothing is ahead of `starts` at once. */
 SHC_PRIVATE uint64_t shc_recorder_post(shc_recorder *recorder, shc_comm_entry *comm,
                                        const shc_signature *signature, uint64_t digest,

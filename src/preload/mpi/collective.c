@@ -19,7 +19,7 @@ bool collective_open(collective *call, const void *caller, const shc_signature *
                                   .manner = SHC_MAY_WAIT_FOR_CALL,
                                   .peer = -1};
     call->signature = *name;
-    call->operation.site = shc_guest_site(caller);
+    call->operation.site = thread_site(caller);
     call->thread = thread_enter();
     call->has_shares = false;
     return true;

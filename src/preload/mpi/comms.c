@@ -240,7 +240,7 @@ int watch_Comm_create_group(const void *caller, MPI_Comm comm, MPI_Group group, 
     shc_circle lobby;
     shc_signature call = *NAMED(MPI_Comm_create_group);
     shc_waiter *waiter = &thread_enter()->waiter;
-    uint64_t site = shc_guest_site(caller);
+    uint64_t site = thread_site(caller);
     shc_circle_open(&lobby, &config);
     uint64_t number = shc_circle_post(&lobby, &call, site, true);
     waiter->wait = (shc_guest_wait){
@@ -352,17 +352,17 @@ static int note_end(MPI_Comm mpi, int key, void *unused, void *also_unused)
     watched_comm *comm = comm_find(mpi); /* none is found after comms_stop() */
     if (comm != NULL) {
         const void *caller = thread_enter()->caller;
-        comm_end(comm, "MPI_Comm_free", caller != NULL ? shc_guest_site(caller) : 0);
+        comm_end(comm, "MPI_Comm_free", caller != NULL ? thread_site(caller) : 0);
     }
     return MPI_SUCCESS;
 }
 
 int watch_Comm_free(const void *caller, MPI_Comm *comm)
 {
-    const void *outer = this_thread.caller; /* an attribute's callback may free another */
-    this_thread.caller = caller;
+    const void *outer = thread_find()->caller; /* an attribute's callback may free another */
+    thread_find()->caller = caller;
     int code = PMPI_Comm_free(comm);
-    this_thread.caller = outer;
+    thread_find()->caller = outer;
     return code;
 }
 

@@ -16,7 +16,7 @@ int watch_Wait(const void *caller, MPI_Request *request, MPI_Status *status)
         return PMPI_Wait(request, status);
     }
     status = status != MPI_STATUS_IGNORE ? status : &own;
-    operation_block(self, &taken.operation, shc_guest_site(caller), status);
+    operation_block(self, &taken.operation, thread_site(caller), status);
     int code = PMPI_Wait(request, status);
     operation_unblock(self);
     pending_end(&taken, code == MPI_SUCCESS ? status : NULL);
@@ -30,14 +30,14 @@ static void see_to_end(const void *caller, thread *self, MPI_Request request, co
     MPI_Status status = {.MPI_ERROR = MPI_SUCCESS};
     int code = PMPI_Request_get_status(request, &is_done, &status);
     if (code == MPI_SUCCESS && !is_done) {
-        operation_block(self, &taken->operation, shc_guest_site(caller), &status);
+        operation_block(self, &taken->operation, thread_site(caller), &status);
         while (code == MPI_SUCCESS && !is_done) {
             code = PMPI_Request_get_status(request, &is_done, &status);
         }
         operation_unblock(self);
     }
     if (status.MPI_ERROR != MPI_SUCCESS) {
-        errors_foresee(&taken->operation, shc_guest_site(caller), &status, status.MPI_ERROR);
+        errors_foresee(&taken->operation, thread_site(caller), &status, status.MPI_ERROR);
     }
     pending_end(taken, code == MPI_SUCCESS ? &status : NULL);
 }
@@ -125,7 +125,8 @@ typedef struct batch {
     MPI_Status usual_statuses[USUAL_COUNT];
 } batch;
 
-static void batch_open(batch *all, int count, const MPI_Request *requests, MPI_Status *statuses)
+static inline void batch_open(batch *all, int count, const MPI_Request *requests,
+                              MPI_Status *statuses)
 {
     all->serial = requests_serial();
     all->count = requests != NULL && count > 0 ? count : 0;
@@ -154,7 +155,7 @@ static void batch_end(const batch *all, int index, const MPI_Status *status)
 }
 
 /* After an error, only the handles tell which have ended. */
-static int batch_close(batch *all, const MPI_Request *requests, int code)
+static inline int batch_close(batch *all, const MPI_Request *requests, int code)
 {
     for (int i = 0; code != MPI_SUCCESS && i < all->count; i++) {
         if (requests[i] == MPI_REQUEST_NULL) {
@@ -167,14 +168,14 @@ static int batch_close(batch *all, const MPI_Request *requests, int code)
     return code;
 }
 
-static void note_failed_test(const void *caller, const char *function, int count,
-                             const MPI_Request *requests)
+static inline void note_failed_test(const void *caller, const char *function, int count,
+                                    const MPI_Request *requests)
 {
     if (operation_poll()) {
         watched_comm *comm =
-            describe_any(caller, function, count, requests, &this_thread.waiter.wait);
+            describe_any(caller, function, count, requests, &thread_find()->waiter.wait);
         if (comm != NULL) {
-            operation_start_polling(&this_thread, comm);
+            operation_start_polling(thread_find(), comm);
         }
     }
 }
@@ -193,7 +194,7 @@ static watched_comm *block_for_any(const void *caller, const char *function, con
 static void unblock(watched_comm *comm)
 {
     if (comm != NULL) {
-        shc_waiter_end(&this_thread.waiter);
+        shc_waiter_end(&thread_find()->waiter);
         comm_release(comm);
     }
 }
@@ -296,9 +297,9 @@ int watch_Testall(const void *caller, int count, MPI_Request requests[], int *fl
     if (code == MPI_SUCCESS && !*flag && operation_poll()) {
         watched_comm *comm =
             describe_any(caller, "MPI_Testall", 1, &requests[first_unfinished(count, requests)],
-                         &this_thread.waiter.wait);
+                         &thread_find()->waiter.wait);
         if (comm != NULL) {
-            operation_start_polling(&this_thread, comm);
+            operation_start_polling(thread_find(), comm);
         }
     }
     for (int i = 0; code == MPI_SUCCESS && *flag && i < all.count; i++) {

@@ -40,10 +40,12 @@ static void explain(const operation *failed, uint64_t site, const MPI_Status *st
                    : failed->peer;
     if (peer >= 0 && peer != job.rank) {
         char subject[128];
+        shc_signature own;
+        message_sign(failed, &own);
         snprintf(subject, sizeof subject, "a message on \"%s\"",
                  shc_circle_facts(&failed->comm->circle)->name);
         shc_guest_dispute(
-            subject, message_signature(failed), site, peer,
+            subject, own, site, peer,
             (shc_signature){.kind = SHC_FOREIGN_BARE, .label = "a send that is longer"});
     }
 }
@@ -75,7 +77,7 @@ static void on_error(MPI_Comm *comm, int *code, ...)
     va_start(arguments, code);
     const char *function = va_arg(arguments, const char *); /* Open MPI passes it to any handler */
     va_end(arguments);
-    const thread *self = &this_thread;
+    const thread *self = thread_find();
     if (is_watching && self->awaited != NULL) {
         explain(self->awaited, self->waiter.wait.site, self->status, *code);
     }

@@ -1,6 +1,9 @@
 /* The job's state, and each thread's. */
 #include "preload/mpi/job.h"
 
+#include <stdlib.h>
+
+#include "base/error.h"
 #include "preload/mpi/comms.h"
 
 #define EAGER_NS (2 * SHC_MILLISECOND)
@@ -8,7 +11,7 @@
 
 struct job job;
 atomic_flag job_is_locked = ATOMIC_FLAG_INIT;
-_Thread_local thread this_thread;
+_Thread_local thread *this_thread __attribute__((tls_model("initial-exec")));
 
 const shc_signature named_calls[FUNCTION_END] = {
 #define FUNCTION(name, parameters, arguments) \
@@ -37,8 +40,9 @@ bool job_await(MPI_Request *request, uint64_t most_naps, void (*meanwhile)(void)
 }
 
 static pthread_key_t thread_key;
+static bool has_key;
 
-static void stop_polling(thread *self)
+void thread_stop_polling(thread *self)
 {
     self->failed_polls = 0;
     if (self->polled_comm != NULL) {
@@ -51,26 +55,32 @@ static void stop_polling(thread *self)
 static void close_thread(void *argument)
 {
     thread *self = argument;
-    stop_polling(self);
+    thread_stop_polling(self);
     shc_waiter_close(&self->waiter);
-    self->is_open = false;
+    this_thread = NULL;
+    free(self);
 }
 
 static void create_key(void)
 {
-    pthread_key_create(&thread_key, close_thread);
+    has_key = pthread_key_create(&thread_key, close_thread) == 0;
 }
 
-void thread_prepare(thread *self)
+/* Without a key it outlasts its thread, which does no harm. */
+thread *thread_open(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    stop_polling(self);
-    if (!self->is_open) {
-        pthread_once(&once, create_key);
-        self->is_open = true;
-        /* The monitor must never see a waiter that may vanish with its thread. */
-        if (pthread_setspecific(thread_key, self) == 0) {
-            shc_waiter_open(&self->waiter);
-        }
+    pthread_once(&once, create_key);
+    this_thread = calloc(1, sizeof *this_thread);
+    if (this_thread == NULL) {
+        shc_warn("rank %d has no memory to watch a thread", job.rank);
+        PMPI_Abort(MPI_COMM_WORLD, SHC_FAULT_EXIT_STATUS);
+        abort();
     }
+    this_thread->place = shc_guest_caller();
+    shc_waiter_open(&this_thread->waiter);
+    if (has_key) {
+        pthread_setspecific(thread_key, this_thread);
+    }
+    return this_thread;
 }

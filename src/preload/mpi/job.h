@@ -57,7 +57,7 @@ extern const shc_signature named_calls[FUNCTION_END];
 
 typedef struct thread {
     shc_waiter waiter;
-    bool is_open;
+    shc_caller *place;
     unsigned failed_polls;            /* in a row */
     struct watched_comm *polled_comm; /* of which it is a user while its wait is a polled one */
     const void *caller;               /* in a call that ends communicators */
@@ -67,18 +67,30 @@ typedef struct thread {
     const MPI_Status *status;
 } thread;
 
-extern _Thread_local thread this_thread;
+/* Only a pointer, for which the loader always has room in its fastest kind of storage. */
+extern _Thread_local thread *this_thread __attribute__((tls_model("initial-exec")));
 
-void thread_prepare(thread *self);
+thread *thread_open(void);
+void thread_stop_polling(thread *self);
 
-/* The first thing in any call that is not a poll. */
+static inline thread *thread_find(void)
+{
+    return this_thread != NULL ? this_thread : thread_open();
+}
+
+/* For any call that is not a poll. */
 static inline thread *thread_enter(void)
 {
-    thread *self = &this_thread;
-    if (!self->is_open || self->failed_polls != 0) {
-        thread_prepare(self);
+    thread *self = thread_find();
+    if (self->failed_polls != 0) {
+        thread_stop_polling(self);
     }
     return self;
+}
+
+static inline uint64_t thread_site(const void *caller)
+{
+    return shc_guest_site_of(thread_enter()->place, caller);
 }
 
 #endif

@@ -8,20 +8,43 @@
     void *recv, int recv_count, MPI_Datatype recv_type, int source, int tag, MPI_Comm comm
 #define RECEIVE_ARGUMENTS recv, recv_count, recv_type, source, tag, comm
 
-/* Begins it, unless it is persistent. Returns false if it is not watched. */
-static bool open_message(const void *caller, pending *message, const shc_signature *name,
-                         operation_role role, int count, MPI_Datatype type, int peer, int tag,
-                         MPI_Comm comm)
+/* Returns false if it is not watched. */
+static inline bool describe(pending *message, const shc_signature *name, operation_role role,
+                            int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm)
 {
+    message->child = NULL;
+    message->is_persistent = message->is_active = false;
     if (!message_describe(&message->operation, name, role, comm, peer, tag)) {
         return false;
     }
     message_set_data(&message->operation, count, type);
-    message->is_active = !message->is_persistent;
-    if (message->is_active) {
-        message_begin(&message->operation, shc_guest_site(caller));
-    }
     return true;
+}
+
+static inline void begin(const void *caller, pending *message)
+{
+    message->is_active = true;
+    message_begin(&message->operation, thread_site(caller));
+}
+
+static inline bool open_message(const void *caller, pending *message, const shc_signature *name,
+                                operation_role role, int count, MPI_Datatype type, int peer,
+                                int tag, MPI_Comm comm)
+{
+    bool is_watched = describe(message, name, role, count, type, peer, tag, comm);
+    if (is_watched) {
+        begin(caller, message);
+    }
+    return is_watched;
+}
+
+/* A persistent one begins when it is started. */
+static void begin_unless_persistent(const void *caller, pending *message, bool is_persistent)
+{
+    message->is_persistent = is_persistent;
+    if (!is_persistent) {
+        begin(caller, message);
+    }
 }
 
 static thread *block(const pending *message, const MPI_Status *status)
@@ -42,7 +65,7 @@ static int finish(thread *self, const pending *message, const MPI_Status *status
 
 int send_blocking(const void *caller, const send_mode *mode, SEND_PARAMETERS)
 {
-    pending message = {0};
+    pending message;
     if (!open_message(caller, &message, mode->name, ROLE_SEND, count, type, target, tag, comm)) {
         return mode->send(SEND_ARGUMENTS);
     }
@@ -54,18 +77,18 @@ int send_blocking(const void *caller, const send_mode *mode, SEND_PARAMETERS)
 int send_with_request(const void *caller, const send_mode *mode, SEND_PARAMETERS,
                       MPI_Request *request)
 {
-    pending message = {.is_persistent = mode->is_persistent};
-    thread_enter();
-    if (!open_message(caller, &message, mode->name, ROLE_SEND, count, type, target, tag, comm)) {
+    pending message;
+    if (!describe(&message, mode->name, ROLE_SEND, count, type, target, tag, comm)) {
         return mode->start(SEND_ARGUMENTS, request);
     }
     message.operation.may_end_alone = !mode->waits;
+    begin_unless_persistent(caller, &message, mode->is_persistent);
     return requests_add(mode->start(SEND_ARGUMENTS, request), request, &message);
 }
 
 int watch_Recv(const void *caller, RECEIVE_PARAMETERS, MPI_Status *status)
 {
-    pending message = {0};
+    pending message;
     MPI_Status own;
     if (!open_message(caller, &message, NAMED(MPI_Recv), ROLE_RECEIVE, recv_count, recv_type,
                       source, tag, comm)) {
@@ -79,11 +102,12 @@ int watch_Recv(const void *caller, RECEIVE_PARAMETERS, MPI_Status *status)
 static int receive_with_request(const void *caller, bool is_persistent, RECEIVE_PARAMETERS,
                                 MPI_Request *request)
 {
-    pending message = {.is_persistent = is_persistent};
-    thread_enter();
-    bool is_watched =
-        open_message(caller, &message, is_persistent ? NAMED(MPI_Recv_init) : NAMED(MPI_Irecv),
-                     ROLE_RECEIVE, recv_count, recv_type, source, tag, comm);
+    pending message;
+    bool is_watched = describe(&message, is_persistent ? NAMED(MPI_Recv_init) : NAMED(MPI_Irecv),
+                               ROLE_RECEIVE, recv_count, recv_type, source, tag, comm);
+    if (is_watched) {
+        begin_unless_persistent(caller, &message, is_persistent);
+    }
     int code = (is_persistent ? PMPI_Recv_init : PMPI_Irecv)(RECEIVE_ARGUMENTS, request);
     return is_watched ? requests_add(code, request, &message) : code;
 }
@@ -105,7 +129,7 @@ int watch_Sendrecv(const void *caller, const void *send, int send_count, MPI_Dat
                    int target, int send_tag, RECEIVE_PARAMETERS, MPI_Status *status)
 {
     const send_mode mode = {.name = NAMED(MPI_Sendrecv), .waits = true, .send = PMPI_Send};
-    pending message = {0};
+    pending message;
     MPI_Request request;
     MPI_Status own;
     if (comm_find(comm) == NULL) {
@@ -142,7 +166,7 @@ static void open_exchange(const void *caller, exchange *both, const shc_signatur
                           int recv_count, MPI_Datatype recv_type, int source, int tag,
                           MPI_Comm comm)
 {
-    *both = (exchange){0};
+    both->awaited = NULL;
     if (open_message(caller, &both->halves[0], name, ROLE_SEND, send_count, send_type, target,
                      send_tag, comm)) {
         both->awaited = &both->halves[0];
@@ -176,7 +200,6 @@ int watch_Isendrecv(const void *caller, const void *send, int send_count, MPI_Da
                     int target, int send_tag, RECEIVE_PARAMETERS, MPI_Request *request)
 {
     exchange both;
-    thread_enter();
     open_exchange(caller, &both, NAMED(MPI_Isendrecv), send_count, send_type, target, send_tag,
                   recv_count, recv_type, source, tag, comm);
     int code =
@@ -189,7 +212,6 @@ int watch_Isendrecv_replace(const void *caller, void *recv, int recv_count, MPI_
                             MPI_Request *request)
 {
     exchange both;
-    thread_enter();
     open_exchange(caller, &both, NAMED(MPI_Isendrecv_replace), recv_count, recv_type, target,
                   send_tag, recv_count, recv_type, source, tag, comm);
     int code = PMPI_Isendrecv_replace(recv, recv_count, recv_type, target, send_tag, source, tag,
@@ -202,7 +224,7 @@ int watch_Isendrecv_replace(const void *caller, void *recv, int recv_count, MPI_
 
 int watch_Probe(const void *caller, int source, int tag, MPI_Comm comm, MPI_Status *status)
 {
-    pending probe = {0};
+    pending probe;
     if (!open_message(caller, &probe, NAMED(MPI_Probe), ROLE_PROBE, 0, NULL, source, tag, comm)) {
         return PMPI_Probe(source, tag, comm, status);
     }
@@ -213,7 +235,7 @@ int watch_Probe(const void *caller, int source, int tag, MPI_Comm comm, MPI_Stat
 int watch_Mprobe(const void *caller, int source, int tag, MPI_Comm comm, MPI_Message *message,
                  MPI_Status *status)
 {
-    pending probe = {0};
+    pending probe;
     MPI_Status own;
     if (!open_message(caller, &probe, NAMED(MPI_Mprobe), ROLE_RECEIVE, 0, NULL, source, tag,
                       comm)) {
@@ -230,8 +252,8 @@ static void note_failed_probe(const void *caller, const shc_signature *name, int
     operation probe;
     if (operation_poll() && message_describe(&probe, name, ROLE_PROBE, comm, source, tag)) {
         comm_hold(probe.comm);
-        operation_describe_wait(&probe, shc_guest_site(caller), &this_thread.waiter.wait);
-        operation_start_polling(&this_thread, probe.comm);
+        operation_describe_wait(&probe, shc_guest_site(caller), &thread_find()->waiter.wait);
+        operation_start_polling(thread_find(), probe.comm);
     }
 }
 
@@ -248,7 +270,7 @@ int watch_Iprobe(const void *caller, int source, int tag, MPI_Comm comm, int *fl
 int watch_Improbe(const void *caller, int source, int tag, MPI_Comm comm, int *flag,
                   MPI_Message *message, MPI_Status *status)
 {
-    pending probe = {0};
+    pending probe;
     MPI_Status own;
     status = status != MPI_STATUS_IGNORE ? status : &own;
     int code = PMPI_Improbe(source, tag, comm, flag, message, status);
@@ -256,7 +278,6 @@ int watch_Improbe(const void *caller, int source, int tag, MPI_Comm comm, int *f
         note_failed_probe(caller, NAMED(MPI_Improbe), source, tag, comm);
     } else if (code == MPI_SUCCESS && open_message(caller, &probe, NAMED(MPI_Improbe), ROLE_RECEIVE,
                                                    0, NULL, source, tag, comm)) {
-        thread_enter();
         operation_end(&probe.operation, status);
     }
     return code;

@@ -51,20 +51,20 @@ static void count_receive(const operation *receive, int change)
     }
 }
 
-shc_signature message_signature(const operation *message)
+void message_sign(const operation *message, shc_signature *call)
 {
-    shc_signature call = *message->name;
-    call.kind = message->role == ROLE_SEND ? SHC_FOREIGN_SEND : SHC_FOREIGN_RECEIVE;
-    call.root = message->peer;
-    call.counts_hash = message->tag >= 0 ? (uint64_t)message->tag : UINT64_MAX;
-    call.dtype = call.output_dtype = message->element;
-    call.count = message->count;
-    return call;
+    *call = *message->name;
+    call->kind = message->role == ROLE_SEND ? SHC_FOREIGN_SEND : SHC_FOREIGN_RECEIVE;
+    call->root = message->peer;
+    call->counts_hash = message->tag >= 0 ? (uint64_t)message->tag : UINT64_MAX;
+    call->dtype = call->output_dtype = message->element;
+    call->count = message->count;
 }
 
 void message_begin(operation *message, uint64_t site)
 {
-    shc_signature call = message_signature(message);
+    shc_signature call;
+    message_sign(message, &call);
     message->site = site;
     message->number = shc_circle_log(&message->comm->circle, &call, site, true);
     job_lock();

@@ -35,7 +35,7 @@ bool message_describe(operation *message, const shc_signature *name, operation_r
                       MPI_Comm mpi, int peer, int tag);
 void message_set_data(operation *message, int count, MPI_Datatype type);
 
-shc_signature message_signature(const operation *message);
+void message_sign(const operation *message, shc_signature *call);
 
 /* Counts and records it. This comes before MPI is called, so that no peer has a message of which
  * our record does not know. */
@@ -76,7 +76,7 @@ static inline bool operation_poll(void)
     enum {
         POLLS_BEFORE_WAIT = 32
     };
-    thread *self = this_thread.is_open ? &this_thread : thread_enter();
+    thread *self = thread_find();
     shc_waiter_poll(&self->waiter);
     return self->failed_polls < POLLS_BEFORE_WAIT && ++self->failed_polls == POLLS_BEFORE_WAIT;
 }

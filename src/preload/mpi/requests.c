@@ -121,12 +121,12 @@ static void start(const void *caller, MPI_Request request)
     operation *begun = &started.operation;
     if (started.is_persistent && begun->role == ROLE_COLLECTIVE) {
         shc_signature call = *NAMED(MPI_Start);
-        begun->number = comm_post(begun->comm, &call, shc_guest_site(caller));
+        begun->number = comm_post(begun->comm, &call, thread_site(caller));
         begun->sequence = call.sequence;
     } else if (started.is_persistent) {
         begun->may_end_alone &=
             begun->role == ROLE_SEND; /* its last receive may have been cancelled */
-        message_begin(begun, shc_guest_site(caller));
+        message_begin(begun, thread_site(caller));
     }
     started.is_active = true;
     job_lock();
@@ -175,7 +175,7 @@ int watch_Request_free(const void *caller, MPI_Request *request)
     thread_enter();
     if (request != NULL && copy_out(*request, &freed, true)) {
         if (freed.is_persistent && freed.operation.role == ROLE_COLLECTIVE) {
-            comm_end(freed.operation.comm, "MPI_Request_free", shc_guest_site(caller));
+            comm_end(freed.operation.comm, "MPI_Request_free", thread_site(caller));
         }
         freed.is_active &= freed.operation.role != ROLE_RECEIVE;
         freed.child = NULL;

@@ -225,7 +225,7 @@ static bool meet(bool is_fortran)
 static void read_notes_and_poll(void)
 {
     audit_read_notes();
-    shc_waiter_poll(&this_thread.waiter);
+    shc_waiter_poll(&thread_find()->waiter);
 }
 
 /* The wait is shown as a polled one, since a rank that blocks has not finished. */
@@ -251,7 +251,7 @@ static int finish(MPI_Comm mpi, int key, void *world, void *unused)
     (void)mpi, (void)key, (void)unused;
     thread *self = thread_enter();
     uint64_t calls = shc_guest_calls();
-    conclude(self, world, self->caller != NULL ? shc_guest_site(self->caller) : 0);
+    conclude(self, world, self->caller != NULL ? thread_site(self->caller) : 0);
     if (job.settings.verbose && job.rank == 0) {
         shc_warn("rank 0 made %" PRIu64 " watched calls, of which %" PRIu64 " ran on shardcoll",
                  calls, accelerate_count());
@@ -267,7 +267,7 @@ static int finish(MPI_Comm mpi, int key, void *world, void *unused)
 
 int watch_Finalize(const void *caller)
 {
-    this_thread.caller = caller;
+    thread_find()->caller = caller;
     return PMPI_Finalize();
 }
 

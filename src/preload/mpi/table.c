@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *put(table *into, uint64_t key)
+static inline void *put(table *into, uint64_t key)
 {
     size_t place = table_place(into, key);
     into->keys[place] = key;
