@@ -174,6 +174,7 @@ static inline uint64_t shc_call_sum(const shc_call_entry *call, uint64_t digest)
 {
     uint64_t sum =
         digest + call->number + call->comm + call->site + call->enqueued + (uint64_t)call->thread;
+#pragma GCC unroll 8
     for (size_t at = offsetof(shc_signature, is_internal); at < sizeof call->signature;
          at += sizeof sum) {
         uint64_t word;

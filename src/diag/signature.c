@@ -86,7 +86,7 @@ uint64_t shc_signature_digest(const shc_signature *signature)
                    mix(signature->label_hash, UINT64_C(0xc2b2ae3d27d4eb4f)) +
                    mix(signature->bytes, UINT64_C(0x9fb21c651e98df25)) +
                    mix(small_fields, UINT64_C(0xff51afd7ed558ccd));
-    return shc_hash_word(signature->is_internal, sum);
+    return mix(sum + signature->is_internal + 2, UINT64_C(0xc4ceb9fe1a85ec53));
 }
 
 bool shc_signature_same_call(const shc_signature *a, const shc_signature *b)

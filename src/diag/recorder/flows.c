@@ -5,7 +5,7 @@ enum {
     PROBES = 16
 };
 
-shc_flow *shc_record_flow(shc_record *record, int peer)
+__attribute__((noinline)) static shc_flow *search(shc_record *record, int peer)
 {
     static _Thread_local shc_flow unread;
     uint64_t key = (uint64_t)peer + 1;
@@ -24,4 +24,12 @@ shc_flow *shc_record_flow(shc_record *record, int peer)
     }
     __atomic_store_n(&record->lacks_flows, 1, __ATOMIC_RELAXED);
     return &unread;
+}
+
+shc_flow *shc_record_flow(shc_record *record, int peer)
+{
+    shc_flow *usual = &record->flows[(size_t)peer % SHC_RECORD_FLOWS];
+    return __atomic_load_n(&usual->key, __ATOMIC_RELAXED) == (uint64_t)peer + 1
+               ? usual
+               : search(record, peer);
 }

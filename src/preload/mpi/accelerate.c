@@ -127,8 +127,7 @@ static bool are_valid(const collective *call, const int *counts)
 static shc_dtype reduced_dtype(const collective *call, MPI_Datatype handle)
 {
     uint8_t op = call->signature.op;
-    const datatype *type =
-        job.settings.accelerate && shc_op_is_valid(op) ? type_predefined(handle) : NULL;
+    const datatype *type = shc_op_is_valid(op) ? type_predefined(handle) : NULL;
     uint8_t element = type != NULL && type->is_plain ? type->of_one.element : 0;
     if ((op == SHC_SUM || op == SHC_PROD) &&
         (element == SHC_ELEMENT_U32 || element == SHC_ELEMENT_U64)) {
@@ -336,8 +335,7 @@ bool accelerate_allgather(collective *call, const void *send, int send_count,
                           MPI_Datatype send_type, void *recv, int recv_count,
                           MPI_Datatype recv_type)
 {
-    return job.settings.accelerate &&
-           run_gather(call,
+    return run_gather(call,
                       &(gather){.send = send,
                                 .send_count = send_count,
                                 .send_type = send_type,
@@ -351,7 +349,7 @@ bool accelerate_allgatherv(collective *call, const void *send, int send_count,
                            MPI_Datatype send_type, void *recv, const int *recv_counts,
                            const int *recv_offsets, MPI_Datatype recv_type)
 {
-    return job.settings.accelerate && are_valid(call, recv_counts) && recv_offsets != NULL &&
+    return are_valid(call, recv_counts) && recv_offsets != NULL &&
            run_gather(call,
                       &(gather){.send = send,
                                 .send_count = send_count,

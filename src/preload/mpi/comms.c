@@ -278,7 +278,9 @@ uint64_t comm_post(watched_comm *comm, shc_signature *call, uint64_t site)
         comm->is_untyped = true;
         shc_circle_add_flags(&comm->circle, SHC_COMM_UNTYPED);
     }
-    comm->untyped_digest = shc_hash_word(comm->untyped_digest, shc_signature_untyped(call));
+    uint64_t past = comm->untyped_digest;
+    comm->untyped_digest =
+        (past ^ past >> 29) * UINT64_C(0x94d049bb133111eb) + shc_signature_untyped(call);
     uint64_t number = shc_circle_post(&comm->circle, call, site, true);
     if (call->sequence % CALLS_PER_AUDIT == 0 && !comm->has_ended) {
         audit_calls(comm);

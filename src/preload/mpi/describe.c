@@ -2,7 +2,7 @@
  */
 #include "preload/mpi/describe.h"
 
-static void set_data(collective *call, elements data)
+static inline void set_data(collective *call, elements data)
 {
     shc_signature *signature = &call->signature;
     signature->kind = SHC_FOREIGN_DATA;

@@ -3,15 +3,13 @@
 
 #include <stdlib.h>
 
-#include "preload/mpi/table.h"
-
 #define BASE UINT64_C(0x94d049bb133111eb)
 
 enum {
     MOST_DEPTH = 64
 };
 
-static table predefined = TABLE_OF(datatype); /* which does not change once the job runs */
+table predefined_types = TABLE_OF(datatype);
 static int type_key = MPI_KEYVAL_INVALID;
 static pthread_mutex_t attribute_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -49,17 +47,9 @@ static datatype single(uint8_t element, uint64_t bytes)
                       .shift = BASE};
 }
 
-elements type_times(const datatype *type, int count)
+uint64_t type_order(const datatype *type, int count)
 {
-    elements one = type->of_one;
-    if (count <= 0 || one.bytes == 0) {
-        return (elements){0};
-    }
-    return (elements){
-        .count = one.count * (uint64_t)count,
-        .bytes = one.bytes * (uint64_t)count,
-        .order = one.element == SHC_ELEMENT_MIXED ? repeat(*type, (uint64_t)count).hash : 0,
-        .element = one.element};
+    return repeat(*type, (uint64_t)count).hash;
 }
 
 static uint64_t size_of(MPI_Datatype handle)
@@ -76,8 +66,8 @@ typedef uint8_t family[6];
 
 static void learn(MPI_Datatype handle, datatype type)
 {
-    datatype *place = table_find(&predefined, (uintptr_t)handle) == NULL
-                          ? table_add(&predefined, (uintptr_t)handle)
+    datatype *place = table_find(&predefined_types, (uintptr_t)handle) == NULL
+                          ? table_add(&predefined_types, (uintptr_t)handle)
                           : NULL;
     if (place != NULL) {
         *place = type;
@@ -134,11 +124,6 @@ static void learn_predefined(void)
     learn_pair(MPI_FLOAT_INT, MPI_FLOAT);
     learn_pair(MPI_DOUBLE_INT, MPI_DOUBLE);
     learn_pair(MPI_LONG_DOUBLE_INT, MPI_LONG_DOUBLE);
-}
-
-const datatype *type_predefined(MPI_Datatype handle)
-{
-    return table_find(&predefined, (uintptr_t)handle);
 }
 
 /* ---- Derived types ---- */
@@ -260,7 +245,7 @@ void types_start(void)
 void types_stop(void)
 {
     PMPI_Type_free_keyval(&type_key);
-    table_clear(&predefined);
+    table_clear(&predefined_types);
 }
 
 uint8_t operator_of(MPI_Op op)

@@ -4,6 +4,7 @@
 #define SHC_PRELOAD_TYPES_H
 
 #include "preload/mpi/job.h"
+#include "preload/mpi/table.h"
 
 typedef struct elements {
     uint64_t count;
@@ -24,13 +25,30 @@ typedef struct datatype {
 void types_start(void);
 void types_stop(void);
 
-/* NULL unless it is one of those that we know. It calls nothing. */
-const datatype *type_predefined(MPI_Datatype handle);
+extern table predefined_types; /* which does not change while the job runs */
+
+/* NULL unless it is one of those that we know. */
+static inline const datatype *type_predefined(MPI_Datatype handle)
+{
+    return table_find(&predefined_types, (uintptr_t)handle);
+}
 
 /* One that MPI will refuse has no elements. One that cannot be read counts as packed data. */
 datatype type_describe(MPI_Datatype handle);
 
-elements type_times(const datatype *type, int count);
+uint64_t type_order(const datatype *type, int count);
+
+static inline elements type_times(const datatype *type, int count)
+{
+    const elements *one = &type->of_one;
+    if (count <= 0 || one->bytes == 0) {
+        return (elements){0};
+    }
+    return (elements){.count = one->count * (uint64_t)count,
+                      .bytes = one->bytes * (uint64_t)count,
+                      .order = one->element == SHC_ELEMENT_MIXED ? type_order(type, count) : 0,
+                      .element = one->element};
+}
 
 static inline elements elements_of(int count, MPI_Datatype handle)
 {

@@ -47,7 +47,8 @@
         } \
         description; \
         collective_block(&call); \
-        return collective_end(&call, (shortcut) ? call.code : PMPI_##function arguments); \
+        bool is_done = job.settings.accelerate && (shortcut); \
+        return collective_end(&call, is_done ? call.code : PMPI_##function arguments); \
     } \
     static int watch_##started(const void *caller, LIST parameters, MPI_Request *request) \
     { \
