@@ -223,6 +223,11 @@ bool shc_guest_await_verdict(uint64_t patience_ns)
     return shc_guest_has_failed();
 }
 
+void shc_guest_excuse(void)
+{
+    shc_watchdog_excuse(shc_guest_watchdog);
+}
+
 void shc_guest_survey(uint64_t patience_ns)
 {
     struct timespec nap = shc_timespec(NAP_NS);

@@ -57,6 +57,9 @@ SHC_PRIVATE void shc_guest_note_abort(int exit_status);
  * passed. With SHC_ON_FAULT=abort, the process then ends instead. */
 SHC_PRIVATE bool shc_guest_await_verdict(uint64_t patience_ns);
 
+/* As shc_watchdog_excuse(). */
+SHC_PRIVATE void shc_guest_excuse(void);
+
 /* Has the job surveyed. Unless `patience_ns` is 0, it waits until surveys have ceased, so that a
  * fault that nobody is stalled by still ends this process. */
 SHC_PRIVATE void shc_guest_survey(uint64_t patience_ns);

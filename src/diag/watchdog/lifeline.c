@@ -26,6 +26,7 @@ static void clear(shc_lifeline *line)
     shc_dial_end(&line->dial);
     shc_switchboard_hang_up(line->link);
     free(line->farewell.data);
+    free(line->will.data);
     *line = (shc_lifeline){0};
 }
 
@@ -123,9 +124,18 @@ static void listen_to(shc_lifeline *line, uint64_t now_ns)
     if (shc_link_receive(line->link, &kind, &message)) {
         if (kind == SHC_MESSAGE_ANSWER) {
             line->stage = SHC_LIFELINE_HELD;
+        } else if (kind == SHC_MESSAGE_WILL) {
+            shc_bytes earlier = line->will;
+            line->will = message;
+            message = earlier;
         } else {
             hear_farewell(line, &message, now_ns);
         }
+        free(message.data);
+    } else if (line->link->fd < 0 && line->will.size > 0) {
+        message = line->will;
+        line->will = (shc_bytes){0};
+        hear_farewell(line, &message, now_ns);
         free(message.data);
     } else if (line->link->fd < 0 && line->link->error == 0 && line->stage == SHC_LIFELINE_HELD) {
         line->stage = SHC_LIFELINE_CUT;
@@ -133,6 +143,21 @@ static void listen_to(shc_lifeline *line, uint64_t now_ns)
         line->due_ns = now_ns + GRACE_NS;
     } else if (line->link->fd < 0) {
         clear(line);
+    }
+}
+
+void shc_lifelines_set_will(shc_lifelines *all, shc_bytes will)
+{
+    all->wills += will.size > 0 || all->will.size > 0;
+    free(all->will.data);
+    all->will = will;
+}
+
+static void send_will(const shc_lifelines *all, shc_lifeline *line)
+{
+    if (line->wills_sent != all->wills && line->link->fd >= 0) {
+        shc_link_send(line->link, SHC_MESSAGE_WILL, &all->will);
+        line->wills_sent = all->wills;
     }
 }
 
@@ -155,6 +180,7 @@ uint64_t shc_lifelines_advance(shc_lifelines *all, const shc_contact *self, shc_
         if (line->stage == SHC_LIFELINE_DIALLED) {
             await_pick_up(line, self, now_ns);
         } else if (line->stage == SHC_LIFELINE_OFFERED || line->stage == SHC_LIFELINE_HELD) {
+            send_will(all, line);
             listen_to(line, now_ns);
         } else if (line->due_ns != 0 && now_ns >= line->due_ns) {
             tell_of_end(line, news);
@@ -179,4 +205,5 @@ void shc_lifelines_end(shc_lifelines *all, const shc_bytes *farewell)
         }
         clear(line);
     }
+    shc_lifelines_set_will(all, (shc_bytes){0});
 }

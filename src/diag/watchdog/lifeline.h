@@ -28,6 +28,8 @@ typedef struct shc_lifeline {
     shc_dial dial;
     shc_link *link;
     shc_bytes farewell;
+    shc_bytes will;      /* the other's */
+    uint64_t wills_sent; /* ours */
 } shc_lifeline;
 
 enum {
@@ -37,6 +39,8 @@ enum {
 /* It starts as zeros. When it is full, a death is left to others to see. */
 typedef struct shc_lifelines {
     shc_lifeline lines[SHC_MOST_LIFELINES];
+    shc_bytes will;
+    uint64_t wills; /* how often that has changed */
 } shc_lifelines;
 
 typedef struct shc_lifeline_news {
@@ -57,6 +61,9 @@ uint64_t shc_lifelines_advance(shc_lifelines *all, const shc_contact *self,
                                shc_lifeline_news *news);
 
 void shc_lifelines_put_farewells(const shc_lifelines *all, shc_bytes *to);
+
+/* Takes over `will`, which may be empty. */
+void shc_lifelines_set_will(shc_lifelines *all, shc_bytes will);
 
 /* Sends `farewell` on each, and ends them. */
 void shc_lifelines_end(shc_lifelines *all, const shc_bytes *farewell);

@@ -14,7 +14,7 @@
 #include "diag/watchdog/wire.h"
 
 /* Its last byte changes whenever a message does. */
-#define SHC_LINK_MAGIC UINT64_C(0x01676f642d636873)
+#define SHC_LINK_MAGIC UINT64_C(0x02676f642d636873)
 
 /* What it waits for. */
 typedef enum shc_link_stage {

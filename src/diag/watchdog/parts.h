@@ -59,6 +59,7 @@ struct shc_watchdog {
     /* From the rank to the thread. Each store is followed by a ring of the switchboard. */
     _Atomic(shc_roster *) new_rosters; /* publishes them */
     _Atomic uint64_t alert_ns;
+    _Atomic bool wants_will;
     _Atomic bool is_stopping;
 
     /* From the thread to the rank. They publish nothing. */

@@ -220,6 +220,7 @@ static void take_rosters(shc_watchdog *watchdog)
     for (shc_roster *roster = atomic_exchange(&watchdog->new_rosters, NULL), *next; roster != NULL;
          roster = next) {
         next = roster->link;
+        shc_lifelines_set_will(&watchdog->lifelines, (shc_bytes){0});
         /* Without them it reports that it lacks those ranks. */
         (void)shc_directory_add(&station->directory, roster->contacts, roster->count, true);
         const shc_contact *self = shc_directory_find(&station->directory, station->self.rank);
@@ -255,8 +256,29 @@ static uint64_t answer_rosters(shc_watchdog *watchdog, uint64_t now_ns)
     return next_ns;
 }
 
+static void write_will(shc_watchdog *watchdog)
+{
+    shc_state own;
+    shc_bytes will = {0};
+    if (shc_record_read(watchdog->recorder->fd, 1, &own, NULL) != SHC_OK) {
+        return;
+    }
+    bool is_done = true;
+    for (size_t i = 0; i < own.comm_count; i++) {
+        is_done &= (own.comms[i].facts.flags & SHC_COMM_FREED) || own.comms[i].tally.failed;
+    }
+    if (is_done) {
+        shc_wire_put_state(&will, &own);
+    }
+    shc_lifelines_set_will(&watchdog->lifelines, will);
+    shc_state_free(&own);
+}
+
 static uint64_t watch_lifelines(shc_watchdog *watchdog)
 {
+    if (atomic_exchange(&watchdog->wants_will, false)) {
+        write_will(watchdog);
+    }
     shc_lifeline_news news = {0};
     uint64_t next_ns = shc_lifelines_advance(&watchdog->lifelines, &watchdog->station.self, &news);
     note_losses(watchdog, &news.deaths);

@@ -319,3 +319,9 @@ uint64_t shc_watchdog_looked_ns(const shc_watchdog *watchdog)
 {
     return watchdog->duty == SHC_DUTY_NONE ? watchdog->looked_ns : 0;
 }
+
+void shc_watchdog_excuse(shc_watchdog *watchdog)
+{
+    atomic_store(&watchdog->wants_will, true);
+    shc_switchboard_ring(&watchdog->station.board);
+}

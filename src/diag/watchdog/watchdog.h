@@ -61,6 +61,10 @@ shc_status shc_watchdog_join(shc_watchdog *watchdog, shc_contact *contacts, size
 /* Asks for an inquiry, unless one has looked at this rank since that time. It never blocks. */
 void shc_watchdog_alert(shc_watchdog *watchdog, uint64_t since_ns);
 
+/* If all the rank's communicators are SHC_COMM_FREED, tells other hosts that its end would be no
+ * death. That holds until it joins another. It never blocks. */
+void shc_watchdog_excuse(shc_watchdog *watchdog);
+
 /* When an inquiry last looked at this rank, or 0 while it leads one itself. */
 uint64_t shc_watchdog_looked_ns(const shc_watchdog *watchdog);
 

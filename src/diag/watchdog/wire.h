@@ -14,6 +14,7 @@ typedef enum shc_message_kind {
     SHC_MESSAGE_LIFELINE,  /* the sender's contact. The answer is empty, and the link stays. */
     SHC_MESSAGE_ANSWER,
     SHC_MESSAGE_FAREWELL, /* ends a lifeline; the sender's last state, if it has one to give */
+    SHC_MESSAGE_WILL, /* the farewell to assume if the lifeline is cut. An empty one revokes it. */
     SHC_MESSAGE_END
 } shc_message_kind;
 
