@@ -2,7 +2,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src -I$(srcdir)/test \
-	$(HWLOC_CFLAGS) $(JSONC_CFLAGS) $(LIBDW_CFLAGS) $(MPI_CFLAGS) $(CHECK_CFLAGS)
+	$(HWLOC_CFLAGS) $(JSONC_CFLAGS) $(LIBDW_CFLAGS) $(MPI_CFLAGS) $(NCCL_CFLAGS) $(CHECK_CFLAGS)
 # Contraction into fused multiply-adds would make results depend on the compiler and the CPU.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt -fno-semantic-interposition \
 	-ffp-contract=off $(WARNING_CFLAGS)

@@ -10,3 +10,5 @@ AS_MODULE = -version-info 0:0:0 -Wl,-z,nodelete -Wl,-z,now
 if HAVE_MPI
 include src/preload/mpi/Makefile.mk
 endif
+
+include src/preload/nccl/Makefile.mk

@@ -1,0 +1,1 @@
+include test/preload/nccl/Makefile.mk
