@@ -16,6 +16,8 @@
 #define SHORTEST_PAUSE_NS (50 * SHC_MILLISECOND)
 #define LONGEST_PAUSE_NS (2 * SHC_SECOND)
 
+#define LONGEST_ENDING_NS (3 * SHC_SECOND)
+
 enum {
     PAUSE_PER_WORK = 500,
     MOST_ANCESTORS = 64
@@ -49,18 +51,32 @@ static record_owner find_owner_by_mark(const lookout *watch, pid_t pid)
     return owner;
 }
 
+static bool exists(const shc_state_head *head)
+{
+    return head->process == SHC_PROCESS_ALIVE || head->process == SHC_PROCESS_STOPPED;
+}
+
+static bool read_head(const char *path, shc_state_head *head)
+{
+    shc_state state;
+    if (shc_record_load(path, 1, &state, NULL) != SHC_OK) {
+        return false;
+    }
+    *head = state.head;
+    shc_state_free(&state);
+    return true;
+}
+
 /* Neither test is enough. A daemon starts srun's ranks, and a process that sets its own title
  * overwrites its environment. */
 static record_owner find_owner(const lookout *watch, const char *path)
 {
-    shc_state state;
-    if (shc_record_load(path, 1, &state, NULL) != SHC_OK) {
+    shc_state_head head;
+    if (!read_head(path, &head)) {
         return OWNER_UNKNOWN;
     }
-    pid_t pid = state.head.identity.pid;
-    uint32_t process = state.head.process;
-    shc_state_free(&state);
-    if (process != SHC_PROCESS_ALIVE && process != SHC_PROCESS_STOPPED) {
+    pid_t pid = head.identity.pid;
+    if (!exists(&head)) {
         return pid > 0 ? OWNER_UNSEEN : OWNER_UNKNOWN;
     }
     return descends_from_us(pid) ? OWNER_THIS_RUN : find_owner_by_mark(watch, pid);
@@ -147,6 +163,21 @@ uint64_t lookout_look(lookout *watch)
     return shc_min(shc_max(work_ns * PAUSE_PER_WORK, SHORTEST_PAUSE_NS), LONGEST_PAUSE_NS);
 }
 
+/* mpirun does not wait for the ranks that it has killed. While some are left, the job would pass
+ * for a running one in which the others have crashed. */
+static void await_end_of_ranks(const lookout *watch)
+{
+    const struct timespec pause = shc_timespec(SHORTEST_PAUSE_NS);
+    uint64_t deadline_ns = shc_now_ns() + LONGEST_ENDING_NS;
+    for (size_t i = 0; i < watch->paths.gl_pathc; i++) {
+        shc_state_head head;
+        while (watch->owners[i] == OWNER_THIS_RUN && read_head(watch->paths.gl_pathv[i], &head) &&
+               exists(&head) && shc_now_ns() < deadline_ns) {
+            nanosleep(&pause, NULL);
+        }
+    }
+}
+
 /* ---- Choosing ---- */
 
 /* Adds the records of the folder that starts at `first`, unless its job is another run's. A rank
@@ -200,6 +231,8 @@ shc_status lookout_find_job(lookout *watch, catalog *found, const found_job **jo
 {
     *found = (catalog){0};
     lookout_look(watch);
+    await_end_of_ranks(watch);
+    lookout_look(watch); /* those that ended well have removed their records */
     SHC_TRY(search_candidates(watch, found));
     *job = found->job_count > 0 ? found->jobs : NULL;
     *is_certain = false;
