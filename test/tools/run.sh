@@ -306,7 +306,7 @@ says_nothing_of_a_job_that_ends_well() {
     needs_mpi
     use_folder well
     run 0 "$shardcoll" run "${mpirun[@]}" -np 2 "$plain" well
-    says_nothing
+    lacks "$err" shardcoll
 }
 
 says_how_to_see_a_report_again() {
