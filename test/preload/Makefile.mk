@@ -1,1 +1,2 @@
 include test/preload/nccl/Makefile.mk
+include test/preload/watch/Makefile.mk

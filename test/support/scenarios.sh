@@ -58,7 +58,7 @@ host_of() {
 # call_site FILE FUNCTION CALLEE: the function's first such call, as a report should give it.
 call_site() {
     awk -v name="$2" -v file="${1##*/}" -v callee="$3" '
-        $0 ~ "^[a-z].*[ *]" name "\\(" { inside = 1; next }
+        $0 ~ "^[A-Za-z].*[ *]" name "\\(" { inside = 1; next }
         inside && $0 ~ callee "\\(" { print name " (" file ":" NR ")"; found = 1; exit }
         END { if (!found) print "no call in " name }' "$top_srcdir/$1"
 }
