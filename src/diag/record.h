@@ -241,12 +241,12 @@ static inline bool shc_facts_have_member(const shc_comm_facts *facts, int rank)
 /* Changes with every call. Each count is one store, and only `digest` can be out of step. */
 typedef struct shc_tally {
     uint64_t posted;
-    uint64_t digest;        /* of call `posted`, and so of all before it */
-    uint64_t check;         /* shc_tally_check(), or SHC_SEAL_WRITING */
-    uint64_t ended;         /* calls that have ended well; they end in order */
-    uint64_t started;       /* only with SHC_COMM_OF_NCCL */
-    uint64_t open_receives; /* that are pending, from any rank or with any tag */
-    uint64_t failed;        /* 1 once it has. Then nothing changes any more, its stall included. */
+    uint64_t digest;    /* of call `posted`, and so of all before it */
+    uint64_t check;     /* shc_tally_check(), or SHC_SEAL_WRITING */
+    uint64_t ended;     /* calls that have ended well; they end in order */
+    uint64_t started;   /* only with SHC_COMM_OF_NCCL */
+    uint64_t open_bins; /* a bit for each in which a receive from any rank is pending */
+    uint64_t failed;    /* 1 once it has. Then nothing changes any more, its stall included. */
 } shc_tally;
 
 static inline uint64_t shc_tally_check(uint64_t posted, uint64_t digest)
@@ -261,13 +261,14 @@ typedef enum shc_waiting {
     SHC_WAITING_END
 } shc_waiting;
 
-/* What it takes to end a stall. */
+/* What it takes to end a stall. All but the first two are waits for messages. */
 typedef enum shc_manner {
     SHC_WAITS_FOR_CALL,     /* as `needs` says */
     SHC_MAY_WAIT_FOR_CALL,  /* the same, but only `awaited` is certain to be needed */
     SHC_WAITS_FOR_ANY_WANT, /* with no wants, it is not known */
     /* All its wants. If the first has no peer: whatever the rank has pending in that one's bins. */
     SHC_WAITS_FOR_ALL_FLOWS,
+    SHC_WAITS_FOR_ALL_WANTS, /* each of which names a peer */
     SHC_MANNER_END
 } shc_manner;
 
@@ -316,7 +317,7 @@ typedef struct shc_flow {
     uint64_t key; /* the peer's rank plus 1, or 0 in a free place */
     uint16_t sent[SHC_FLOW_BINS];
     uint16_t received[SHC_FLOW_BINS];
-    uint16_t expected[SHC_FLOW_BINS]; /* receives that are pending, and name this peer and a tag */
+    uint16_t expected[SHC_FLOW_BINS]; /* receives that are pending, and name this peer */
 } shc_flow;
 
 static inline int shc_flow_peer(const shc_flow *flow)

@@ -88,6 +88,12 @@ static inline bool shc_signature_is_foreign(const shc_signature *signature)
     return signature->kind >= SHC_FOREIGN_BARE;
 }
 
+/* NULL is allowed. */
+static inline bool shc_signature_is_last(const shc_signature *signature)
+{
+    return signature != NULL && signature->kind == SHC_FOREIGN_LAST;
+}
+
 /* Whether its label is the name of a function, which says more than its kind. */
 static inline bool shc_signature_is_named(const shc_signature *signature)
 {

@@ -57,15 +57,19 @@ static void describe_activity(const shc_guest_wait *wait, char *text, size_t cap
     char whom[32] = "";
     char tag[32] = "";
     const shc_want *want = wait->wants;
-    if (wait->manner == SHC_WAITS_FOR_ANY_WANT && wait->want_count == 1 && want->peer >= 0) {
+    bool is_one = wait->manner == SHC_WAITS_FOR_ANY_WANT && wait->want_count == 1;
+    bool is_first = wait->manner == SHC_WAITS_FOR_ALL_WANTS;
+    if ((is_one || is_first) && want->peer >= 0) {
         snprintf(whom, sizeof whom, " %s rank %d", want->is_send ? "to" : "from", want->peer);
-    } else if (wait->manner == SHC_WAITS_FOR_ANY_WANT && wait->want_count == 1) {
+    } else if (is_one) {
         snprintf(whom, sizeof whom, " from any rank");
     }
     if (whom[0] != '\0' && wait->tag >= 0) {
         snprintf(tag, sizeof tag, " with tag %d", wait->tag);
     }
-    snprintf(text, capacity, "%s%s%s", wait->function, whom, tag);
+    snprintf(text, capacity, "%s%s%s%s%s%s", wait->within != NULL ? wait->within : "",
+             wait->within != NULL ? " for " : "", wait->function, whom, tag,
+             is_first ? ", and others" : "");
 }
 
 static void start_showing(shc_waiter *waiter)

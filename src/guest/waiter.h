@@ -14,7 +14,8 @@ typedef struct shc_guest_wait {
     int awaited; /* as in a stall */
     /* Unless this is NULL, reports say "FUNCTION from rank 3 with tag 5" in place of the call. */
     const char *function;
-    int tag; /* of the only want; negative if it has none, or any */
+    const char *within; /* NULL, or the function that waits for that one */
+    int tag;            /* of the only want; negative if it has none, or any */
     uint32_t want_count;
     shc_want wants[SHC_MOST_WANTS];
 } shc_guest_wait;

@@ -137,23 +137,25 @@ static bool waits_for_gradients(const shc_finding *finding)
     return waits;
 }
 
-static bool cycle_has(const shc_finding *finding, shc_manner manner)
+/* A bit for each manner. */
+static unsigned manners_in_cycles(const shc_finding *finding)
 {
-    bool has = false;
+    unsigned manners = 0;
     for (size_t i = 0; i < finding->party_count; i++) {
-        has |= finding->parties[i].cycle != 0 && finding->parties[i].stall->manner == manner;
+        manners |= finding->parties[i].cycle != 0 ? 1U << finding->parties[i].stall->manner : 0;
     }
-    return has;
+    return manners;
 }
 
 static void advise_on_cycle(shc_line *line, const shc_finding *finding)
 {
     unsigned flags = shc_party_flags(finding->parties);
+    unsigned manners = manners_in_cycles(finding);
     if (waits_for_gradients(finding)) {
         shc_say(line, "Ranks that take different paths through a model must call "
                       "shc_model_finish_gradients before any other collective. ");
     }
-    if (cycle_has(finding, SHC_WAITS_FOR_ANY_WANT) || cycle_has(finding, SHC_WAITS_FOR_ALL_FLOWS)) {
+    if (manners >= 1U << SHC_WAITS_FOR_ANY_WANT) {
         shc_say(line, "Check the peers, tags and communicators, and start sends and receives "
                       "before waiting for any.");
     } else {
@@ -167,7 +169,7 @@ static void advise_on_cycle(shc_line *line, const shc_finding *finding)
                     : " If another thread may yet make the missing call, set SHC_THREADED=1.");
     } else if (finding->is_overdue) {
         shc_say(line, " If a thread is only slow to make the missing call, raise SHC_TIMEOUT.");
-    } else if (!(flags & SHC_COMM_THREADED) && cycle_has(finding, SHC_MAY_WAIT_FOR_CALL)) {
+    } else if (!(flags & SHC_COMM_THREADED) && (manners & 1U << SHC_MAY_WAIT_FOR_CALL)) {
         shc_say(
             line,
             " MPI may end such a collective without all ranks, so this fails only at SHC_TIMEOUT.");

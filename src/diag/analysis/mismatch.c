@@ -347,20 +347,9 @@ void shc_find_mismatch(shc_inquiry *inquiry)
     inquiry->finding->is_exact = is_exact;
 }
 
-static bool has_quit(const shc_party *side)
-{
-    return side->call != NULL && side->call->kind == SHC_FOREIGN_LAST;
-}
-
 /* The sides come first among the parties, the largest first. In a tie, one that has quit loses. */
 void shc_blame_smaller_sides(shc_finding *finding)
 {
-    if (finding->is_exact && has_quit(finding->parties) &&
-        finding->parties[0].ranks.count == finding->parties[1].ranks.count) {
-        shc_party quitters = finding->parties[0];
-        finding->parties[0] = finding->parties[1];
-        finding->parties[1] = quitters;
-    }
     size_t largest = finding->parties[0].ranks.count;
     size_t second = finding->parties[1].ranks.count;
     size_t to_come = 0;
@@ -372,8 +361,9 @@ void shc_blame_smaller_sides(shc_finding *finding)
         shc_party *party = &finding->parties[i];
         bool is_side = party->role == SHC_ROLE_CALLED;
         party->is_culprit =
-            is_side && (i > 0 || (largest == second &&
-                                  !(finding->is_exact && has_quit(&finding->parties[1]))));
+            is_side &&
+            (i > 0 || (largest == second &&
+                       !(finding->is_exact && shc_signature_is_last(finding->parties[1].call))));
         bool may_come =
             party->role == SHC_ROLE_ABSENT || (joins_late && party->role == SHC_ROLE_UNKNOWN);
         to_come += may_come ? party->ranks.count : 0;

@@ -121,6 +121,7 @@ static int by_place_in_report(const void *left, const void *right)
     SHC_ORDER_BY(a->cycle - 1, b->cycle - 1); /* 0 wraps round, and comes last */
     SHC_ORDER_BY(a->turn, b->turn);
     SHC_ORDER_BY(b->count, a->count);
+    SHC_ORDER_BY(shc_signature_is_last(a->first->call), shc_signature_is_last(b->first->call));
     SHC_ORDER_BY(a->first->rank, b->first->rank);
     SHC_ORDER_BY(a->first, b->first);
     return 0;
@@ -239,9 +240,10 @@ static void list_awaited(shc_inquiry *inquiry, shc_party *party, const shc_roste
         }
     }
     for (const shc_seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
-        bool is_in_it = party->stall->manner == SHC_WAITS_FOR_ANY_WANT
-                            ? seat->rank == party->stall->awaited
-                            : party->sequence == 0 || seat->entry->tally.ended < party->sequence;
+        bool is_in_it =
+            party->stall->want_count > 0 && party->stall->manner != SHC_WAITS_FOR_ALL_FLOWS
+                ? seat->rank == party->stall->awaited
+                : party->sequence == 0 || seat->entry->tally.ended < party->sequence;
         bool is_itself = party->ranks.count == 1 && party->ranks.items[0] == seat->rank;
         if (seat->reach < needs || (is_in_it && !is_itself && is_obstacle(inquiry, seat->rank))) {
             shc_inquiry_check(inquiry, shc_ranks_add(&party->awaited, seat->rank));

@@ -50,8 +50,9 @@ static bool does_not_receive(const shc_seat *receiver, const shc_seat *sender, u
 {
     const shc_flow *out = flow_between(sender, receiver);
     const shc_flow *in = flow_between(receiver, sender);
-    return out != NULL && in != NULL && receiver->entry->tally.open_receives == 0 &&
-           (bins_that_differ(out->sent, in->received) & ~bins_expected(in) & bins) != 0;
+    return out != NULL && in != NULL &&
+           (bins_that_differ(out->sent, in->received) & ~bins_expected(in) &
+            ~receiver->entry->tally.open_bins & bins) != 0;
 }
 
 static void add_partner(search *in, shc_seat *waiter, shc_seat *partner)
@@ -125,6 +126,16 @@ static void find_alternatives(search *in, shc_seat *waiter)
     drop_finished(in->index, waiter);
 }
 
+static void find_each(search *in, shc_seat *waiter)
+{
+    const shc_stall *stall = &waiter->entry->stall;
+    for (size_t i = 0; i < shc_min(stall->want_count, SHC_MOST_WANTS); i++) {
+        if (stall->wants[i].peer >= 0) {
+            (void)add_wanted(in, waiter, &stall->wants[i]);
+        }
+    }
+}
+
 static void find_all(search *in, shc_seat *waiter)
 {
     const shc_stall *stall = &waiter->entry->stall;
@@ -157,6 +168,8 @@ shc_status shc_index_find_partners(shc_index *index)
             find_alternatives(&all, seat);
         } else if (seat->has_stall && seat->entry->stall.manner == SHC_WAITS_FOR_ALL_FLOWS) {
             find_all(&all, seat);
+        } else if (seat->has_stall && seat->entry->stall.manner == SHC_WAITS_FOR_ALL_WANTS) {
+            find_each(&all, seat);
         }
         for (size_t i = 0; i < seat->partner_count; i++) {
             shc_index_partner(index, seat, i)->is_partner = true;

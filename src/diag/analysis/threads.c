@@ -85,6 +85,7 @@ static shc_status merge(const sightings *all, shc_shared_stacks *into)
         }
         shc_shared_stack *shared = &into->items[into->count - 1];
         shared->threads += seen->stack->threads;
+        shared->has_main_thread |= seen->stack->thread == seen->state->head.identity.pid;
         if (is_new || seen->state != seen[-1].state) {
             SHC_TRY(shc_ranks_add(&shared->ranks, shc_state_rank(seen->state)));
         }
@@ -97,6 +98,7 @@ static int by_interest(const void *left, const void *right)
     const shc_shared_stack *a = left;
     const shc_shared_stack *b = right;
     SHC_ORDER_BY(a->stack->state, b->stack->state);
+    SHC_ORDER_BY(b->has_main_thread, a->has_main_thread); /* every rank has MPI's idle ones */
     SHC_ORDER_BY(b->ranks.count, a->ranks.count);
     SHC_ORDER_BY(a->ranks.items[0], b->ranks.items[0]);
     SHC_ORDER_BY(a->stack, b->stack);

@@ -8,6 +8,7 @@ typedef struct shc_shared_stack {
     const shc_stack *stack; /* as the first of the ranks has it */
     const shc_site *frames;
     shc_ranks ranks;
+    bool has_main_thread;
     size_t threads;
 } shc_shared_stack;
 

@@ -41,7 +41,7 @@ void collective_block(collective *call)
     if (job.settings.check) {
         call->operation.manner = SHC_WAITS_FOR_CALL; /* the check does, whatever the call */
     }
-    operation_block(call->thread, &call->operation, call->operation.site, NULL);
+    operation_block(call->thread, &call->operation, NULL, call->operation.site, NULL);
     if (job.settings.check) {
         check_call(call, true);
     }

@@ -5,7 +5,7 @@
 #include "preload/mpi/requests.h"
 #include "preload/mpi/wrappers.h"
 
-/* ---- Waits for one request, or for each in turn ---- */
+/* ---- Waits for one request, or for all ---- */
 
 int watch_Wait(const void *caller, MPI_Request *request, MPI_Status *status)
 {
@@ -16,41 +16,106 @@ int watch_Wait(const void *caller, MPI_Request *request, MPI_Status *status)
         return PMPI_Wait(request, status);
     }
     status = status != MPI_STATUS_IGNORE ? status : &own;
-    operation_block(self, &taken.operation, thread_site(caller), status);
+    operation_block(self, &taken.operation, "MPI_Wait", thread_site(caller), status);
     int code = PMPI_Wait(request, status);
     operation_unblock(self);
-    pending_end(&taken, code == MPI_SUCCESS ? status : NULL);
+    pending_end(&taken, code == MPI_SUCCESS || job_is_truncation(code) ? status : NULL);
     return code;
 }
 
-/* Leaves the request as it is, for MPI to end and to raise its errors. */
-static void see_to_end(const void *caller, thread *self, MPI_Request request, const pending *taken)
+/* MPI_Waitall looks at its requests first, and leaves MPI only to end them and to raise their
+ * errors. Otherwise a send that MPI has buffered long ago would seem to be waiting. */
+typedef struct sweep {
+    thread *self;
+    const void *caller;
+    const MPI_Request *first; /* that has not ended */
+    const MPI_Request *end;
+    pending taken; /* from that one */
+    MPI_Status status;
+    size_t other_count; /* later ones that the wait shows too */
+    size_t turn;
+    MPI_Request others[SHC_MOST_WANTS - 1];
+} sweep;
+
+static bool has_ended(MPI_Request request, MPI_Status *status)
 {
     int is_done = 0;
-    MPI_Status status = {.MPI_ERROR = MPI_SUCCESS};
-    int code = PMPI_Request_get_status(request, &is_done, &status);
-    if (code == MPI_SUCCESS && !is_done) {
-        operation_block(self, &taken->operation, thread_site(caller), &status);
-        while (code == MPI_SUCCESS && !is_done) {
-            code = PMPI_Request_get_status(request, &is_done, &status);
-        }
-        operation_unblock(self);
-    }
-    if (status.MPI_ERROR != MPI_SUCCESS) {
-        errors_foresee(&taken->operation, thread_site(caller), &status, status.MPI_ERROR);
-    }
-    pending_end(taken, code == MPI_SUCCESS ? &status : NULL);
+    return PMPI_Request_get_status(request, &is_done, status) != MPI_SUCCESS || is_done;
 }
 
-/* One request at a time, since a send that MPI has buffered long ago must not seem to be waiting.
- */
+static bool names_its_peer(const operation *message)
+{
+    return message->role != ROLE_COLLECTIVE && message->peer >= 0 && !message->may_end_alone;
+}
+
+static void add_later_messages(sweep *all)
+{
+    shc_guest_wait *wait = &all->self->waiter.wait;
+    shc_waiter_end(&all->self->waiter);
+    for (const MPI_Request *next = all->first + 1;
+         next < all->end && all->other_count < SHC_COUNT_OF(all->others); next++) {
+        pending seen;
+        if (!requests_peek(*next, &seen)) {
+            continue;
+        }
+        if (seen.operation.comm == all->taken.operation.comm && names_its_peer(&seen.operation) &&
+            !has_ended(*next, MPI_STATUS_IGNORE)) {
+            all->others[all->other_count++] = *next;
+            wait->wants[wait->want_count++] = message_want(&seen.operation);
+            wait->manner = SHC_WAITS_FOR_ALL_WANTS;
+        }
+        comm_release(seen.operation.comm);
+    }
+    shc_waiter_begin(&all->self->waiter, SHC_WAITING_BLOCKED);
+}
+
+/* Returns when any request of the wait has ended, and says whether that is the first. */
+static bool await_change(sweep *all)
+{
+    enum {
+        LOOKS_AT_FIRST_ALONE = 64
+    };
+    all->other_count = 0;
+    for (unsigned looks = 0; !has_ended(*all->first, &all->status);
+         looks += looks <= LOOKS_AT_FIRST_ALONE) {
+        if (looks == LOOKS_AT_FIRST_ALONE && names_its_peer(&all->taken.operation)) {
+            add_later_messages(all);
+        }
+        if (all->other_count > 0 &&
+            has_ended(all->others[all->turn++ % all->other_count], MPI_STATUS_IGNORE)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void see_first_to_end(sweep *all)
+{
+    const operation *awaited = &all->taken.operation;
+    all->status.MPI_ERROR = MPI_SUCCESS;
+    all->status.MPI_SOURCE = MPI_PROC_NULL;
+    for (bool is_done = has_ended(*all->first, &all->status); !is_done;) {
+        operation_block(all->self, awaited, "MPI_Waitall", thread_site(all->caller), &all->status);
+        is_done = await_change(all);
+        operation_unblock(all->self);
+    }
+    if (all->status.MPI_ERROR != MPI_SUCCESS) {
+        errors_foresee(awaited, thread_site(all->caller), &all->status, all->status.MPI_ERROR);
+    }
+    pending_end(&all->taken, &all->status);
+}
+
 int watch_Waitall(const void *caller, int count, MPI_Request requests[], MPI_Status *statuses)
 {
-    thread *self = thread_enter();
+    sweep all;
+    all.self = thread_enter();
+    all.caller = caller;
+    all.turn = 0;
     for (int i = 0; requests != NULL && i < count; i++) {
-        pending taken;
-        if (requests_take(requests[i], ANY_SERIAL, &taken)) {
-            see_to_end(caller, self, requests[i], &taken);
+        if (requests_take(requests[i], ANY_SERIAL, &all.taken)) {
+            all.first = requests + i;
+            all.end = requests + count;
+            see_first_to_end(&all);
         }
     }
     return PMPI_Waitall(count, requests, statuses);
@@ -92,7 +157,7 @@ static watched_comm *describe_any(const void *caller, const char *function, int 
             is_known &= requests[i] == MPI_REQUEST_NULL;
         } else if (comm == NULL) {
             comm = seen.operation.comm;
-            operation_describe_wait(&seen.operation, shc_guest_site(caller), wait);
+            operation_describe_wait(&seen.operation, function, shc_guest_site(caller), wait);
         } else {
             is_known &= wait->want_count > 0 && add_want(wait, &seen.operation);
             comm_release(seen.operation.comm);
@@ -103,6 +168,7 @@ static watched_comm *describe_any(const void *caller, const char *function, int 
         wait->manner = SHC_WAITS_FOR_ANY_WANT;
         wait->awaited = -1;
         wait->function = function;
+        wait->within = NULL;
         wait->want_count = is_known ? wait->want_count : 0;
     }
     return comm;

@@ -18,20 +18,13 @@ static MPI_Errhandler stand_in;
 static MPI_Comm fatal_comm; /* which keeps the real handler, so that we can hand out references */
 static bool is_watching;
 
-static bool is_truncation(int code)
-{
-    int class = MPI_SUCCESS;
-    PMPI_Error_class(code, &class);
-    return class == MPI_ERR_TRUNCATE;
-}
-
 static void explain(const operation *failed, uint64_t site, const MPI_Status *status, int code)
 {
     if (failed->role == ROLE_COLLECTIVE) {
         (void)shc_guest_await_verdict(PATIENCE_NS);
         return;
     }
-    if (failed->role != ROLE_RECEIVE || !is_truncation(code)) {
+    if (failed->role != ROLE_RECEIVE || !job_is_truncation(code)) {
         return;
     }
     int source = status != NULL ? status->MPI_SOURCE : -1;

@@ -39,6 +39,13 @@ bool job_await(MPI_Request *request, uint64_t most_naps, void (*meanwhile)(void)
     return false;
 }
 
+bool job_is_truncation(int code)
+{
+    int class = MPI_SUCCESS;
+    PMPI_Error_class(code, &class);
+    return class == MPI_ERR_TRUNCATE;
+}
+
 static pthread_key_t thread_key;
 static bool has_key;
 

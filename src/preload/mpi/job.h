@@ -43,6 +43,8 @@ static inline void job_unlock(void)
  * a clock it does not count the time for which a job was suspended. */
 bool job_await(MPI_Request *request, uint64_t most_naps, void (*meanwhile)(void));
 
+bool job_is_truncation(int code);
+
 /* The functions, which a signature knows by these numbers. */
 enum {
     NO_FUNCTION,

@@ -50,14 +50,18 @@ static void begin_unless_persistent(const void *caller, pending *message, bool i
 static thread *block(const pending *message, const MPI_Status *status)
 {
     thread *self = thread_enter();
-    operation_block(self, &message->operation, message->operation.site, status);
+    operation_block(self, &message->operation, NULL, message->operation.site, status);
     return self;
 }
 
 static int finish(thread *self, const pending *message, const MPI_Status *status, int code)
 {
     operation_unblock(self);
-    operation_end(&message->operation, code == MPI_SUCCESS ? status : NULL);
+    if (code == MPI_SUCCESS) {
+        operation_end(&message->operation, status);
+    } else {
+        operation_fail(&message->operation, status, code);
+    }
     return code;
 }
 
@@ -252,7 +256,7 @@ static void note_failed_probe(const void *caller, const shc_signature *name, int
     operation probe;
     if (operation_poll() && message_describe(&probe, name, ROLE_PROBE, comm, source, tag)) {
         comm_hold(probe.comm);
-        operation_describe_wait(&probe, shc_guest_site(caller), &thread_find()->waiter.wait);
+        operation_describe_wait(&probe, NULL, shc_guest_site(caller), &thread_find()->waiter.wait);
         operation_start_polling(thread_find(), probe.comm);
     }
 }

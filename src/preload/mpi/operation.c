@@ -35,19 +35,31 @@ static unsigned bin_of(const watched_comm *comm, int tag)
     return ((uint16_t)(comm->circle.id >> 32) + (unsigned)tag) % BINS;
 }
 
-static bool is_open_receive(const operation *receive)
+static void count_open_receive(watched_comm *comm, unsigned bin, int change)
 {
-    return receive->peer < 0 || receive->tag < 0;
+    uint64_t *bins = &shc_circle_tally(&comm->circle)->open_bins;
+    comm->open_receives[bin] += (unsigned)change;
+    uint64_t bit = bin < BINS ? UINT64_C(1) << bin : 0;
+    comm->open_bins =
+        comm->open_receives[bin] != 0 ? comm->open_bins | bit : comm->open_bins & ~bit;
+    *bins = comm->open_receives[BINS] != 0 ? ALL_BINS : comm->open_bins;
 }
 
 /* The job's lock is held. */
 static void count_receive(const operation *receive, int change)
 {
-    if (is_open_receive(receive)) {
-        shc_circle_tally(&receive->comm->circle)->open_receives += (uint64_t)change;
-    } else {
-        shc_record_flow(job.record, receive->peer)->expected[bin_of(receive->comm, receive->tag)] +=
-            change;
+    unsigned bin = receive->tag >= 0 ? bin_of(receive->comm, receive->tag) : BINS;
+    if (receive->peer < 0) {
+        count_open_receive(receive->comm, bin, change);
+        return;
+    }
+    uint16_t *expected = shc_record_flow(job.record, receive->peer)->expected;
+    if (bin < BINS) {
+        expected[bin] += change;
+        return;
+    }
+    for (bin = 0; bin < BINS; bin++) {
+        expected[bin] += change;
     }
 }
 
@@ -102,15 +114,26 @@ void operation_end(const operation *done, const MPI_Status *status)
     shc_circle_end(&done->comm->circle, done->number, done->sequence);
 }
 
+void operation_fail(const operation *failed, const MPI_Status *status, int code)
+{
+    if (failed->role == ROLE_SEND) {
+        job_lock();
+        shc_record_flow(job.record, failed->peer)->sent[bin_of(failed->comm, failed->tag)]--;
+        job_unlock();
+    }
+    operation_end(failed, job_is_truncation(code) ? status : NULL);
+}
+
 shc_want message_want(const operation *message)
 {
     return (shc_want){.peer = message->peer,
-                      .bins = message->tag >= 0 ? 1U << bin_of(message->comm, message->tag)
-                                                : (1U << BINS) - 1,
+                      .bins =
+                          message->tag >= 0 ? 1U << bin_of(message->comm, message->tag) : ALL_BINS,
                       .is_send = message->role == ROLE_SEND};
 }
 
-void operation_describe_wait(const operation *awaited, uint64_t site, shc_guest_wait *wait)
+void operation_describe_wait(const operation *awaited, const char *within, uint64_t site,
+                             shc_guest_wait *wait)
 {
     bool is_message = awaited->role != ROLE_COLLECTIVE;
     wait->circle = &awaited->comm->circle;
@@ -120,6 +143,7 @@ void operation_describe_wait(const operation *awaited, uint64_t site, shc_guest_
     wait->manner = is_message ? SHC_WAITS_FOR_ANY_WANT : awaited->manner;
     wait->awaited = awaited->peer;
     wait->function = is_message ? awaited->name->label : NULL;
+    wait->within = within;
     wait->tag = awaited->tag;
     wait->want_count = is_message && !awaited->may_end_alone;
     if (is_message) {

@@ -4,10 +4,6 @@
 
 #include "preload/mpi/comms.h"
 
-enum {
-    BINS = 29 /* a prime, so that round tags differ. The flows' other bins are NCCL's. */
-};
-
 typedef enum operation_role {
     ROLE_COLLECTIVE,
     ROLE_SEND,
@@ -44,20 +40,24 @@ void message_begin(operation *message, uint64_t site);
 /* A NULL `status` means that it may not have taken a message. */
 void operation_end(const operation *done, const MPI_Status *status);
 
+/* The same, when MPI has returned an error for it alone. Only a truncated message has passed. */
+void operation_fail(const operation *failed, const MPI_Status *status, int code);
+
 /* The message that it waits for. */
 shc_want message_want(const operation *message);
 
-/* Fills in a wait for it. */
-void operation_describe_wait(const operation *awaited, uint64_t site, shc_guest_wait *wait);
+/* Fills in a wait for it. `within` is NULL, or another function than the one that started it. */
+void operation_describe_wait(const operation *awaited, const char *within, uint64_t site,
+                             shc_guest_wait *wait);
 
 /* These two go round a call of MPI's that blocks until the operation ends. */
-static inline void operation_block(thread *self, const operation *awaited, uint64_t site,
-                                   const MPI_Status *status)
+static inline void operation_block(thread *self, const operation *awaited, const char *within,
+                                   uint64_t site, const MPI_Status *status)
 {
     if (self->awaited != NULL) { /* a callback of the program's may call MPI inside MPI */
         shc_waiter_end(&self->waiter);
     }
-    operation_describe_wait(awaited, site, &self->waiter.wait);
+    operation_describe_wait(awaited, within, site, &self->waiter.wait);
     self->awaited = awaited;
     self->status = status;
     shc_waiter_begin(&self->waiter, SHC_WAITING_BLOCKED);

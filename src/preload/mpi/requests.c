@@ -46,7 +46,7 @@ int requests_add(int code, const MPI_Request *request, const pending *made)
     if (replaces) {
         pending_end(&earlier, NULL);
     } else if (code != MPI_SUCCESS && made->is_active) {
-        operation_end(&made->operation, NULL);
+        operation_fail(&made->operation, NULL, code);
     } else if (code == MPI_SUCCESS && place == NULL) {
         comm_run_out_of_memory();
     }
@@ -168,18 +168,23 @@ int watch_Cancel(const void *caller, MPI_Request *request)
     return PMPI_Cancel(request);
 }
 
-/* A receive that is freed while it is active may still take a message, so it stays expected. */
+/* A receive that is freed before its end may still take a message, so it stays expected. */
 int watch_Request_free(const void *caller, MPI_Request *request)
 {
     pending freed;
     thread_enter();
-    if (request != NULL && copy_out(*request, &freed, true)) {
-        if (freed.is_persistent && freed.operation.role == ROLE_COLLECTIVE) {
-            comm_end(freed.operation.comm, "MPI_Request_free", thread_site(caller));
-        }
-        freed.is_active &= freed.operation.role != ROLE_RECEIVE;
-        freed.child = NULL;
-        pending_end(&freed, NULL);
+    if (request == NULL || !copy_out(*request, &freed, true)) {
+        return PMPI_Request_free(request);
     }
+    int has_ended = 0;
+    MPI_Status status;
+    if (freed.is_active && freed.operation.role == ROLE_RECEIVE) {
+        PMPI_Request_get_status(*request, &has_ended, &status);
+        freed.is_active = has_ended;
+    } else if (freed.is_persistent && freed.operation.role == ROLE_COLLECTIVE) {
+        comm_end(freed.operation.comm, "MPI_Request_free", thread_site(caller));
+    }
+    freed.child = NULL;
+    pending_end(&freed, has_ended ? &status : NULL);
     return PMPI_Request_free(request);
 }

@@ -279,6 +279,11 @@ static void garble_entry(shc_comm_entry *entry, int ranks)
     stall->needs = draw(2) * draw_count();
     stall->awaited = draw(ranks + 2) - 1;
     stall->advance = draw_count();
+    stall->manner = (uint32_t)(draw(2) * draw(SHC_MANNER_END));
+    stall->want_count = (uint32_t)draw(3);
+    for (size_t i = 0; i < stall->want_count; i++) {
+        stall->wants[i] = (shc_want){draw(ranks + 2) - 1, (uint32_t)draw(4), (uint32_t)draw(2)};
+    }
     stall->stranger_rank = draw(20) == 0 ? draw(ranks + 1) : -1;
     stall->stranger = call_of(draw(SHC_CALL_END), draw_count(), "");
     stall->stranger.sequence = draw_count();
