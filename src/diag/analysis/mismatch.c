@@ -256,11 +256,14 @@ static int by_rank(const void *rank, const void *part)
     return 0;
 }
 
-static shc_role role_without_a_side(const shc_inquiry *inquiry, const shc_seat *seat,
+static shc_role role_without_a_side(const shc_inquiry *inquiry, const shc_seat *seat, int rank,
                                     uint64_t sequence)
 {
-    if (seat == NULL) {
-        return SHC_ROLE_UNKNOWN;
+    if (seat == NULL) { /* it may still be in the creation */
+        const shc_state *state = shc_inquiry_known(inquiry, rank);
+        bool is_new =
+            sequence == 1 && state != NULL && state->head.presence.life == SHC_LIFE_IN_JOB;
+        return is_new ? SHC_ROLE_ABSENT : SHC_ROLE_UNKNOWN;
     }
     if (seat->entry->tally.posted >= sequence) {
         return SHC_ROLE_AHEAD;
@@ -283,7 +286,7 @@ static void add_other_members(shc_inquiry *inquiry, const shc_roster *roster, ui
         int rank = seat != NULL ? seat->rank : roster->unseated.items[i - roster->count];
         if (bsearch(&rank, inquiry->parts, sided, sizeof *inquiry->parts, by_rank) == NULL) {
             shc_inquiry_add(inquiry,
-                            (shc_part){.role = role_without_a_side(inquiry, seat, sequence),
+                            (shc_part){.role = role_without_a_side(inquiry, seat, rank, sequence),
                                        .rank = rank,
                                        .state = seat != NULL ? seat->state : NULL});
         }

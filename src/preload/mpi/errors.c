@@ -16,7 +16,7 @@ extern void ompi_mpi_errors_are_fatal_comm_handler(MPI_Comm *comm, int *code, ..
 
 static MPI_Errhandler stand_in;
 static MPI_Comm fatal_comm; /* which keeps the real handler, so that we can hand out references */
-static bool is_watching;
+static _Atomic bool is_watching; /* it publishes nothing */
 
 static void explain(const operation *failed, uint64_t site, const MPI_Status *status, int code)
 {
@@ -62,6 +62,7 @@ static void note_abort(const char *function, int code)
     PMPI_Error_string(code, text, &(int){0});
     shc_set_error("MPI has aborted in %s: %s", function, text);
     shc_guest_note_abort(code);
+    is_watching = false;
 }
 
 static void on_error(MPI_Comm *comm, int *code, ...)
@@ -81,6 +82,13 @@ static void on_error(MPI_Comm *comm, int *code, ...)
         ompi_mpi_errors_are_fatal_comm_handler(comm, code, function, NULL);
     }
     PMPI_Comm_call_errhandler(fatal_comm, *code);
+}
+
+void errors_before_abort(void)
+{
+    if (is_watching) {
+        (void)shc_guest_await_verdict(PATIENCE_NS);
+    }
 }
 
 /* New communicators inherit it from the world. */
@@ -127,6 +135,7 @@ int watch_Abort(const void *caller, MPI_Comm comm, int exit_status)
     if (is_watching) {
         shc_set_error("it has called MPI_Abort with code %d", exit_status);
         shc_guest_note_abort(exit_status);
+        is_watching = false;
     }
     return PMPI_Abort(comm, exit_status);
 }

@@ -3,6 +3,7 @@
 
 #include "preload/mpi/accelerate.h"
 #include "preload/mpi/describe.h"
+#include "preload/mpi/errors.h"
 #include "preload/mpi/messages.h"
 
 // clang-format off
@@ -91,5 +92,6 @@
 const shc_mpi_wrappers wrappers = {
 #include "preload/mpi/calls.def"
     .MPI_Finalize = watch_Finalize,
+    .before_abort = errors_before_abort,
 };
 // clang-format on

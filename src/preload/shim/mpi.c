@@ -42,6 +42,20 @@ SHC_EXPORT int MPI_Finalize(void)
     return code;
 }
 
+/* Open MPI also aborts past every error handler, as version 5 does when a peer's socket closes. All
+ * those ways lead here. */
+SHC_EXPORT int PMIx_Abort(int status, const char *message, void *processes, size_t count);
+
+int PMIx_Abort(int status, const char *message, void *processes, size_t count)
+{
+    const shc_mpi_wrappers *module = atomic_load_explicit(&wrappers, memory_order_acquire);
+    if (module != NULL) {
+        module->before_abort();
+    }
+    PASS_ON(PMIx_Abort, (status, message, processes, count));
+    return code;
+}
+
 /* ---- Starting ---- */
 
 static bool is_our_mpi(const void *caller)
