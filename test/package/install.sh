@@ -55,7 +55,8 @@ the_release_has_every_source() {
     while read -r file; do
         [[ -e $release/$file ]] || fail "no Makefile.mk lists $file"
     done < <(find include src tools examples man test -type f \
-        \( -name '*.[ch1357]' -o -name '*.sh' -o -name '*.json' -o -name '*.xml' \))
+        \( -name '*.[ch1357]' -o -name '*.sh' -o -name '*.json' -o -name '*.xml' \
+        -o -name '*.def' -o -name '*.py' -o -iname '*.f90' \))
     [[ -x $release/quickstart && -x $release/test/testbed ]]
 }
 
@@ -77,6 +78,23 @@ the_example_of_a_hang_is_explained() {
     if grep -q 'define HAVE_LIBDW' "$top_builddir/config.h"; then
         has "$err" "$(grep -o 'f32 x 1 .*' "$top_srcdir/README.md")"
     fi
+}
+
+# Nothing but LD_PRELOAD leads to the prefix, and the program knows only MPI.
+the_plugin_works_from_the_prefix() {
+    local plugin=LD_PRELOAD=$prefix/lib/libshardcoll-preload.so
+    needs_mpi
+    run 0 make -C "$scratch/build" test/preload/use/sum
+    cp "$scratch/build/test/preload/use/sum" "$scratch/program"
+    cd /
+    run_ranks 0 3 -x "$plugin" -x SHC_ACCELERATE=1 -x SHC_VERBOSE=1 -x LD_DEBUG=libs \
+        -x LD_DEBUG_OUTPUT="$scratch/loaded" "$scratch/program"
+    has "$out" 'right on 3 ranks'
+    has_once "$err" 'of which 1 ran on shardcoll'
+    diff <(printf '%s\n' "$prefix"/lib/libshardcoll{-mpi.so.0,-preload.so,-watch-mpi.so.0,.so.0}) \
+        <(sed -n 's/.*calling init: \(.*libshardcoll\)/\1/p' "$scratch"/loaded.* | sort -u)
+    run_ranks 86 3 -x "$plugin" "$scratch/program" mismatch
+    has_once "$err" 'shardcoll: mismatch: '
 }
 
 # It takes the address of every function, so one with C++ linkage would not link.
@@ -122,6 +140,28 @@ libshardcoll_mpi_exports_its_header() {
     needs_mpi
     exported libshardcoll-mpi.so >"$out"
     diff <(declared shardcoll_mpi.h) <(cut -d ' ' -f 1 "$out")
+}
+
+# Whatever it needs or exports is forced on every process of the job.
+the_shim_needs_only_libc_and_exports_only_what_it_watches() {
+    run 0 readelf --dynamic "$prefix/lib/libshardcoll-preload.so"
+    has "$out" libc.so
+    ! grep NEEDED "$out" | grep -vE '\[(libc|libdl|libpthread|ld-linux.*)\.so' ||
+        fail "it needs more"
+    exported libshardcoll-preload.so >"$out"
+    ! grep -vE '^(MPIX?_|mpi_init|nccl)' "$out" || fail "it exports more"
+}
+
+each_module_exports_only_its_start() {
+    local module
+    needs_mpi
+    for module in "$prefix"/lib/libshardcoll-watch-*.so.0; do
+        exported "${module##*/}" >"$out"
+        [[ $(<"$out") =~ ^shc_[a-z_]+\ ?$ ]] || fail "${module##*/} exports more, or nothing"
+    done
+    run 0 nm -D --undefined-only "$prefix/lib/libshardcoll-watch-mpi.so.0"
+    has "$out" ' PMPI_'
+    lacks "$out" ' MPI_'
 }
 
 # synopsis PAGE...: the prototypes of mdoc pages, as C.
@@ -179,12 +219,15 @@ check the_release_has_every_source
 check an_example_builds_and_runs collectives '3 ranks: 0 wrong weights'
 check an_example_builds_and_runs training 'step 30: loss'
 check the_example_of_a_hang_is_explained
+check the_plugin_works_from_the_prefix
 check the_headers_work_in_cplusplus shardcoll shardcoll.h shardcoll_model.h
 check the_headers_work_in_cplusplus shardcoll-mpi shardcoll_mpi.h
 check libshardcoll_does_not_link_mpi
 check libshardcoll_mpi_calls_only_pmpi_names
 check libshardcoll_exports_its_headers_and_the_private_node
 check libshardcoll_mpi_exports_its_header
+check the_shim_needs_only_libc_and_exports_only_what_it_watches
+check each_module_exports_only_its_start
 check every_function_has_a_manual_with_its_prototype
 check every_setting_is_in_the_manual
 check every_reference_to_our_manuals_resolves

@@ -1,2 +1,3 @@
 include test/preload/nccl/Makefile.mk
 include test/preload/watch/Makefile.mk
+include test/preload/use/Makefile.mk
