@@ -50,6 +50,9 @@ static void forget(meeting *at, size_t room)
 {
     uint64_t now_ns = shc_now_ns();
     size_t kept = room;
+    for (const gathering *old = at->gatherings; old != NULL; old = old->next) {
+        kept += old->arrivals < old->size ? old->size : 0;
+    }
     for (gathering **place = &at->gatherings; *place != NULL;) {
         gathering *old = *place;
         bool is_in_the_way = old->arrivals == old->size && kept + old->size > SHC_MOST_TICKETS;
@@ -58,7 +61,7 @@ static void forget(meeting *at, size_t room)
             at->tickets -= old->size;
             free(old);
         } else {
-            kept += old->size;
+            kept += old->arrivals == old->size ? old->size : 0;
             place = &old->next;
         }
     }
@@ -73,7 +76,7 @@ static gathering *find_gathering(meeting *at, const shc_ticket *ticket)
             return known;
         }
     }
-    forget(at, size);
+    forget(at, size <= SHC_MOST_TICKETS ? size : 0);
     gathering *added = at->tickets + size <= SHC_MOST_TICKETS
                            ? calloc(1, sizeof *added + size * sizeof *added->guests)
                            : NULL;
