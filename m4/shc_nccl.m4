@@ -4,8 +4,9 @@
 AC_DEFUN([SHC_CHECK_NCCL], [
 AC_ARG_WITH([nccl],
             [AS_HELP_STRING([--with-nccl@<:@=DIR@:>@],
-                            [let the plugin watch NCCL, with DIR/include/nccl.h. cuda.h may be there
-                             too, or under CUDA_HOME or /usr/local/cuda @<:@default: if found@:>@])],
+                            [let the plugin watch NCCL, with DIR/include/nccl.h. cuda.h may be
+                             there too, or under CUDA_HOME or /usr/local/cuda
+                             @<:@default: if found@:>@])],
             [], [with_nccl=check])
 have_nccl=no
 nccl_summary="no: the plugin does not watch NCCL"

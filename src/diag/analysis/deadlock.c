@@ -63,12 +63,35 @@ static bool is_mere_guess(const shc_seat *seat)
     return (seat->entry->facts.flags & both) == both;
 }
 
+/* In NCCL only a split, which has no data, holds up its caller. */
+static bool is_on_stream(const shc_seat *seat)
+{
+    return (seat->entry->facts.flags & SHC_COMM_OF_NCCL) &&
+           seat->entry->stall.call.signature.kind != SHC_FOREIGN_BARE;
+}
+
+/* Whether some member is held up only on a stream, so that its thread may yet make any call. */
+static bool has_free_caller(const shc_index *index, const shc_roster *roster)
+{
+    for (size_t i = 0; i < roster->count; i++) {
+        bool waits_on[2] = {false, false}; /* a thread, a stream */
+        for (const shc_seat *seat = shc_index_seats_of(index, roster->seats[i].state); seat != NULL;
+             seat = seat->next_of_rank) {
+            waits_on[is_on_stream(seat)] |= shc_seat_waits(seat, SHC_WAITING_BLOCKED);
+        }
+        if (waits_on[1] && !waits_on[0]) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* `last` is the member that has come furthest of those that have not posted its call, or NULL. */
-static void add_stall(waits *to, const shc_seat *seat, const shc_seat *last)
+static void add_stall(waits *to, const shc_seat *seat, const shc_seat *last, bool may_be_called)
 {
     size_t stall = stall_node(to, seat);
     shc_graph_add_edge(&to->graph, rank_node(to, seat->state), stall);
-    if (to->is_proof && is_mere_guess(seat)) {
+    if (to->is_proof && (is_mere_guess(seat) || (may_be_called && !is_on_stream(seat)))) {
         return;
     }
     if (to->is_proof && shc_seat_is_unsure(seat)) {
@@ -97,6 +120,7 @@ static void add_roster(waits *to, const shc_roster *roster, shc_waiting least,
         sorted[i] = &roster->seats[i];
     }
     shc_sort(sorted, roster->count, sizeof *sorted, by_reach);
+    bool may_be_called = to->is_proof && has_free_caller(to->index, roster);
     for (size_t i = 0; i < roster->count; i++) {
         const shc_seat *seat = sorted[i];
         if (i > 0) {
@@ -105,7 +129,7 @@ static void add_roster(waits *to, const shc_roster *roster, shc_waiting least,
         shc_graph_add_edge(&to->graph, prefix_node(to, seat), rank_node(to, seat->state));
         if (shc_seat_waits(seat, least)) {
             size_t behind = count_behind(sorted, roster->count, seat->entry->stall.needs);
-            add_stall(to, seat, behind > 0 ? sorted[behind - 1] : NULL);
+            add_stall(to, seat, behind > 0 ? sorted[behind - 1] : NULL, may_be_called);
         }
     }
 }

@@ -34,7 +34,7 @@
 #include "preload/nccl/functions.def"
 
 typedef struct shc_nccl_wrappers {
-#define FUNCTION(name, parameters, arguments) shc_wrapper_##name *name;
+#define FUNCTION(name, parameters, arguments) shc_wrapper_##name *(name);
 #include "preload/nccl/functions.def"
 } shc_nccl_wrappers;
 

@@ -156,6 +156,24 @@ static void a_cycle_is_only_suspected_by_default(void)
     cuStreamSynchronize(stream);
 }
 
+/* The chosen rank's stream waits for the others, and they for its thread, which is only late. */
+static void a_thread_ends_what_looks_like_a_cycle(void)
+{
+    setenv("SHC_THREADED", "0", 1);
+    ncclComm_t dense = create("dense");
+    ncclComm_t sparse = create("sparse");
+    ncclComm_t half;
+    if (is_chosen()) {
+        reduce_gradients(dense, stream);
+        await_report();
+    }
+    split_in_halves(sparse, &half);
+    if (!is_chosen()) {
+        reduce_gradients(dense, stream);
+    }
+    cuStreamSynchronize(stream);
+}
+
 /* The chosen rank and the next are a pair. In this communicator they have other numbers. */
 static ncclComm_t make_pipeline(int *peer)
 {
@@ -220,6 +238,19 @@ static void exit_well(void)
 static void a_rank_is_killed(void)
 {
     stop_short(be_killed);
+}
+
+static void a_rank_is_killed_in_its_second_communicator(void)
+{
+    setenv("SHC_VERBOSE", "1", 1);
+    finish(create("first"));
+    ncclComm_t world = create("world");
+    await_watching(2);
+    if (is_chosen()) {
+        be_killed();
+    }
+    reduce_gradients(world, stream);
+    finish(world);
 }
 
 static void a_rank_exits_early(void)
@@ -337,9 +368,11 @@ const scenario faulty_scenarios[] = {
     SCENARIO(counts_differ_in_a_non_blocking_child),
     SCENARIO(two_communicators_cross_on_one_stream),
     SCENARIO(a_cycle_is_only_suspected_by_default),
+    SCENARIO(a_thread_ends_what_looks_like_a_cycle),
     SCENARIO(two_stages_both_send_first),
     SCENARIO(two_groups_both_only_receive),
     SCENARIO(a_rank_is_killed),
+    SCENARIO(a_rank_is_killed_in_its_second_communicator),
     SCENARIO(a_rank_exits_early),
     SCENARIO(a_rank_is_late),
     SCENARIO(a_rank_is_late_for_a_non_blocking_call),

@@ -1,6 +1,6 @@
 #!/bin/bash
-# The plugin in NCCL programs without MPI, on stand-ins for NCCL and the CUDA driver. A scenario is a
-# C function, and its judge is the shell function of the same name, which gets its number as $1.
+# The plugin in NCCL programs without MPI, on stand-ins for NCCL and the CUDA driver. A scenario is
+# a C function, and its judge is the shell function of the same name, which gets its number as $1.
 #
 # CHECK_ONLY picks scenarios by a part of "NAME:NUMBER on LAYOUT".
 # shellcheck source=test/support/scenarios.sh
@@ -76,7 +76,7 @@ runs_on() {
     ! compgen -G "$folder/report-*" || fail "there is a report"
     says "$@"
     ! grep -v '^shardcoll: warning: ' "$folder/stderr" || fail "there is more than warnings"
-    ! grep -vFf <(printf '%s\n' "${@-no warning}") "$folder/stderr" || fail "there is another warning"
+    ! grep -vFf <(printf '%s\n' "${@-no warning}") "$folder/stderr" || fail "another warning"
     (($(wc -l <"$folder/stderr") <= $(rank_count))) || fail "a rank has warned twice"
 }
 
@@ -164,6 +164,11 @@ a_cycle_is_only_suspected_by_default() {
     says SHC_TIMEOUT
 }
 
+a_thread_ends_what_looks_like_a_cycle() {
+    is_reported suspected_deadlock "$1"
+    ranks_end_with 0
+}
+
 two_stages_both_send_first() {
     ends_the_job deadlock "$1,$(($1 + 1))"
     says "ncclSend to rank $1" "ncclSend to rank $(($1 + 1))"
@@ -177,6 +182,10 @@ two_groups_both_only_receive() {
 a_rank_is_killed() {
     ends_the_job dead_rank "$1" "$1"
     line_says '^shardcoll: ' "rank $1\b" "$(host_of "$1")"
+}
+
+a_rank_is_killed_in_its_second_communicator() {
+    a_rank_is_killed "$1"
 }
 
 a_rank_exits_early() {
@@ -222,7 +231,7 @@ a_rank_is_late_for_the_creation() {
 
 every_call_on_every_kind_of_communicator() {
     is_left_alone
-    (($(grep -c ' watches ' "$folder/output") == 3 * $(rank_count) - 1)) || fail "one is not watched"
+    (($(grep -c ' watches ' "$folder/output") == 3 * $(rank_count) - 1)) || fail "one is missing"
 }
 
 non_blocking_calls_are_left_alone() { is_left_alone; }
@@ -257,7 +266,8 @@ for where in 4 2,1,1; do
     play "$where" operators_differ_silently_until_destroy:3 operators_differ_silently_until_exit:0 \
         a_rank_destroys_past_a_call_and_exits:2 two_communicators_cross_on_one_stream:3 \
         two_stages_both_send_first:1 two_groups_both_only_receive:2 a_rank_is_killed:3 \
-        a_rank_exits_early:2
+        a_rank_exits_early:2 a_thread_ends_what_looks_like_a_cycle:1 \
+        a_rank_is_killed_in_its_second_communicator:2
     play "$where" a_rank_is_late:2 a_rank_is_late_for_a_non_blocking_call:0 \
         a_rank_is_late_for_a_split:3 a_rank_is_late_for_a_large_group:1 a_stream_is_busy:2 \
         a_rank_never_comes:3 a_rank_is_late_for_the_creation:2 \

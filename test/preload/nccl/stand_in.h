@@ -6,7 +6,14 @@
 
 #define STAND_IN_REFUSAL 70 /* an exit status */
 
-void stand_in_demand(bool holds, const char *rule);
+_Noreturn void stand_in_refuse(const char *rule);
+
+static inline void stand_in_demand(bool holds, const char *rule)
+{
+    if (!holds) {
+        stand_in_refuse(rule);
+    }
+}
 
 /* How many exist. */
 int stand_in_events(void);

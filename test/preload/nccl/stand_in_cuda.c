@@ -51,12 +51,10 @@ static _Thread_local CUcontext contexts[MOST_NESTED_CONTEXTS];
 static _Thread_local int depth;
 static _Thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
-void stand_in_demand(bool holds, const char *rule)
+void stand_in_refuse(const char *rule)
 {
-    if (!holds) {
-        dprintf(STDERR_FILENO, "stand-in: %s\n", rule);
-        _exit(STAND_IN_REFUSAL);
-    }
+    dprintf(STDERR_FILENO, "stand-in: %s\n", rule);
+    _exit(STAND_IN_REFUSAL);
 }
 
 int stand_in_events(void)

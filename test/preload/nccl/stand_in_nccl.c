@@ -382,7 +382,7 @@ static ncclResult_t collective(const char *name, size_t count, ncclDataType_t ty
     return add((step){.kind = COLLECTIVE, .comm = comm, .value = shape, .stream = stream});
 }
 
-/* NOLINTBEGIN(misc-unused-parameters, readability-inconsistent-declaration-parameter-name) */
+/* NOLINTBEGIN(misc-unused-parameters) */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #define COLLECTIVE(name, root, ...)                                                       \
     ncclResult_t name(const void *send, void *receive, size_t count, ncclDataType_t type, \
@@ -419,4 +419,4 @@ ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int
 {
     return add((step){.kind = RECEIVE, .comm = comm, .value = (uint64_t)peer, .stream = stream});
 }
-/* NOLINTEND(misc-unused-parameters, readability-inconsistent-declaration-parameter-name) */
+/* NOLINTEND(misc-unused-parameters) */
