@@ -149,7 +149,7 @@ the_shim_needs_only_libc_and_exports_only_what_it_watches() {
     ! grep NEEDED "$out" | grep -vE '\[(libc|libdl|libpthread|ld-linux.*)\.so' ||
         fail "it needs more"
     exported libshardcoll-preload.so >"$out"
-    ! grep -vE '^(MPIX?_|mpi_init|nccl)' "$out" || fail "it exports more"
+    ! grep -vE '^(MPIX?_|mpi_init|nccl|PMIx_Abort$)' "$out" || fail "it exports more"
 }
 
 each_module_exports_only_its_start() {
