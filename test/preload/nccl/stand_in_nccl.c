@@ -146,7 +146,9 @@ static ncclComm_t new_comm(uint64_t id, int size, int rank, bool is_blocking)
     snprintf(path, sizeof path, "%s/board-%016llx", getenv("STAND_IN_DIR"), (unsigned long long)id);
     ncclComm_t comm = malloc(sizeof *comm);
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    stand_in_demand(comm != NULL && size <= MOST_RANKS && ftruncate(fd, sizeof(board)) == 0, path);
+    if (comm == NULL || size > MOST_RANKS || ftruncate(fd, sizeof(board)) != 0) {
+        stand_in_refuse(path);
+    }
     *comm = (struct ncclComm){
         .id = id,
         .size = size,
