@@ -39,9 +39,6 @@ calls=(
     callbacks_communicate_in_dup_and_free:1 communicators_keep_their_names:1
     hundreds_of_communicators_live_at_once:1 handlers_are_saved_and_restored:1
     ranks_fork_and_run_commands:1
-)
-# After these, a message seems to be under way for good, which hides a later deadlock.
-blinding=(
     errors_are_returned:1 a_users_handler_is_called_once_for_each_error:1 ended_requests_are_freed:1
 )
 refused=one_rank_makes_calls_that_mpi_refuses:1 # a mismatch to SHC_CHECK=1, which comes before MPI
@@ -50,28 +47,30 @@ late=(
     a_wildcard_waits_for_a_late_rank:0 waits_for_any_have_one_late_hope:1
     ranks_poll_for_each_other_and_give_up:2 eager_sends_rely_on_buffering:0
     a_message_waits_for_a_stopped_receiver:1 an_intercommunicator_has_a_late_rank:1
-    a_window_has_a_late_rank:0 a_file_has_a_late_rank:2 a_pending_collective_waits_for_a_late_rank:0
+    a_file_has_a_late_rank:2 a_pending_collective_waits_for_a_late_rank:0
 )
+window=a_window_has_a_late_rank:0 # Debian's Open MPI makes no window over TCP
 slow_op=an_operator_keeps_a_rank_in_a_finished_collective:1
 last=a_callback_communicates_in_finalize:1
-all=("${calls[@]}" "${blinding[@]}")
 
 # The programs' expectations are those of MPI alone.
-play_correct 3 LD_PRELOAD= JOB_THREADS=1 "${all[@]}" "$refused" "${threads[@]}"
+play_correct 3 LD_PRELOAD= JOB_THREADS=1 "${calls[@]}" "$refused" "${threads[@]}"
 
-play_correct 3 "${late[@]}" a_random_program_is_correct:{1,2} "${all[@]}" "$refused" "$last"
-play_correct 2,1,1 a_random_program_is_correct:3 "${all[@]}" "$refused"
-play_correct 3 JOB_THREADS=1 "${all[@]}" "${threads[@]}"
-play_correct 3 SHC_CHECK=1 a_random_program_is_correct:4 "${all[@]}"
-play 86 3 "${calls[@]}" both_receive_first:0
+play_correct 3 "${late[@]}" "$window" a_random_program_is_correct:{1,2} "${calls[@]}" "$refused" \
+    "$last"
+play_correct 2,1,1 a_random_program_is_correct:3 "${calls[@]}" "$refused"
+play_correct 3 JOB_THREADS=1 "${calls[@]}" "${threads[@]}"
+play_correct 3 SHC_CHECK=1 a_random_program_is_correct:4 "${calls[@]}"
+play 86 3 "${calls[@]}" "$refused" both_receive_first:0
 
 if is_full; then
-    play_correct 3 LD_PRELOAD= "${late[@]}" "$slow_op" a_random_program_is_correct:{1,2} "$last"
-    play_correct 2,1,1 "${late[@]}" "$slow_op" a_random_program_is_correct:{10..29} "$last"
-    play_correct 5 a_random_program_is_correct:{30..49} "${all[@]}"
-    play_correct 2,1,1 SHC_CHECK=1 "${late[@]}" a_random_program_is_correct:{50..59} "${all[@]}" \
+    play_correct 3 LD_PRELOAD= "${late[@]}" "$window" "$slow_op" a_random_program_is_correct:{1,2} \
         "$last"
-    play_correct 2,1,1 JOB_THREADS=1 "${threads[@]}" "${late[@]}" "${all[@]}" "$last"
+    play_correct 2,1,1 "${late[@]}" "$slow_op" a_random_program_is_correct:{10..29} "$last"
+    play_correct 5 a_random_program_is_correct:{30..49} "${calls[@]}"
+    play_correct 2,1,1 SHC_CHECK=1 "${late[@]}" a_random_program_is_correct:{50..59} "${calls[@]}" \
+        "$last"
+    play_correct 2,1,1 JOB_THREADS=1 "${threads[@]}" "${late[@]}" "${calls[@]}" "$last"
     play_correct 3 JOB_THREADS=1 SHC_CHECK=1 "${threads[@]}"
     play 0 3 a_gatherv_needs_only_the_late_rank:0 a_broadcast_needs_only_its_late_root:0
 fi

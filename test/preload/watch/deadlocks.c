@@ -168,14 +168,14 @@ static void a_shift_receives_from_the_wrong_side(void)
                  0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-/* A third rank ends the first of three receives and could end the last, but the wait needs all. */
+/* A third rank ends the first receive and could end the second, but the wait needs all three. */
 static void a_wait_for_all_has_one_hopeless_request(void)
 {
     if (is_in_pair()) {
         MPI_Request requests[3];
         MPI_Irecv(&large_recv[0], 1, MPI_INT, rank_at(2), 0, MPI_COMM_WORLD, &requests[0]);
-        MPI_Irecv(&large_recv[1], 1, MPI_INT, partner(), 0, MPI_COMM_WORLD, &requests[1]);
-        MPI_Irecv(&large_recv[2], 1, MPI_INT, rank_at(2), 0, MPI_COMM_WORLD, &requests[2]);
+        MPI_Irecv(&large_recv[1], 1, MPI_INT, rank_at(2), 0, MPI_COMM_WORLD, &requests[1]);
+        MPI_Irecv(&large_recv[2], 1, MPI_INT, partner(), 0, MPI_COMM_WORLD, &requests[2]);
         MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
     } else if (own_place() == 2) {
         MPI_Ssend(&value, 1, MPI_INT, rank_at(0), 0, MPI_COMM_WORLD);

@@ -104,7 +104,7 @@ a_receive_comes_before_a_nonblocking_collective() {
 }
 
 a_receive_comes_before_a_persistent_collective() {
-    is_kept_from "$1" _Barrier_init
+    is_kept_from "$1" Barrier_init
 }
 
 a_receive_comes_before_a_dup() {
