@@ -73,6 +73,19 @@ names_a_bad_setting_once() {
     has_once "$err" 'SHC_ALGORITHM is "fast"'
 }
 
+times_the_plugin_and_checks_its_results() {
+    local job=("$shardcoll" run -- "$MPIRUN" --oversubscribe --bind-to none -np 2 "$shardcoll" bench)
+    export OMPI_MCA_mpi_yield_when_idle=1 SHC_DIR=$scratch/records SHC_VERBOSE=1
+    run 0 "${job[@]}" plugin --json
+    json_holds '.watching | length == 8 and all(.plain_seconds > 0 and .watched_seconds > 0)'
+    has "$err" 'of which 0 ran on shardcoll'
+    SHC_ACCELERATE=1 run 0 "${job[@]}" plugin --max 8K --json
+    json_holds '.right and (.acceleration | length == 55 and all(.speed_up > 0))'
+    lacks "$err" 'of which 0 ran'
+    command_refuses 1 'the plugin is not loaded' bench plugin
+}
+
+check times_the_plugin_and_checks_its_results
 check sweeps_two_collectives_by_default
 check derives_its_figures_from_the_times
 check prints_one_table_for_each_collective

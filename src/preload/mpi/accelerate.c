@@ -17,9 +17,9 @@ enum {
     MOST_ENGINES = 64, /* of one rank, at 4 MiB each */
 
     /* Below these sizes of the whole buffer, MPI is as fast. */
-    LEAST_REDUCE_SCATTER_BYTES = 1,
-    LEAST_ALL_REDUCE_BYTES = 1,
-    LEAST_ALL_GATHER_BYTES = 1
+    LEAST_REDUCE_SCATTER_BYTES = 4 << 10,
+    LEAST_ALL_REDUCE_BYTES = 4 << 10,
+    LEAST_ALL_GATHER_BYTES = 8 << 10
 };
 
 /* These publish nothing. */
