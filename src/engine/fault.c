@@ -114,7 +114,8 @@ static void tell_other_hosts(shc_comm *comm)
 void shc_fault_heed(shc_comm *comm)
 {
     shc_engine *engine = comm->engine;
-    if (shc_fault_count(engine) != comm->fault.spared && comm->fault.status == SHC_OK) {
+    if (shc_fault_count(engine) != comm->fault.spared && comm->fault.status == SHC_OK &&
+        !comm->watch.is_hidden) {
         fail_on_this_host(comm, engine->fault.status, engine->fault.summary);
         if (engine->fault.must_spread && comm->spans_hosts) {
             tell_other_hosts(comm);

@@ -20,9 +20,9 @@ SHC_PRIVATE shc_status shc_comm_open(const shc_bootstrap *peers, const shc_confi
 size_t shc_open_card_bytes(void);
 
 /* Opens a communicator on its parent's engine and network, starting from its settings. */
-shc_status shc_comm_open_child(shc_comm *parent, const shc_bootstrap *peers,
-                               const shc_config *config, const char *default_name,
-                               shc_comm **result);
+SHC_PRIVATE shc_status shc_comm_open_child(shc_comm *parent, const shc_bootstrap *peers,
+                                           const shc_config *config, const char *default_name,
+                                           shc_comm **result);
 
 /* shc_comm_split(), as a part of `function`. */
 shc_status shc_comm_split_within(shc_comm *comm, const char *function, int color, int key,
@@ -39,7 +39,7 @@ SHC_PRIVATE bool shc_engine_exists(uint64_t job_id, int job_rank);
 SHC_PRIVATE void shc_engine_finalize(uint64_t job_id, int job_rank);
 
 /* Takes a new communicator out of the record, for a caller that records and times its calls itself.
- * Data under the wrong signature then fails it at once. */
+ * Data under the wrong signature then fails it at once, and no fault of the job does. */
 SHC_PRIVATE void shc_comm_hide(shc_comm *comm);
 
 /* Frees a communicator that has no pending call, without waiting for the other ranks. */

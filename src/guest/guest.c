@@ -199,7 +199,7 @@ void shc_guest_finish(void)
 void shc_guest_note_abort(int exit_status)
 {
     shc_recorder_set_failure(shc_guest_recorder, SHC_ERR_STATE, shc_last_error());
-    shc_recorder_set_life(shc_guest_recorder, SHC_LIFE_EXITED, exit_status);
+    shc_watchdogs_exit(exit_status); /* so that other hosts do not take it for a crash */
 }
 
 bool shc_guest_has_failed(void)

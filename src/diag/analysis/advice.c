@@ -156,8 +156,10 @@ static void advise_on_cycle(shc_line *line, const shc_finding *finding)
                       "shc_model_finish_gradients before any other collective. ");
     }
     if (manners >= 1U << SHC_WAITS_FOR_ANY_WANT) {
-        shc_say(line, "Check the peers, tags and communicators, and start sends and receives "
-                      "before waiting for any.");
+        shc_say(line, flags & SHC_COMM_OF_NCCL
+                          ? "Check the peers, and put sends and receives that cross into one group."
+                          : "Check the peers, tags and communicators, and start sends and receives "
+                            "before waiting for any.");
     } else {
         shc_say(line, "Make the ranks call these communicators in one order, or start all the "
                       "calls before waiting for any.");

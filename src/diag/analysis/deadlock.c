@@ -55,12 +55,14 @@ static size_t count_behind(const shc_seat **sorted, size_t count, uint64_t needs
     return low;
 }
 
-/* Another thread may yet enqueue what a stream waits for, and so may a rank that has finished with
- * MPI. */
+/* Even if the peer has finished with MPI, another thread may yet enqueue what a stream waits for,
+ * cancel a receive, or send the message itself. */
 static bool is_mere_guess(const shc_seat *seat)
 {
-    unsigned both = SHC_COMM_OF_NCCL | SHC_COMM_THREADED;
-    return (seat->entry->facts.flags & both) == both;
+    const shc_comm_entry *entry = seat->entry;
+    return (entry->facts.flags & SHC_COMM_THREADED) &&
+           ((entry->facts.flags & SHC_COMM_OF_NCCL) ||
+            entry->stall.manner >= SHC_WAITS_FOR_ANY_WANT);
 }
 
 /* In NCCL only a split, which has no data, holds up its caller. */

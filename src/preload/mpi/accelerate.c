@@ -22,6 +22,8 @@ enum {
     LEAST_ALL_GATHER_BYTES = 8 << 10
 };
 
+static shc_comm *world_engine; /* which starts first, and stops last */
+
 /* These publish nothing. */
 static _Atomic int engines;
 static _Atomic uint64_t accelerated;
@@ -38,24 +40,42 @@ static bool all_have_room(const watched_comm *comm, bool has_room)
            PMPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS && all;
 }
 
-/* On a split, since a duplicate would call the copy functions of the program's attributes. The
- * plugin's own record of the calls has the deadlines, and the program's call sites. */
+static shc_status gather_cards(void *mpi, const void *send, void *recv, size_t bytes,
+                               uint64_t timeout_ns)
+{
+    (void)timeout_ns;
+    MPI_Request request;
+    return PMPI_Iallgather(send, (int)bytes, MPI_BYTE, recv, (int)bytes, MPI_BYTE, mpi, &request) ==
+                       MPI_SUCCESS &&
+                   PMPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS
+               ? SHC_OK
+               : SHC_ERR_SYSTEM;
+}
+
+/* All share the network of the world's. Making another MPI communicator in the middle of a call
+ * could deadlock with one that the program is making. The plugin's own record of the calls has the
+ * deadlines, and the program's call sites. */
 static void start_engine(watched_comm *comm)
 {
     static const char *const settings[] = {"SHC_TIMEOUT=0", "SHC_WARN_AFTER=0", NULL};
     shc_config config = {
         .size = sizeof config, .name = shc_circle_facts(&comm->circle)->name, .settings = settings};
-    MPI_Comm bare;
-    if (PMPI_Comm_split(comm->mpi, 0, comm->rank, &bare) != MPI_SUCCESS) {
-        return;
-    }
-    if (shc_comm_create_mpi(bare, &config, &comm->engine) == SHC_OK) {
+    shc_bootstrap peers = {.size = sizeof peers,
+                           .rank = comm->rank,
+                           .ranks = comm->size,
+                           .job_id = SHC_MPI_JOB_ID,
+                           .job_rank = job.rank,
+                           .all_gather = gather_cards,
+                           .context = comm->mpi};
+    shc_status status = comm->mpi == MPI_COMM_WORLD
+                            ? shc_comm_create_mpi(comm->mpi, &config, &comm->engine)
+                            : shc_comm_open_child(world_engine, &peers, &config, "", &comm->engine);
+    if (status == SHC_OK) {
         shc_comm_hide(comm->engine);
         engines++;
     } else if (comm->rank == 0) {
         shc_warn("warning: \"%s\" is not accelerated: %s", config.name, shc_last_error());
     }
-    PMPI_Comm_free(&bare);
 }
 
 void accelerate_start(watched_comm *comm)
@@ -65,6 +85,10 @@ void accelerate_start(watched_comm *comm)
         start_engine(comm);
     }
     comm->is_left_to_mpi = comm->engine == NULL;
+    if (comm->mpi == MPI_COMM_WORLD) {
+        world_engine = comm->engine;
+        job.settings.accelerate = world_engine != NULL;
+    }
 }
 
 void accelerate_stop(watched_comm *comm)
@@ -149,22 +173,38 @@ bool accelerate_allreduce(collective *call, const void *send, void *recv, int co
                                    call->signature.op, call->operation.comm->engine, NULL));
 }
 
+/* The standard forbids that, but Open MPI does not, and old programs count on it. */
+static bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
+{
+    return (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
+
 /* In place, shardcoll leaves a rank's result in its own block, and MPI at the buffer's start. With
  * NULL `counts`, all are `count`. */
 static bool reduce_scatter(collective *call, const void *send, char *recv, size_t before,
                            size_t count, const size_t *counts, shc_dtype dtype)
 {
-    shc_comm *engine = call->operation.comm->engine;
-    bool is_in_place = send == MPI_IN_PLACE;
-    char *result = is_in_place ? recv + before * shc_dtype_bytes(dtype) : recv;
-    send = is_in_place ? recv : send;
-    shc_status status =
-        counts != NULL
-            ? shc_reduce_scatter_v(send, result, counts, dtype, call->signature.op, engine, NULL)
-            : shc_reduce_scatter(send, result, count, dtype, call->signature.op, engine, NULL);
-    if (status == SHC_OK && result != recv) {
-        memmove(recv, result, count * shc_dtype_bytes(dtype));
+    const watched_comm *comm = call->operation.comm;
+    size_t bytes = count * shc_dtype_bytes(dtype);
+    size_t all_bytes = counts != NULL ? call->signature.bytes : bytes * (size_t)comm->size;
+    char *copy = NULL;
+    char *result = recv;
+    if (send == MPI_IN_PLACE) {
+        send = recv;
+        result = recv + before * shc_dtype_bytes(dtype);
+    } else if (bytes > 0 && overlap(send, all_bytes, recv, bytes) &&
+               (result = copy = malloc(bytes)) == NULL) {
+        return conclude(call,
+                        shc_fail(SHC_ERR_MEMORY, "out of memory for a result of %zu bytes", bytes));
     }
+    shc_op op = call->signature.op;
+    shc_status status =
+        counts != NULL ? shc_reduce_scatter_v(send, result, counts, dtype, op, comm->engine, NULL)
+                       : shc_reduce_scatter(send, result, count, dtype, op, comm->engine, NULL);
+    if (status == SHC_OK && result != recv) {
+        memmove(recv, result, bytes);
+    }
+    free(copy);
     return conclude(call, status);
 }
 
@@ -208,7 +248,8 @@ typedef struct gather {
     char *recv;
     MPI_Datatype recv_type;
     datatype type;
-    int count; /* of each rank's block, unless there are `counts` and `offsets` */
+    size_t bytes; /* of all blocks */
+    int count;    /* of each rank's block, unless there are `counts` and `offsets` */
     const int *counts;
     const int *offsets;
 } gather;
@@ -297,16 +338,19 @@ static shc_status gather_packed(const gather *g, char *packed)
     }
     const void *own;
     SHC_TRY(pack_own_block(g, packed + before, &own));
+    if (own != packed + before && overlap(own, bytes_of(g, comm->rank), packed, g->bytes)) {
+        own = memmove(packed + before, own, bytes_of(g, comm->rank));
+    }
     return g->counts != NULL
                ? shc_all_gather_v(own, packed, comm->engine_counts, SHC_U8, comm->engine, NULL)
                : shc_all_gather(own, packed, bytes_of(g, 0), SHC_U8, comm->engine, NULL);
 }
 
-static shc_status gather_staged(const gather *g, size_t bytes)
+static shc_status gather_staged(const gather *g)
 {
-    char *packed = malloc(bytes);
+    char *packed = malloc(g->bytes);
     if (packed == NULL) {
-        return shc_fail(SHC_ERR_MEMORY, "out of memory for a packed copy of %zu bytes", bytes);
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for a packed copy of %zu bytes", g->bytes);
     }
     shc_status status = gather_packed(g, packed);
     status = status == SHC_OK ? unpack_blocks(g, packed) : status;
@@ -318,6 +362,7 @@ static shc_status gather_staged(const gather *g, size_t bytes)
 static bool run_gather(collective *call, gather *g, uint64_t bytes)
 {
     g->comm = call->operation.comm;
+    g->bytes = bytes;
     g->type = type_describe(g->recv_type);
     bool is_packable = true;
     for (int rank = 0; bytes > INT_MAX && rank < g->comm->size; rank++) {
@@ -328,7 +373,7 @@ static bool run_gather(collective *call, gather *g, uint64_t bytes)
         return false;
     }
     char *packed = find_packed_blocks(g);
-    return conclude(call, packed != NULL ? gather_packed(g, packed) : gather_staged(g, bytes));
+    return conclude(call, packed != NULL ? gather_packed(g, packed) : gather_staged(g));
 }
 
 bool accelerate_allgather(collective *call, const void *send, int send_count,

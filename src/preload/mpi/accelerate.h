@@ -5,7 +5,8 @@
 
 #include "preload/mpi/collective.h"
 
-/* Collective. Gives the communicator an engine, or leaves it to MPI for good. */
+/* Collective. Gives the communicator an engine, or leaves it to MPI for good. The world is first.
+ */
 void accelerate_start(watched_comm *comm);
 
 /* It waits for no other rank: a program's MPI_Comm_free never has to. */

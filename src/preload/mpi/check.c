@@ -25,6 +25,9 @@ typedef struct check {
     struct check *next;
 } check;
 
+/* Those of non-blocking calls that were not waited for. Under the job's lock. */
+static check *late_checks;
+
 static bool agree(const claims *all)
 {
     return all->is_void || ((all->untyped_digest[0] & all->untyped_digest[1]) == 0 &&
@@ -44,22 +47,33 @@ static void report(const watched_comm *comm)
     }
 }
 
-/* What they found is left to the audit. */
-static void forget_checks(watched_comm *comm, bool waits)
+static void keep_check(check *late)
 {
-    for (check **place = &comm->checks; *place != NULL;) {
-        check *late = *place;
+    job_lock();
+    late->next = late_checks;
+    late_checks = late;
+    job_unlock();
+}
+
+/* What they have found is left to the audit. */
+static void forget_checks(bool waits)
+{
+    job_lock();
+    check *next = late_checks;
+    late_checks = NULL;
+    job_unlock();
+    for (check *late; (late = next) != NULL;) {
         int is_done = 1;
+        next = late->next;
         if (waits) {
             PMPI_Wait(&late->request, MPI_STATUS_IGNORE);
         } else {
             PMPI_Test(&late->request, &is_done, MPI_STATUS_IGNORE);
         }
         if (is_done) {
-            *place = late->next;
             free(late);
         } else {
-            place = &late->next;
+            keep_check(late);
         }
     }
 }
@@ -72,19 +86,18 @@ void check_call(const collective *call, bool may_block)
         comm_run_out_of_memory();
         return;
     }
-    forget_checks(comm, false);
+    forget_checks(false);
     *own = (check){.all = {.digest = {comm->circle.digest, ~comm->circle.digest},
                            .untyped_digest = {comm->untyped_digest, ~comm->untyped_digest},
                            .is_untyped = comm->is_untyped,
                            .is_void = comm->is_void},
-                   .request = MPI_REQUEST_NULL,
-                   .next = comm->checks};
+                   .request = MPI_REQUEST_NULL};
     PMPI_Iallreduce(MPI_IN_PLACE, &own->all, sizeof own->all / sizeof(uint64_t), MPI_UINT64_T,
                     MPI_BOR, comm->mpi, &own->request);
     if (may_block) {
         PMPI_Wait(&own->request, MPI_STATUS_IGNORE);
     } else if (!job_await(&own->request, BRIEF_NAPS, NULL)) {
-        comm->checks = own;
+        keep_check(own);
         return;
     }
     if (!agree(&own->all)) {
@@ -95,7 +108,7 @@ void check_call(const collective *call, bool may_block)
     free(own);
 }
 
-void check_finish(watched_comm *comm)
+void check_finish(void)
 {
-    forget_checks(comm, true);
+    forget_checks(!shc_guest_has_failed());
 }

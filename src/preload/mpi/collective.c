@@ -47,10 +47,16 @@ void collective_block(collective *call)
     }
 }
 
+void collective_void(watched_comm *comm)
+{
+    comm_void(comm);
+    ledger_void();
+}
+
 static void note_code(const collective *call, int code)
 {
     if (code != MPI_SUCCESS) {
-        comm_void(call->operation.comm);
+        collective_void(call->operation.comm);
     }
 }
 
@@ -73,9 +79,11 @@ void collective_start(collective *call)
 /* Open MPI sets the handle of a new communicator at once. */
 int collective_keep(collective *call, int code, const MPI_Request *request, const MPI_Comm *child)
 {
-    pending started = {.operation = call->operation,
-                       .child = code == MPI_SUCCESS && child != NULL ? *child : NULL,
-                       .is_active = true};
+    pending started = {.operation = call->operation, .is_active = true};
+    if (code == MPI_SUCCESS && child != NULL) {
+        started.child = *child;
+        started.child_number = ++call->operation.comm->children;
+    }
     note_code(call, code);
     return requests_add(code, request, &started);
 }
@@ -85,10 +93,11 @@ int collective_keep_persistent(collective *call, int code, const MPI_Request *re
     pending made = {.operation = call->operation, .is_persistent = true};
     operation_end(&call->operation, NULL);
     note_code(call, code);
-    made.operation.comm = code == MPI_SUCCESS
-                              ? comm_for_persistent(call->operation.comm, call->signature.sequence,
-                                                    call->signature.label)
-                              : NULL;
+    made.operation.comm =
+        code == MPI_SUCCESS
+            ? comm_for_persistent(call->operation.comm, ++call->operation.comm->children,
+                                  call->signature.label)
+            : NULL;
     if (made.operation.comm != NULL) {
         requests_add(code, request, &made);
         comm_release(made.operation.comm);

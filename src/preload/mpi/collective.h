@@ -30,6 +30,9 @@ bool collective_open(collective *call, const void *caller, const shc_signature *
 void collective_block(collective *call);
 int collective_end(collective *call, int code);
 
+/* MPI has refused one of its collectives, which the other ranks may never have made. */
+void collective_void(watched_comm *comm);
+
 /* And this one before a call that gives a request, and one of the others after it. */
 void collective_start(collective *call);
 int collective_keep(collective *call, int code, const MPI_Request *request, const MPI_Comm *child);

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "preload/mpi/accelerate.h"
 #include "preload/mpi/audit.h"
-#include "preload/mpi/check.h"
 #include "preload/mpi/table.h"
 #include "preload/mpi/wrappers.h"
 
@@ -187,22 +186,22 @@ static void name_after(const watched_comm *parent, const char *function, uint64_
     shc_copy_text(name, NAME_BYTES, whole + (length < NAME_BYTES ? 0 : length - NAME_BYTES + 1));
 }
 
-void comm_adopt(watched_comm *parent, uint64_t sequence, const char *function, MPI_Comm child)
+void comm_adopt(watched_comm *parent, uint64_t number, const char *function, MPI_Comm child)
 {
     if (child != MPI_COMM_NULL) {
         char name[NAME_BYTES];
-        name_after(parent, function, sequence, name);
-        watch(parent, child, shc_hash_word(parent->circle.id, sequence), name);
+        name_after(parent, function, number, name);
+        watch(parent, child, shc_hash_word(parent->circle.id, number), name);
     }
 }
 
-watched_comm *comm_for_persistent(watched_comm *parent, uint64_t sequence, const char *function)
+watched_comm *comm_for_persistent(watched_comm *parent, uint64_t number, const char *function)
 {
     char name[NAME_BYTES];
-    name_after(parent, function, sequence, name);
+    name_after(parent, function, number, name);
     watched_comm draft = {
         .rank = parent->rank, .size = parent->size, .members = share_members(parent)};
-    watched_comm *comm = open_comm(draft, shc_hash_word(parent->circle.id, sequence), name);
+    watched_comm *comm = open_comm(draft, shc_hash_word(parent->circle.id, number), name);
     if (comm != NULL) {
         comm_hold(comm);
     }
@@ -323,7 +322,6 @@ static void drop(watched_comm *comm)
 
 static void withdraw(watched_comm *comm)
 {
-    check_finish(comm);
     accelerate_stop(comm);
     job_lock();
     if (comm->mpi != NULL) {

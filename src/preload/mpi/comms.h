@@ -34,10 +34,11 @@ typedef struct watched_comm {
 
     /* Only its collectives change the rest, and those never overlap. */
     uint64_t untyped_digest;
-    bool is_untyped; /* as SHC_COMM_UNTYPED */
-    bool is_void;    /* MPI has refused a call of ours, so our count may not be the others' */
+    uint64_t children; /* calls that have made any, on some rank. One that MPI refused is not among
+                          them. */
+    bool is_untyped;   /* as SHC_COMM_UNTYPED */
+    bool is_void;      /* MPI has refused a call of ours, so our count may not be the others' */
     bool has_ended;
-    struct check *checks; /* that are still pending */
 
     shc_comm *engine; /* which accelerates it, or NULL */
     size_t *engine_counts;
@@ -63,11 +64,11 @@ void comms_stop(void);
 /* NULL if it is not watched. */
 watched_comm *comm_find(MPI_Comm mpi);
 
-/* Watches what the parent's call of that sequence has made, unless that is MPI_COMM_NULL. */
-void comm_adopt(watched_comm *parent, uint64_t sequence, const char *function, MPI_Comm child);
+/* Watches the parent's child of that number, unless this rank's is MPI_COMM_NULL. */
+void comm_adopt(watched_comm *parent, uint64_t number, const char *function, MPI_Comm child);
 
 /* The same for a persistent collective. The caller is a user of the result, which may be NULL. */
-watched_comm *comm_for_persistent(watched_comm *parent, uint64_t sequence, const char *function);
+watched_comm *comm_for_persistent(watched_comm *parent, uint64_t number, const char *function);
 
 /* Records a collective, and returns its number. */
 uint64_t comm_post(watched_comm *comm, shc_signature *call, uint64_t site);

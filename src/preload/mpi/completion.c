@@ -1,7 +1,6 @@
 /* Watches the wait and test families. */
 #include <stdlib.h>
 
-#include "preload/mpi/errors.h"
 #include "preload/mpi/requests.h"
 #include "preload/mpi/wrappers.h"
 
@@ -23,24 +22,21 @@ int watch_Wait(const void *caller, MPI_Request *request, MPI_Status *status)
     return code;
 }
 
-/* MPI_Waitall looks at its requests first, and leaves MPI only to end them and to raise their
- * errors. Otherwise a send that MPI has buffered long ago would seem to be waiting. */
+/* MPI_Waitall ends its requests one by one. Otherwise a send that MPI has buffered long ago would
+ * seem to be waiting. */
 typedef struct sweep {
     thread *self;
-    const void *caller;
-    const MPI_Request *first; /* that has not ended */
-    const MPI_Request *end;
-    pending taken; /* from that one */
-    MPI_Status status;
+    MPI_Request *first; /* that has not ended */
+    MPI_Request *end;
+    pending taken;      /* from that one */
     size_t other_count; /* later ones that the wait shows too */
-    size_t turn;
     MPI_Request others[SHC_MOST_WANTS - 1];
 } sweep;
 
-static bool has_ended(MPI_Request request, MPI_Status *status)
+static bool has_ended(MPI_Request request)
 {
     int is_done = 0;
-    return PMPI_Request_get_status(request, &is_done, status) != MPI_SUCCESS || is_done;
+    return PMPI_Request_get_status(request, &is_done, MPI_STATUS_IGNORE) != MPI_SUCCESS || is_done;
 }
 
 static bool names_its_peer(const operation *message)
@@ -59,7 +55,7 @@ static void add_later_messages(sweep *all)
             continue;
         }
         if (seen.operation.comm == all->taken.operation.comm && names_its_peer(&seen.operation) &&
-            !has_ended(*next, MPI_STATUS_IGNORE)) {
+            !has_ended(*next)) {
             all->others[all->other_count++] = *next;
             wait->wants[wait->want_count++] = message_want(&seen.operation);
             wait->manner = SHC_WAITS_FOR_ALL_WANTS;
@@ -69,56 +65,63 @@ static void add_later_messages(sweep *all)
     shc_waiter_begin(&all->self->waiter, SHC_WAITING_BLOCKED);
 }
 
-/* Returns when any request of the wait has ended, and says whether that is the first. */
+/* Returns whether the first has ended, or else one of the others. */
 static bool await_change(sweep *all)
 {
     enum {
         LOOKS_AT_FIRST_ALONE = 64
     };
-    all->other_count = 0;
-    for (unsigned looks = 0; !has_ended(*all->first, &all->status);
-         looks += looks <= LOOKS_AT_FIRST_ALONE) {
-        if (looks == LOOKS_AT_FIRST_ALONE && names_its_peer(&all->taken.operation)) {
-            add_later_messages(all);
+    for (int looks = 0; looks < LOOKS_AT_FIRST_ALONE; looks++) {
+        if (has_ended(*all->first)) {
+            return true;
         }
-        if (all->other_count > 0 &&
-            has_ended(all->others[all->turn++ % all->other_count], MPI_STATUS_IGNORE)) {
+    }
+    all->other_count = 0;
+    add_later_messages(all);
+    for (size_t turn = 0; all->other_count > 0 && !has_ended(*all->first); turn++) {
+        if (has_ended(all->others[turn % all->other_count])) {
             return false;
         }
     }
     return true;
 }
 
-static void see_first_to_end(sweep *all)
+static int end_first(sweep *all, const void *caller, MPI_Status *status)
 {
+    if (!requests_take(*all->first, ANY_SERIAL, &all->taken)) {
+        return PMPI_Wait(all->first, status);
+    }
     const operation *awaited = &all->taken.operation;
-    all->status.MPI_ERROR = MPI_SUCCESS;
-    all->status.MPI_SOURCE = MPI_PROC_NULL;
-    for (bool is_done = has_ended(*all->first, &all->status); !is_done;) {
-        operation_block(all->self, awaited, "MPI_Waitall", thread_site(all->caller), &all->status);
-        is_done = await_change(all);
-        operation_unblock(all->self);
-    }
-    if (all->status.MPI_ERROR != MPI_SUCCESS) {
-        errors_foresee(awaited, thread_site(all->caller), &all->status, all->status.MPI_ERROR);
-    }
-    pending_end(&all->taken, &all->status);
+    uint64_t site = thread_site(caller);
+    do {
+        operation_block(all->self, awaited, "MPI_Waitall", site, status);
+    } while (all->first + 1 < all->end && names_its_peer(awaited) && !await_change(all));
+    int code = PMPI_Wait(all->first, status);
+    operation_unblock(all->self);
+    pending_end(&all->taken, code == MPI_SUCCESS || job_is_truncation(code) ? status : NULL);
+    return code;
 }
 
+/* After an error it waits no more, and each status says what has become of its request. */
 int watch_Waitall(const void *caller, int count, MPI_Request requests[], MPI_Status *statuses)
 {
+    if (requests == NULL || count <= 0) {
+        return PMPI_Waitall(count, requests, statuses);
+    }
     sweep all;
     all.self = thread_enter();
-    all.caller = caller;
-    all.turn = 0;
-    for (int i = 0; requests != NULL && i < count; i++) {
-        if (requests_take(requests[i], ANY_SERIAL, &all.taken)) {
-            all.first = requests + i;
-            all.end = requests + count;
-            see_first_to_end(&all);
-        }
+    all.end = requests + count;
+    int code = MPI_SUCCESS;
+    for (all.first = requests; all.first < all.end; all.first++) {
+        MPI_Status own;
+        MPI_Status *status =
+            statuses != MPI_STATUSES_IGNORE ? &statuses[all.first - requests] : &own;
+        int outcome = code == MPI_SUCCESS || has_ended(*all.first) ? end_first(&all, caller, status)
+                                                                   : MPI_ERR_PENDING;
+        status->MPI_ERROR = outcome;
+        code = outcome == MPI_SUCCESS ? code : MPI_ERR_IN_STATUS;
     }
-    return PMPI_Waitall(count, requests, statuses);
+    return code;
 }
 
 /* ---- Waits for any of several ---- */
@@ -186,13 +189,15 @@ typedef struct batch {
     int count; /* 0 if the ends must go unseen */
     MPI_Request *handles;
     MPI_Status *statuses;
+    thread_ends ends;
     void *allocated;
     MPI_Request usual_handles[USUAL_COUNT];
     MPI_Status usual_statuses[USUAL_COUNT];
 } batch;
 
-static inline void batch_open(batch *all, int count, const MPI_Request *requests,
-                              MPI_Status *statuses)
+/* Unless it `has_many` statuses, it has one. */
+static inline void batch_open(batch *all, const void *caller, int count,
+                              const MPI_Request *requests, MPI_Status *statuses, bool has_many)
 {
     all->serial = requests_serial();
     all->count = requests != NULL && count > 0 ? count : 0;
@@ -209,6 +214,8 @@ static inline void batch_open(batch *all, int count, const MPI_Request *requests
     for (int i = 0; i < all->count; i++) {
         all->handles[i] = requests[i];
     }
+    all->ends = (thread_ends){caller, all->statuses, has_many ? all->count : 1, has_many};
+    thread_find()->ends = &all->ends;
 }
 
 static void batch_end(const batch *all, int index, const MPI_Status *status)
@@ -223,6 +230,7 @@ static void batch_end(const batch *all, int index, const MPI_Status *status)
 /* After an error, only the handles tell which have ended. */
 static inline int batch_close(batch *all, const MPI_Request *requests, int code)
 {
+    this_thread->ends = NULL;
     for (int i = 0; code != MPI_SUCCESS && i < all->count; i++) {
         if (requests[i] == MPI_REQUEST_NULL) {
             batch_end(all, i, NULL);
@@ -269,7 +277,7 @@ int watch_Waitany(const void *caller, int count, MPI_Request requests[], int *in
                   MPI_Status *status)
 {
     batch all;
-    batch_open(&all, count, requests, status);
+    batch_open(&all, caller, count, requests, status, false);
     watched_comm *comm = block_for_any(caller, "MPI_Waitany", &all);
     int code = PMPI_Waitany(count, requests, index, all.statuses);
     unblock(comm);
@@ -283,7 +291,7 @@ int watch_Waitsome(const void *caller, int count, MPI_Request requests[], int *d
                    MPI_Status *statuses)
 {
     batch all;
-    batch_open(&all, count, requests, statuses);
+    batch_open(&all, caller, count, requests, statuses, true);
     watched_comm *comm = block_for_any(caller, "MPI_Waitsome", &all);
     int code = PMPI_Waitsome(count, requests, done, indices, all.statuses);
     unblock(comm);
@@ -296,7 +304,7 @@ int watch_Waitsome(const void *caller, int count, MPI_Request requests[], int *d
 int watch_Test(const void *caller, MPI_Request *request, int *flag, MPI_Status *status)
 {
     batch all;
-    batch_open(&all, 1, request, status);
+    batch_open(&all, caller, 1, request, status, false);
     int code = PMPI_Test(request, flag, all.statuses);
     if (code == MPI_SUCCESS && !*flag) {
         note_failed_test(caller, "MPI_Test", 1, request);
@@ -307,11 +315,26 @@ int watch_Test(const void *caller, MPI_Request *request, int *flag, MPI_Status *
     return batch_close(&all, request, code);
 }
 
+/* The request stays, but its operation is over, and a communicator that it has made can be used. */
+int watch_Request_get_status(const void *caller, MPI_Request request, int *flag, MPI_Status *status)
+{
+    batch all;
+    batch_open(&all, caller, 1, &request, status, false);
+    int code = PMPI_Request_get_status(request, flag, all.statuses);
+    if (code == MPI_SUCCESS && !*flag) {
+        note_failed_test(caller, "MPI_Request_get_status", 1, &request);
+    } else if (code == MPI_SUCCESS) {
+        thread_enter();
+        batch_end(&all, 0, all.statuses);
+    }
+    return batch_close(&all, &request, code);
+}
+
 int watch_Testany(const void *caller, int count, MPI_Request requests[], int *index, int *flag,
                   MPI_Status *status)
 {
     batch all;
-    batch_open(&all, count, requests, status);
+    batch_open(&all, caller, count, requests, status, false);
     int code = PMPI_Testany(count, requests, index, flag, all.statuses);
     if (code == MPI_SUCCESS && !*flag) {
         note_failed_test(caller, "MPI_Testany", count, requests);
@@ -326,7 +349,7 @@ int watch_Testsome(const void *caller, int count, MPI_Request requests[], int *d
                    MPI_Status *statuses)
 {
     batch all;
-    batch_open(&all, count, requests, statuses);
+    batch_open(&all, caller, count, requests, statuses, true);
     int code = PMPI_Testsome(count, requests, done, indices, all.statuses);
     if (code == MPI_SUCCESS && all.count > 0 && *done == 0) {
         note_failed_test(caller, "MPI_Testsome", count, requests);
@@ -358,7 +381,7 @@ int watch_Testall(const void *caller, int count, MPI_Request requests[], int *fl
                   MPI_Status *statuses)
 {
     batch all;
-    batch_open(&all, count, requests, statuses);
+    batch_open(&all, caller, count, requests, statuses, true);
     int code = PMPI_Testall(count, requests, flag, all.statuses);
     if (code == MPI_SUCCESS && !*flag && operation_poll()) {
         watched_comm *comm =

@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "preload/mpi/collective.h"
+#include "preload/mpi/table.h"
 #include "preload/mpi/wrappers.h"
 
 /* A mismatch is reported by then, unless the ranks that could show it are late. */
@@ -43,16 +45,19 @@ static void explain(const operation *failed, uint64_t site, const MPI_Status *st
     }
 }
 
-void errors_foresee(const operation *failed, uint64_t site, const MPI_Status *status, int code)
+/* The request is not known, but its status says as much. */
+static void explain_end(const thread_ends *ends, MPI_Comm comm, int code)
 {
-    MPI_Errhandler handler;
-    const watched_comm *comm = failed->comm;
-    if (comm->mpi != NULL && !comm->has_ended &&
-        PMPI_Comm_get_errhandler(comm->mpi, &handler) == MPI_SUCCESS) {
-        if (handler == stand_in) {
-            explain(failed, site, status, code);
-        }
-        PMPI_Errhandler_free(&handler);
+    const MPI_Status *status = ends->statuses;
+    const MPI_Status *end = status + (status != MPI_STATUSES_IGNORE ? ends->count : 0);
+    while (status < end && ends->have_errors && status->MPI_ERROR != code) {
+        status++;
+    }
+    operation failed;
+    if (status < end && job_is_truncation(code) &&
+        message_describe(&failed, NAMED(MPI_Irecv), ROLE_RECEIVE, comm, status->MPI_SOURCE,
+                         status->MPI_TAG)) {
+        explain(&failed, shc_guest_site(ends->caller), status, code);
     }
 }
 
@@ -74,6 +79,10 @@ static void on_error(MPI_Comm *comm, int *code, ...)
     const thread *self = thread_find();
     if (is_watching && self->awaited != NULL) {
         explain(self->awaited, self->waiter.wait.site, self->status, *code);
+        function = self->waiter.wait.within != NULL ? self->waiter.wait.within
+                                                    : self->awaited->name->label;
+    } else if (is_watching && self->ends != NULL) {
+        explain_end(self->ends, *comm, *code);
     }
     if (is_watching) {
         note_abort(function != NULL ? function : "a call", *code);
@@ -109,6 +118,62 @@ void errors_start(void)
 void errors_stop(void)
 {
     is_watching = false;
+}
+
+/* ---- The program's own handlers ---- */
+
+static table own_handlers = TABLE_OF(MPI_Comm_errhandler_function *); /* under the job's lock */
+
+/* A handler may take long, or leave by longjmp() or an exception. Either way the wait is over. */
+static void abandon_call(thread *self)
+{
+    if (self->awaited != NULL && self->awaited->role == ROLE_COLLECTIVE) {
+        collective_void(self->awaited->comm);
+    }
+    operation_unblock(self);
+    self->ends = NULL;
+}
+
+static void on_error_of_program(MPI_Comm *comm, int *code, ...)
+{
+    va_list arguments;
+    va_start(arguments, code);
+    const char *function = va_arg(arguments, const char *);
+    va_end(arguments);
+    abandon_call(thread_enter());
+    MPI_Errhandler handler;
+    PMPI_Comm_get_errhandler(*comm, &handler);
+    job_lock();
+    MPI_Comm_errhandler_function *const *found = table_find(&own_handlers, (uintptr_t)handler);
+    MPI_Comm_errhandler_function *own = found != NULL ? *found : NULL;
+    job_unlock();
+    PMPI_Errhandler_free(&handler);
+    if (own != NULL) {
+        own(comm, code, function, NULL);
+    }
+}
+
+/* An entry stays until its handle is used again. */
+int watch_Comm_create_errhandler(const void *caller, MPI_Comm_errhandler_function *function,
+                                 MPI_Errhandler *handler)
+{
+    (void)caller;
+    int code = PMPI_Comm_create_errhandler(function != NULL ? on_error_of_program : NULL, handler);
+    if (code != MPI_SUCCESS) {
+        return code;
+    }
+    job_lock();
+    MPI_Comm_errhandler_function **place = table_find(&own_handlers, (uintptr_t)*handler);
+    place = place != NULL ? place : table_add(&own_handlers, (uintptr_t)*handler);
+    if (place != NULL) {
+        *place = function;
+    }
+    job_unlock();
+    if (place == NULL) {
+        PMPI_Errhandler_free(handler);
+        code = PMPI_Comm_create_errhandler(function, handler);
+    }
+    return code;
 }
 
 int watch_Comm_set_errhandler(const void *caller, MPI_Comm comm, MPI_Errhandler handler)

@@ -13,7 +13,4 @@ void errors_stop(void);
 /* MPI is about to end the job. Unless we know why, there may be a verdict to come. */
 void errors_before_abort(void);
 
-/* MPI is about to raise `code` for that operation, in a call that does not say which one failed. */
-void errors_foresee(const operation *failed, uint64_t site, const MPI_Status *status, int code);
-
 #endif

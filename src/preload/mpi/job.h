@@ -16,7 +16,7 @@ extern struct job {
     shc_settings settings;
     int rank;
     int ranks;
-    bool is_multiple; /* threads may call MPI at once */
+    bool has_threads; /* several may call MPI, and one may end while another does */
     MPI_Comm own;     /* a copy of the world, for our own messages; errors on it return */
     shc_record *record;
 } job;
@@ -27,7 +27,7 @@ extern atomic_flag job_is_locked;
 
 static inline void job_lock(void)
 {
-    while (job.is_multiple &&
+    while (job.has_threads &&
            atomic_flag_test_and_set_explicit(&job_is_locked, memory_order_acquire)) {
         sched_yield();
     }
@@ -57,6 +57,14 @@ enum {
 #define NAMED(function) (&named_calls[NUMBER_OF_##function])
 extern const shc_signature named_calls[FUNCTION_END];
 
+/* Where a call that ends requests of MPI's choosing has their statuses. */
+typedef struct thread_ends {
+    const void *caller;
+    const MPI_Status *statuses;
+    int count;
+    bool have_errors; /* in their MPI_ERROR */
+} thread_ends;
+
 typedef struct thread {
     shc_waiter waiter;
     shc_caller *place;
@@ -67,6 +75,7 @@ typedef struct thread {
     /* For an error that MPI may raise: what it is waiting for, and where MPI puts the status. */
     const struct operation *awaited;
     const MPI_Status *status;
+    const thread_ends *ends;
 } thread;
 
 /* Only a pointer, for which the loader always has room in its fastest kind of storage. */

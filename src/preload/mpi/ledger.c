@@ -24,6 +24,8 @@ typedef struct ledger {
 
 static ledger whole_job; /* by rank in the job; under the job's lock */
 
+static _Atomic bool is_void; /* it publishes nothing */
+
 static bool open_ledger(ledger *book, int ranks)
 {
     book->sent = calloc(3 * (size_t)ranks, sizeof(account));
@@ -82,6 +84,11 @@ void ledger_enter(const collective *call)
     const int *job_ranks = call->operation.comm->members->job_ranks;
     enter_shares(whole_job.sent, job_ranks, call, &call->sent);
     enter_shares(whole_job.received, job_ranks, call, &call->received);
+}
+
+void ledger_void(void)
+{
+    is_void = true;
 }
 
 /* ---- Comparing ---- */
@@ -144,8 +151,9 @@ void ledger_conclude(void)
         uint64_t in = shc_hash_word((uint64_t)peer << 32, (uint64_t)job.rank) | 1;
         balance += out * whole_job.sent[peer].typed - in * whole_job.received[peer].typed;
     }
-    if (PMPI_Allreduce(MPI_IN_PLACE, &balance, 1, MPI_UINT64_T, MPI_SUM, job.own) == MPI_SUCCESS &&
-        balance != 0) {
+    uint64_t sums[] = {balance, is_void};
+    if (PMPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_UINT64_T, MPI_SUM, job.own) == MPI_SUCCESS &&
+        sums[0] != 0 && sums[1] == 0) {
         settle(&whole_job, job.own, job.ranks, NULL);
     }
     free(whole_job.sent);

@@ -11,6 +11,9 @@ bool ledger_start(void);
 /* Adds the shares of a call that has been posted. */
 void ledger_enter(const collective *call);
 
+/* The sums can no longer be trusted, so no rank's are compared at the end. */
+void ledger_void(void);
+
 /* Collective, and so is the next. They do not return from a mismatch, unless the job is to run on.
  * This compares the shares of one call. */
 void ledger_check(const collective *call);

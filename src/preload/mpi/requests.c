@@ -19,7 +19,7 @@ void pending_end(const pending *taken, const MPI_Status *status)
         operation_end(done, status);
     }
     if (taken->child != NULL) {
-        comm_adopt(done->comm, done->sequence, done->name->label, taken->child);
+        comm_adopt(done->comm, taken->child_number, done->name->label, taken->child);
     }
     comm_release(done->comm);
 }

@@ -9,6 +9,7 @@ typedef struct pending {
     operation operation;
     uint64_t serial;
     MPI_Comm child; /* that it is making, or NULL */
+    uint64_t child_number;
     bool is_persistent;
     bool is_active;
 } pending;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "preload/mpi/accelerate.h"
 #include "preload/mpi/audit.h"
+#include "preload/mpi/check.h"
 #include "preload/mpi/errors.h"
 #include "preload/mpi/ledger.h"
 #include "preload/mpi/requests.h"
@@ -90,8 +91,8 @@ static void introduce(card *own)
 {
     int level;
     PMPI_Query_thread(&level);
-    job.is_multiple = level == MPI_THREAD_MULTIPLE;
-    own->has_failed = shc_guest_settings(&job.settings, job.is_multiple) != SHC_OK ||
+    job.has_threads = level >= MPI_THREAD_SERIALIZED;
+    own->has_failed = shc_guest_settings(&job.settings, level == MPI_THREAD_MULTIPLE) != SHC_OK ||
                       shc_random(&own->random, sizeof own->random) != SHC_OK;
     own->version = shc_hash_text(FUNCTION_END, shc_version());
     own->network = shc_own_network();
@@ -241,6 +242,7 @@ static void conclude(thread *self, watched_comm *world, uint64_t site)
     shc_waiter_begin(&self->waiter, SHC_WAITING_POLLED);
     audit_conclude(read_notes_and_poll);
     shc_waiter_end(&self->waiter);
+    check_finish();
     ledger_conclude();
 }
 

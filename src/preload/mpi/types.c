@@ -90,17 +90,33 @@ static void learn_family(const family by_size, const MPI_Datatype *handles)
     }
 }
 
-static void learn_pair(MPI_Datatype handle, MPI_Datatype first)
+static void learn_pair(MPI_Datatype handle, MPI_Datatype first, MPI_Datatype second)
 {
-    if (type_predefined(first) != NULL && type_predefined(MPI_INT) != NULL) {
-        learn(handle, join(*type_predefined(first), *type_predefined(MPI_INT)));
+    if (handle != MPI_DATATYPE_NULL && type_predefined(first) != NULL &&
+        type_predefined(second) != NULL) {
+        learn(handle, join(*type_predefined(first), *type_predefined(second)));
     }
 }
 
 #define TYPES(...) ((const MPI_Datatype[]){__VA_ARGS__, NULL})
 
+/* Those that this build of MPI has. */
+static void learn_sized_fortran_types(void)
+{
+#if defined(MPI_INTEGER1) && defined(MPI_INTEGER2) && defined(MPI_INTEGER4) && defined(MPI_INTEGER8)
+    learn_family((family){SHC_I8, SHC_ELEMENT_I16, SHC_I32, SHC_I64},
+                 TYPES(MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8));
+#endif
+#if defined(MPI_REAL4) && defined(MPI_REAL8) && defined(MPI_COMPLEX8) && defined(MPI_COMPLEX16)
+    learn_family((family){0, 0, SHC_F32, SHC_F64}, TYPES(MPI_REAL4, MPI_REAL8));
+    learn_family((family){0, 0, 0, SHC_ELEMENT_C64, SHC_ELEMENT_C128},
+                 TYPES(MPI_COMPLEX8, MPI_COMPLEX16));
+#endif
+}
+
 static void learn_predefined(void)
 {
+    learn_sized_fortran_types();
     learn_family((family){SHC_I8, SHC_ELEMENT_I16, SHC_I32, SHC_I64},
                  TYPES(MPI_SIGNED_CHAR, MPI_SHORT, MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_INT8_T,
                        MPI_INT16_T, MPI_INT32_T, MPI_INT64_T, MPI_AINT, MPI_OFFSET, MPI_COUNT,
@@ -118,12 +134,15 @@ static void learn_predefined(void)
     learn_family((family){SHC_ELEMENT_CHAR}, TYPES(MPI_CHAR, MPI_CHARACTER));
     learn_family((family){SHC_ELEMENT_BYTE}, TYPES(MPI_BYTE));
     learn_family((family){SHC_ELEMENT_PACKED}, TYPES(MPI_PACKED));
-    learn_pair(MPI_2INT, MPI_INT);
-    learn_pair(MPI_SHORT_INT, MPI_SHORT);
-    learn_pair(MPI_LONG_INT, MPI_LONG);
-    learn_pair(MPI_FLOAT_INT, MPI_FLOAT);
-    learn_pair(MPI_DOUBLE_INT, MPI_DOUBLE);
-    learn_pair(MPI_LONG_DOUBLE_INT, MPI_LONG_DOUBLE);
+    learn_pair(MPI_2INTEGER, MPI_INTEGER, MPI_INTEGER);
+    learn_pair(MPI_2REAL, MPI_REAL, MPI_REAL);
+    learn_pair(MPI_2DOUBLE_PRECISION, MPI_DOUBLE_PRECISION, MPI_DOUBLE_PRECISION);
+    learn_pair(MPI_2INT, MPI_INT, MPI_INT);
+    learn_pair(MPI_SHORT_INT, MPI_SHORT, MPI_INT);
+    learn_pair(MPI_LONG_INT, MPI_LONG, MPI_INT);
+    learn_pair(MPI_FLOAT_INT, MPI_FLOAT, MPI_INT);
+    learn_pair(MPI_DOUBLE_INT, MPI_DOUBLE, MPI_INT);
+    learn_pair(MPI_LONG_DOUBLE_INT, MPI_LONG_DOUBLE, MPI_INT);
 }
 
 /* ---- Derived types ---- */
@@ -180,6 +199,9 @@ static datatype decode(MPI_Datatype handle, int depth)
         return *known;
     }
     envelope of = open_envelope(handle);
+    if (of.combiner == MPI_COMBINER_NAMED) {
+        return repeat(single(SHC_ELEMENT_OTHER, 1), size_of(handle));
+    }
     if (of.types == 0 || depth == MOST_DEPTH) {
         return opaque(handle);
     }

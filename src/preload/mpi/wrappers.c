@@ -75,7 +75,7 @@
         collective_block(&call); \
         int code = collective_end(&call, PMPI_##function arguments); \
         if (code == MPI_SUCCESS) { \
-            comm_adopt(call.operation.comm, call.signature.sequence, "MPI_" #function, *child); \
+            comm_adopt(call.operation.comm, ++call.operation.comm->children, "MPI_" #function, *child); \
         } \
         return code; \
     }
