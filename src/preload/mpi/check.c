@@ -22,11 +22,9 @@ typedef struct claims {
 typedef struct check {
     claims all;
     MPI_Request request;
+    operation checked;
     struct check *next;
 } check;
-
-/* Those of non-blocking calls that were not waited for. Under the job's lock. */
-static check *late_checks;
 
 static bool agree(const claims *all)
 {
@@ -47,33 +45,18 @@ static void report(const watched_comm *comm)
     }
 }
 
-static void keep_check(check *late)
-{
-    job_lock();
-    late->next = late_checks;
-    late_checks = late;
-    job_unlock();
-}
-
 /* What they have found is left to the audit. */
-static void forget_checks(bool waits)
+static void forget_ended_checks(watched_comm *comm)
 {
-    job_lock();
-    check *next = late_checks;
-    late_checks = NULL;
-    job_unlock();
-    for (check *late; (late = next) != NULL;) {
+    for (check **place = &comm->checks; *place != NULL;) {
+        check *late = *place;
         int is_done = 1;
-        next = late->next;
-        if (waits) {
-            PMPI_Wait(&late->request, MPI_STATUS_IGNORE);
-        } else {
-            PMPI_Test(&late->request, &is_done, MPI_STATUS_IGNORE);
-        }
+        PMPI_Test(&late->request, &is_done, MPI_STATUS_IGNORE);
         if (is_done) {
+            *place = late->next;
             free(late);
         } else {
-            keep_check(late);
+            place = &late->next;
         }
     }
 }
@@ -86,7 +69,7 @@ void check_call(const collective *call, bool may_block)
         comm_run_out_of_memory();
         return;
     }
-    forget_checks(false);
+    forget_ended_checks(comm);
     *own = (check){.all = {.digest = {comm->circle.digest, ~comm->circle.digest},
                            .untyped_digest = {comm->untyped_digest, ~comm->untyped_digest},
                            .is_untyped = comm->is_untyped,
@@ -97,7 +80,9 @@ void check_call(const collective *call, bool may_block)
     if (may_block) {
         PMPI_Wait(&own->request, MPI_STATUS_IGNORE);
     } else if (!job_await(&own->request, BRIEF_NAPS, NULL)) {
-        keep_check(own);
+        own->checked = call->operation;
+        own->next = comm->checks;
+        comm->checks = own;
         return;
     }
     if (!agree(&own->all)) {
@@ -108,7 +93,13 @@ void check_call(const collective *call, bool may_block)
     free(own);
 }
 
-void check_finish(void)
+void check_finish(watched_comm *comm)
 {
-    forget_checks(!shc_guest_has_failed());
+    for (check *late; (late = comm->checks) != NULL; free(late)) {
+        thread *self = thread_enter();
+        comm->checks = late->next;
+        operation_block(self, &late->checked, NULL, late->checked.site, NULL);
+        PMPI_Wait(&late->request, MPI_STATUS_IGNORE);
+        operation_unblock(self);
+    }
 }

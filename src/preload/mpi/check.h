@@ -8,8 +8,8 @@
  * call that may not block waits only briefly: a correct program may count on its return. */
 void check_call(const collective *call, bool may_block);
 
-/* Ends the checks that such calls have left pending, once all ranks are known to have made theirs.
- */
-void check_finish(void);
+/* Waits for the checks that such calls have left pending: Open MPI 4 crashes if a collective
+ * outlasts its communicator. */
+void check_finish(watched_comm *comm);
 
 #endif

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "preload/mpi/accelerate.h"
 #include "preload/mpi/audit.h"
+#include "preload/mpi/check.h"
 #include "preload/mpi/table.h"
 #include "preload/mpi/wrappers.h"
 
@@ -322,6 +323,7 @@ static void drop(watched_comm *comm)
 
 static void withdraw(watched_comm *comm)
 {
+    check_finish(comm);
     accelerate_stop(comm);
     job_lock();
     if (comm->mpi != NULL) {

@@ -39,6 +39,7 @@ typedef struct watched_comm {
     bool is_untyped;   /* as SHC_COMM_UNTYPED */
     bool is_void;      /* MPI has refused a call of ours, so our count may not be the others' */
     bool has_ended;
+    struct check *checks; /* that are still pending */
 
     shc_comm *engine; /* which accelerates it, or NULL */
     size_t *engine_counts;

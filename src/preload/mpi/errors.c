@@ -93,10 +93,13 @@ static void on_error(MPI_Comm *comm, int *code, ...)
     PMPI_Comm_call_errhandler(fatal_comm, *code);
 }
 
-void errors_before_abort(void)
+void errors_before_abort(int exit_status)
 {
     if (is_watching) {
         (void)shc_guest_await_verdict(PATIENCE_NS);
+        shc_set_error("MPI has aborted, and has said why on its standard error");
+        shc_guest_note_abort(exit_status);
+        is_watching = false;
     }
 }
 

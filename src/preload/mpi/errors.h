@@ -11,6 +11,6 @@ void errors_start(void);
 void errors_stop(void);
 
 /* MPI is about to end the job. Unless we know why, there may be a verdict to come. */
-void errors_before_abort(void);
+void errors_before_abort(int exit_status);
 
 #endif

@@ -36,7 +36,7 @@ typedef struct shc_mpi_wrappers {
 #define FUNCTION(name, parameters, arguments) int (*name)(const void *caller, LIST parameters);
 #include "preload/mpi/functions.def"
     int (*MPI_Finalize)(const void *caller);
-    void (*before_abort)(void);
+    void (*before_abort)(int exit_status);
 } shc_mpi_wrappers;
 
 #define SHC_MPI_MODULE "libshardcoll-watch-mpi.so.0"

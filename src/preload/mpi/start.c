@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "preload/mpi/accelerate.h"
 #include "preload/mpi/audit.h"
-#include "preload/mpi/check.h"
 #include "preload/mpi/errors.h"
 #include "preload/mpi/ledger.h"
 #include "preload/mpi/requests.h"
@@ -242,7 +241,6 @@ static void conclude(thread *self, watched_comm *world, uint64_t site)
     shc_waiter_begin(&self->waiter, SHC_WAITING_POLLED);
     audit_conclude(read_notes_and_poll);
     shc_waiter_end(&self->waiter);
-    check_finish();
     ledger_conclude();
 }
 

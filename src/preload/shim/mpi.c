@@ -50,7 +50,7 @@ int PMIx_Abort(int status, const char *message, void *processes, size_t count)
 {
     const shc_mpi_wrappers *module = atomic_load_explicit(&wrappers, memory_order_acquire);
     if (module != NULL) {
-        module->before_abort();
+        module->before_abort(status);
     }
     PASS_ON(PMIx_Abort, (status, message, processes, count));
     return code;

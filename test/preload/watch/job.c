@@ -86,7 +86,7 @@ static const scenario *find_scenario(const char *title)
     static const scenario *const tables[] = {
         hang_scenarios,         deadlock_scenarios,   mismatch_scenarios, straggler_scenarios,
         lateness_scenarios,     collective_scenarios, datatype_scenarios, message_scenarios,
-        communicator_scenarios, process_scenarios,    random_scenarios};
+        communicator_scenarios, process_scenarios,    corner_scenarios,   random_scenarios};
     for (int i = 0; i < COUNT_OF(tables); i++) {
         for (const scenario *row = tables[i]; row->name != NULL; row++) {
             size_t length = strlen(row->name);

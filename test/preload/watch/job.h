@@ -43,6 +43,7 @@ extern const scenario datatype_scenarios[];
 extern const scenario message_scenarios[];
 extern const scenario communicator_scenarios[];
 extern const scenario process_scenarios[];
+extern const scenario corner_scenarios[];
 extern const scenario random_scenarios[];
 
 /* Of LARGE_COUNT each, for data whose values do not matter. */
