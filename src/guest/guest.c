@@ -113,6 +113,9 @@ static shc_status start_first(const shc_guest_config *config, shc_contact *conta
     if (status == SHC_OK) {
         shc_guest_watchdog = engine->watchdog;
         shc_guest_recorder = engine->recorder;
+        shc_engine_enter(engine);
+        shc_guest_recorder->is_shared = true;
+        shc_engine_leave(engine);
         aborts = config->settings->on_fault == SHC_ON_FAULT_ABORT;
         is_stopping = false;
         status = shc_thread_start(&monitor, "shc-monitor", run_monitor,

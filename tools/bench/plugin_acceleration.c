@@ -10,6 +10,7 @@
 #define CALL(name) (is_watched ? MPI_##name : PMPI_##name)
 
 enum {
+    PAGE_BYTES = 4096,
     LEAST_MEAN_BYTES = 16 << 10
 };
 
@@ -76,9 +77,11 @@ typedef struct summary {
     bool is_right;
 } summary;
 
+/* On a page: a copy between buffers whose offsets in theirs differ slightly can be several times as
+ * slow, which would hit MPI's direct copies and spare our staged ones. */
 static void *allocate(size_t count, size_t element_bytes)
 {
-    void *memory = calloc(count, element_bytes);
+    void *memory = aligned_alloc(PAGE_BYTES, shc_round_up(count * element_bytes, PAGE_BYTES));
     if (memory == NULL) {
         shc_warn("out of memory for buffers of %s: lower --max",
                  format_bytes((double)(count * element_bytes)).text);

@@ -272,10 +272,20 @@ uint64_t shc_recorder_site_at(shc_recorder *recorder, uint64_t key)
     return key;
 }
 
+static uint64_t take_number(shc_recorder *recorder)
+{
+    if (recorder->is_shared) {
+        return atomic_fetch_add_explicit(&recorder->calls, 1, memory_order_relaxed) + 1;
+    }
+    uint64_t number = atomic_load_explicit(&recorder->calls, memory_order_relaxed) + 1;
+    atomic_store_explicit(&recorder->calls, number, memory_order_relaxed);
+    return number;
+}
+
 uint64_t shc_recorder_log(shc_recorder *recorder, uint64_t comm_id, const shc_signature *signature,
                           uint64_t digest, uint64_t site, bool starts)
 {
-    uint64_t number = atomic_fetch_add_explicit(&recorder->calls, 1, memory_order_relaxed) + 1;
+    uint64_t number = take_number(recorder);
     uint64_t now = shc_ticks();
     shc_call_entry *call = &recorder->record->calls[number % SHC_RECORD_CALLS];
     call->digest = SHC_SEAL_WRITING;

@@ -1,5 +1,5 @@
 /* Writes a rank's record. It knows nothing of who calls it. Any thread may, but calls that concern
- * one communicator must not overlap each other. */
+ * one communicator must not overlap each other, and no calls unless it `is_shared`. */
 #ifndef SHC_DIAG_RECORDER_H
 #define SHC_DIAG_RECORDER_H
 
@@ -20,6 +20,8 @@ typedef struct shc_recorder {
     uint64_t first_ticks;
     uint64_t first_ns;
     struct shc_recorder *next; /* among this process's */
+
+    bool is_shared; /* calls may be recorded at once. It is set for good, while none is being. */
 
     /* These publish nothing. */
     _Atomic uint64_t calls;
