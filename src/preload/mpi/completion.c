@@ -188,33 +188,53 @@ typedef struct batch {
     uint64_t serial;
     int count; /* 0 if the ends must go unseen */
     MPI_Request *handles;
-    MPI_Status *statuses;
     thread_ends ends;
     void *allocated;
     MPI_Request usual_handles[USUAL_COUNT];
     MPI_Status usual_statuses[USUAL_COUNT];
 } batch;
 
-/* Unless it `has_many` statuses, it has one. */
+/* The compiler would make a memcpy() of so few a slow string instruction. */
+static inline void copy_handles(MPI_Request *to, const MPI_Request *from, int count)
+{
+    int done = 0;
+    for (; done + 4 <= count; done += 4) {
+        memcpy(to + done, from + done, 4 * sizeof(MPI_Request));
+    }
+    for (; done < count; done++) {
+        to[done] = from[done];
+    }
+}
+
+/* Returns false for want of memory. */
+static bool batch_grow(batch *all, int count)
+{
+    all->allocated = malloc((size_t)count * (sizeof(MPI_Request) + sizeof(MPI_Status)));
+    return all->allocated != NULL;
+}
+
+/* Unless it `has_many` statuses, it has one. Programs test between any two bits of work, so this is
+ * kept short. */
 static inline void batch_open(batch *all, const void *caller, int count,
                               const MPI_Request *requests, MPI_Status *statuses, bool has_many)
 {
+    MPI_Request *handles = all->usual_handles;
+    MPI_Status *room = all->usual_statuses;
     all->serial = requests_serial();
-    all->count = requests != NULL && count > 0 ? count : 0;
-    all->handles = all->usual_handles;
-    all->statuses = all->usual_statuses;
     all->allocated = NULL;
-    if (all->count > USUAL_COUNT) {
-        all->handles = all->allocated =
-            malloc((size_t)count * (sizeof(MPI_Request) + sizeof(MPI_Status)));
-        all->count = all->allocated != NULL ? count : 0;
-        all->statuses = all->allocated != NULL ? (MPI_Status *)(all->handles + count) : statuses;
+    if (count > 0 && count <= USUAL_COUNT && requests != NULL) {
+        copy_handles(handles, requests, count);
+    } else if (count > 0 && requests != NULL && batch_grow(all, count)) {
+        handles = memcpy(all->allocated, requests, (size_t)count * sizeof(MPI_Request));
+        room = (MPI_Status *)(handles + count);
+    } else {
+        count = 0;
+        room = statuses;
     }
-    all->statuses = statuses != MPI_STATUSES_IGNORE ? statuses : all->statuses;
-    for (int i = 0; i < all->count; i++) {
-        all->handles[i] = requests[i];
-    }
-    all->ends = (thread_ends){caller, all->statuses, has_many ? all->count : 1, has_many};
+    all->count = count;
+    all->handles = handles;
+    all->ends = (thread_ends){caller, statuses != MPI_STATUSES_IGNORE ? statuses : room,
+                              has_many ? count : 1, has_many};
     thread_find()->ends = &all->ends;
 }
 
@@ -279,10 +299,10 @@ int watch_Waitany(const void *caller, int count, MPI_Request requests[], int *in
     batch all;
     batch_open(&all, caller, count, requests, status, false);
     watched_comm *comm = block_for_any(caller, "MPI_Waitany", &all);
-    int code = PMPI_Waitany(count, requests, index, all.statuses);
+    int code = PMPI_Waitany(count, requests, index, all.ends.statuses);
     unblock(comm);
     if (code == MPI_SUCCESS) {
-        batch_end(&all, *index, all.statuses);
+        batch_end(&all, *index, all.ends.statuses);
     }
     return batch_close(&all, requests, code);
 }
@@ -293,10 +313,10 @@ int watch_Waitsome(const void *caller, int count, MPI_Request requests[], int *d
     batch all;
     batch_open(&all, caller, count, requests, statuses, true);
     watched_comm *comm = block_for_any(caller, "MPI_Waitsome", &all);
-    int code = PMPI_Waitsome(count, requests, done, indices, all.statuses);
+    int code = PMPI_Waitsome(count, requests, done, indices, all.ends.statuses);
     unblock(comm);
     for (int i = 0; code == MPI_SUCCESS && all.count > 0 && i < *done; i++) {
-        batch_end(&all, indices[i], &all.statuses[i]);
+        batch_end(&all, indices[i], &all.ends.statuses[i]);
     }
     return batch_close(&all, requests, code);
 }
@@ -305,12 +325,12 @@ int watch_Test(const void *caller, MPI_Request *request, int *flag, MPI_Status *
 {
     batch all;
     batch_open(&all, caller, 1, request, status, false);
-    int code = PMPI_Test(request, flag, all.statuses);
+    int code = PMPI_Test(request, flag, all.ends.statuses);
     if (code == MPI_SUCCESS && !*flag) {
         note_failed_test(caller, "MPI_Test", 1, request);
     } else if (code == MPI_SUCCESS) {
         thread_enter();
-        batch_end(&all, 0, all.statuses);
+        batch_end(&all, 0, all.ends.statuses);
     }
     return batch_close(&all, request, code);
 }
@@ -320,29 +340,70 @@ int watch_Request_get_status(const void *caller, MPI_Request request, int *flag,
 {
     batch all;
     batch_open(&all, caller, 1, &request, status, false);
-    int code = PMPI_Request_get_status(request, flag, all.statuses);
+    int code = PMPI_Request_get_status(request, flag, all.ends.statuses);
     if (code == MPI_SUCCESS && !*flag) {
         note_failed_test(caller, "MPI_Request_get_status", 1, &request);
     } else if (code == MPI_SUCCESS) {
         thread_enter();
-        batch_end(&all, 0, all.statuses);
+        batch_end(&all, 0, all.ends.statuses);
     }
     return batch_close(&all, &request, code);
 }
 
-int watch_Testany(const void *caller, int count, MPI_Request requests[], int *index, int *flag,
-                  MPI_Status *status)
+__attribute__((noinline)) static int test_any_of_many(const void *caller, int count,
+                                                      MPI_Request requests[], int *index, int *flag,
+                                                      MPI_Status *status)
 {
     batch all;
     batch_open(&all, caller, count, requests, status, false);
-    int code = PMPI_Testany(count, requests, index, flag, all.statuses);
+    int code = PMPI_Testany(count, requests, index, flag, all.ends.statuses);
     if (code == MPI_SUCCESS && !*flag) {
         note_failed_test(caller, "MPI_Testany", count, requests);
     } else if (code == MPI_SUCCESS && *index != MPI_UNDEFINED) {
         thread_enter();
-        batch_end(&all, *index, all.statuses);
+        batch_end(&all, *index, all.ends.statuses);
     }
     return batch_close(&all, requests, code);
+}
+
+__attribute__((noinline)) static void end_one_of(const MPI_Request *handles, uint64_t serial,
+                                                 int count, const MPI_Request *requests, int index,
+                                                 const MPI_Status *status)
+{
+    thread_enter();
+    for (int i = 0; i < count; i++) {
+        pending taken;
+        if ((status != NULL ? i == index : requests[i] == MPI_REQUEST_NULL) &&
+            requests_take(handles[i], serial, &taken)) {
+            pending_end(&taken, status);
+        }
+    }
+}
+
+/* Programs such as hpcc call it for every few nanoseconds of work, so it goes without a batch. */
+int watch_Testany(const void *caller, int count, MPI_Request requests[], int *index, int *flag,
+                  MPI_Status *status)
+{
+    thread *self = this_thread;
+    if (self == NULL || requests == NULL || count <= 0 || count > USUAL_COUNT) {
+        return test_any_of_many(caller, count, requests, index, flag, status);
+    }
+    MPI_Request handles[USUAL_COUNT];
+    MPI_Status own;
+    thread_ends ends = {caller, status != MPI_STATUS_IGNORE ? status : &own, 1, false};
+    uint64_t serial = requests_serial();
+    copy_handles(handles, requests, count);
+    self->ends = &ends;
+    int code = PMPI_Testany(count, requests, index, flag, ends.statuses);
+    self->ends = NULL;
+    if (code != MPI_SUCCESS) {
+        end_one_of(handles, serial, count, requests, 0, NULL);
+    } else if (!*flag) {
+        note_failed_test(caller, "MPI_Testany", count, requests);
+    } else if (*index != MPI_UNDEFINED) {
+        end_one_of(handles, serial, count, requests, *index, ends.statuses);
+    }
+    return code;
 }
 
 int watch_Testsome(const void *caller, int count, MPI_Request requests[], int *done, int indices[],
@@ -350,13 +411,13 @@ int watch_Testsome(const void *caller, int count, MPI_Request requests[], int *d
 {
     batch all;
     batch_open(&all, caller, count, requests, statuses, true);
-    int code = PMPI_Testsome(count, requests, done, indices, all.statuses);
+    int code = PMPI_Testsome(count, requests, done, indices, all.ends.statuses);
     if (code == MPI_SUCCESS && all.count > 0 && *done == 0) {
         note_failed_test(caller, "MPI_Testsome", count, requests);
     }
     for (int i = 0; code == MPI_SUCCESS && all.count > 0 && i < *done; i++) {
         thread_enter();
-        batch_end(&all, indices[i], &all.statuses[i]);
+        batch_end(&all, indices[i], &all.ends.statuses[i]);
     }
     return batch_close(&all, requests, code);
 }
@@ -382,7 +443,7 @@ int watch_Testall(const void *caller, int count, MPI_Request requests[], int *fl
 {
     batch all;
     batch_open(&all, caller, count, requests, statuses, true);
-    int code = PMPI_Testall(count, requests, flag, all.statuses);
+    int code = PMPI_Testall(count, requests, flag, all.ends.statuses);
     if (code == MPI_SUCCESS && !*flag && operation_poll()) {
         watched_comm *comm =
             describe_any(caller, "MPI_Testall", 1, &requests[first_unfinished(count, requests)],
@@ -393,7 +454,7 @@ int watch_Testall(const void *caller, int count, MPI_Request requests[], int *fl
     }
     for (int i = 0; code == MPI_SUCCESS && *flag && i < all.count; i++) {
         thread_enter();
-        batch_end(&all, i, &all.statuses[i]);
+        batch_end(&all, i, &all.ends.statuses[i]);
     }
     return batch_close(&all, requests, code);
 }

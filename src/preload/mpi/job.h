@@ -60,7 +60,7 @@ extern const shc_signature named_calls[FUNCTION_END];
 /* Where a call that ends requests of MPI's choosing has their statuses. */
 typedef struct thread_ends {
     const void *caller;
-    const MPI_Status *statuses;
+    MPI_Status *statuses;
     int count;
     bool have_errors; /* in their MPI_ERROR */
 } thread_ends;

@@ -5,12 +5,7 @@
 #include "preload/mpi/wrappers.h"
 
 static table by_handle = TABLE_OF(pending);
-static _Atomic uint64_t latest_serial; /* it changes under the lock, and publishes nothing */
-
-uint64_t requests_serial(void)
-{
-    return atomic_load_explicit(&latest_serial, memory_order_relaxed);
-}
+_Atomic uint64_t requests_latest_serial;
 
 void pending_end(const pending *taken, const MPI_Status *status)
 {
@@ -39,7 +34,7 @@ int requests_add(int code, const MPI_Request *request, const pending *made)
         (replaces || (place = table_add(&by_handle, (uintptr_t)*request)) != NULL)) {
         *place = *made;
         place->serial = requests_serial() + 1;
-        atomic_store_explicit(&latest_serial, place->serial, memory_order_relaxed);
+        atomic_store_explicit(&requests_latest_serial, place->serial, memory_order_relaxed);
         made->operation.comm->users++;
     }
     job_unlock();

@@ -19,7 +19,14 @@ int requests_add(int code, const MPI_Request *request, const pending *made);
 
 /* MPI may give a handle to another thread as soon as its request ends. So a thread that hears of
  * the end afterwards takes only what was there at the serial from before its call. */
-uint64_t requests_serial(void);
+extern _Atomic uint64_t
+    requests_latest_serial; /* it changes under the lock, and publishes nothing */
+
+static inline uint64_t requests_serial(void)
+{
+    return atomic_load_explicit(&requests_latest_serial, memory_order_relaxed);
+}
+
 #define ANY_SERIAL UINT64_MAX
 
 /* These give an active operation, if the request has one. After the first it has none any more. */

@@ -15,20 +15,22 @@ enum {
 
 static _Atomic(const shc_mpi_wrappers *) wrappers; /* it publishes all that the module has set up */
 
-#define PASS_ON(name, arguments)                                   \
+#define PASS_ON(name, arguments, caller)                           \
     static _Atomic(void *) cache;                                  \
-    __typeof__(name) *next = shc_shim_next(&cache, #name, CALLER); \
+    __typeof__(name) *next = shc_shim_next(&cache, #name, caller); \
     int code = next != NULL ? next arguments : MPI_ERR_OTHER
 
+/* Passing on is a function of its own, so that the way to the module is a mere jump. */
 #define FUNCTION(name, parameters, arguments)                                                   \
+    __attribute__((noinline)) static int pass_##name(const void *caller, LIST parameters)       \
+    {                                                                                           \
+        PASS_ON(name, arguments, caller);                                                       \
+        return code;                                                                            \
+    }                                                                                           \
     SHC_EXPORT int name parameters                                                              \
     {                                                                                           \
         const shc_mpi_wrappers *module = atomic_load_explicit(&wrappers, memory_order_acquire); \
-        if (module != NULL) {                                                                   \
-            return module->name(CALLER, LIST arguments);                                        \
-        }                                                                                       \
-        PASS_ON(name, arguments);                                                               \
-        return code;                                                                            \
+        return (module != NULL ? module->name : pass_##name)(CALLER, LIST arguments);           \
     }
 #include "preload/mpi/functions.def"
 
@@ -38,7 +40,7 @@ SHC_EXPORT int MPI_Finalize(void)
     if (module != NULL) {
         return module->MPI_Finalize(CALLER);
     }
-    PASS_ON(MPI_Finalize, ());
+    PASS_ON(MPI_Finalize, (), CALLER);
     return code;
 }
 
@@ -52,7 +54,7 @@ int PMIx_Abort(int status, const char *message, void *processes, size_t count)
     if (module != NULL) {
         module->before_abort(status);
     }
-    PASS_ON(PMIx_Abort, (status, message, processes, count));
+    PASS_ON(PMIx_Abort, (status, message, processes, count), CALLER);
     return code;
 }
 
@@ -95,7 +97,7 @@ static void start(bool is_fortran, const void *caller)
 
 SHC_EXPORT int MPI_Init(int *argc, char ***argv)
 {
-    PASS_ON(MPI_Init, (argc, argv));
+    PASS_ON(MPI_Init, (argc, argv), CALLER);
     if (code == MPI_SUCCESS) {
         start(false, CALLER);
     }
@@ -104,7 +106,7 @@ SHC_EXPORT int MPI_Init(int *argc, char ***argv)
 
 SHC_EXPORT int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 {
-    PASS_ON(MPI_Init_thread, (argc, argv, required, provided));
+    PASS_ON(MPI_Init_thread, (argc, argv, required, provided), CALLER);
     if (code == MPI_SUCCESS) {
         start(false, CALLER);
     }
