@@ -35,7 +35,20 @@ static const shc_setting table[] = {
      .fallback = "auto",
      .must_match = true,
      FIELD(transport),
-     .help = "What carries data between hosts. This version has only mpi, and refuses ucx."},
+     .help = "What carries data between hosts. With auto it is UCX if that works on all ranks, and "
+             "otherwise MPI. A split uses its parent's."},
+    {.name = "SHC_UCX_LIBRARY",
+     .type = SHC_SETTING_TEXT,
+     .fallback = "",
+     FIELD(ucx_library),
+     .help = "The path of the libucp to load, in place of the one that the process has or else "
+             "the one that shardcoll was built with. A process loads only one."},
+    {.name = "SHC_CONNECT_TIMEOUT",
+     .type = SHC_SETTING_SECONDS,
+     .fallback = "20",
+     FIELD(connect_timeout_ns),
+     .help = "Seconds for which a creation tries to reach other hosts over a transport, while all "
+             "their ranks are running. 0 is for ever."},
     {.name = "SHC_WARN_AFTER",
      .type = SHC_SETTING_SECONDS,
      .fallback = "30",
@@ -247,11 +260,6 @@ static shc_status parse(const shc_setting *setting, const char *text, shc_settin
     if (wanted != NULL) {
         return shc_fail(SHC_ERR_ARGUMENT, "%s is \"%.80s\": it must be %s", setting->name, text,
                         wanted);
-    }
-    if (setting->choices == transports && value == SHC_TRANSPORT_UCX) {
-        return shc_fail(SHC_ERR_ARGUMENT,
-                        "%s is ucx, which this version does not have: use auto or mpi",
-                        setting->name);
     }
     if (setting->type == SHC_SETTING_BYTES && (value < setting->least || value > setting->most)) {
         return shc_fail(SHC_ERR_ARGUMENT,

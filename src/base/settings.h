@@ -31,6 +31,7 @@ typedef enum shc_on_fault {
 typedef struct shc_settings {
     uint64_t algorithm; /* shc_algorithm_id */
     uint64_t transport; /* shc_transport_id */
+    uint64_t connect_timeout_ns;
     uint64_t warn_after_ns;
     uint64_t timeout_ns;
     uint64_t threaded;
@@ -45,6 +46,7 @@ typedef struct shc_settings {
     char host[SHC_HOST_BYTES];
     char interface[16];
     char topology[SHC_PATH_BYTES];
+    char ucx_library[SHC_PATH_BYTES];
     char dir[SHC_PATH_BYTES];
     char report[SHC_PATH_BYTES];
 } shc_settings;
@@ -70,7 +72,7 @@ typedef struct shc_setting {
     size_t bytes;
 } shc_setting;
 
-#define SHC_SETTING_COUNT 18
+#define SHC_SETTING_COUNT 20
 
 /* The table has SHC_SETTING_COUNT rows. */
 SHC_PRIVATE const shc_setting *shc_settings_table(void);

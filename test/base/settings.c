@@ -52,7 +52,7 @@ START_TEST(a_bad_value_is_named)
     assert_fails(apply("SHC_TIMEOUT=99999999999999999999"), SHC_ERR_ARGUMENT, "9 digits");
     assert_fails(apply("SHC_READ_CACHE=1T"), SHC_ERR_ARGUMENT, "SHC_READ_CACHE");
     assert_fails(apply("SHC_READ_CACHE=1"), SHC_ERR_ARGUMENT, "from 1M to 256M");
-    assert_fails(apply("SHC_TRANSPORT=ucx"), SHC_ERR_ARGUMENT, "does not have");
+    assert_fails(apply("SHC_TRANSPORT=nccl"), SHC_ERR_ARGUMENT, "auto, ucx, mpi");
     assert_fails(apply("SHC_FIXED_ORDER=2"), SHC_ERR_ARGUMENT, "0 or 1");
     assert_fails(apply("SHC_KERNEL=aaaaaaaaaaaaaaaa"), SHC_ERR_ARGUMENT, "longer than 15");
     assert_fails(apply("SHC_TIMOUT=1"), SHC_ERR_ARGUMENT, "SHC_TIMOUT");

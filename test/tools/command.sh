@@ -114,7 +114,7 @@ check info_shows_every_setting
 check info_has_a_json_form
 check info_names_a_bad_setting SHC_TIMEOUT=soon
 check info_names_a_bad_setting SHC_KERNEL=mmx
-check info_names_a_bad_setting SHC_TRANSPORT=ucx
+check info_names_a_bad_setting SHC_TRANSPORT=nccl
 check info_names_a_bad_setting SHC_FIXED_ORDER=1 SHC_ALGORITHM=ring
 check info_names_a_bad_setting SHC_TOPOLOGY=/no/such.xml
 check info_accepts_a_good_topology
