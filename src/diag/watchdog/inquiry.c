@@ -9,6 +9,8 @@
 #define UNDECIDED_GRACE_NS (2 * SHC_SECOND)
 #define FIRST_GAP_NS (5 * SHC_MILLISECOND)
 #define LONGEST_GAP_NS (200 * SHC_MILLISECOND)
+/* Just after a stopped rank has gone on, its data has yet to reach the ranks that wait for it. */
+#define ARRIVAL_NS (500 * SHC_MILLISECOND)
 
 enum {
     USUAL_DEPTH = 16
@@ -146,6 +148,7 @@ static shc_status confirm(inquiry *q, bool *stands)
     bool is_cycle = verdict == SHC_VERDICT_DEADLOCK || verdict == SHC_VERDICT_SUSPECTED_DEADLOCK;
     q->takes_detours = verdict != SHC_VERDICT_DEADLOCK;
     SHC_TRY(is_cycle ? rest(q, LONGEST_GAP_NS) : SHC_OK);
+    SHC_TRY(verdict == SHC_VERDICT_NETWORK ? rest(q, ARRIVAL_NS) : SHC_OK);
     SHC_TRY(look(q));
     *stands = q->finding.verdict == verdict && (!is_cycle || q->finding.proof == proof);
     return SHC_OK;
