@@ -2,7 +2,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src -I$(srcdir)/test \
-	$(HWLOC_CFLAGS) $(JSONC_CFLAGS) $(LIBDW_CFLAGS) $(MPI_CFLAGS) $(NCCL_CFLAGS) $(CHECK_CFLAGS)
+	$(HWLOC_CFLAGS) $(JSONC_CFLAGS) $(LIBDW_CFLAGS) $(MPI_CFLAGS) $(UCX_CFLAGS) $(NCCL_CFLAGS) \
+	$(CHECK_CFLAGS)
 # Contraction into fused multiply-adds would make results depend on the compiler and the CPU.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt -fno-semantic-interposition \
 	-ffp-contract=off $(WARNING_CFLAGS)
@@ -21,7 +22,7 @@ EXTRA_DIST = LICENSE autogen.sh docs quickstart src/libshardcoll.map
 # Everything in libshardcoll, as an archive, so that unit tests can reach what the library hides.
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES =
-libcore_la_LIBADD = $(HWLOC_LIBS) $(JSONC_LIBS) $(LIBDW_LIBS) -lm
+libcore_la_LIBADD = $(HWLOC_LIBS) $(JSONC_LIBS) $(LIBDW_LIBS) -ldl -lm
 
 lib_LTLIBRARIES = libshardcoll.la
 libshardcoll_la_SOURCES =

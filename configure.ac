@@ -34,6 +34,7 @@ PKG_CHECK_MODULES([CHECK], [check >= 0.15],
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 SHC_CHECK_LIBDW
 SHC_CHECK_MPI
+SHC_CHECK_UCX
 SHC_CHECK_NCCL
 
 AC_CONFIG_FILES([Makefile shardcoll.pc shardcoll-mpi.pc])
@@ -49,6 +50,7 @@ AC_MSG_NOTICE([
     json-c              $($PKG_CONFIG --modversion json-c)
     libdw               $libdw_summary
     MPI                 $mpi_summary
+    UCX                 $ucx_summary
     NCCL                $nccl_summary
     tests               $check_summary
 ])

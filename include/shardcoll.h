@@ -40,7 +40,8 @@ typedef enum shc_status {
     SHC_ERR_SYSTEM = 7,      /* the operating system or another library refused */
     SHC_ERR_STATE = 8,       /* the call is not allowed now */
     SHC_ERR_UNSUPPORTED = 9, /* this build or this job cannot do that */
-    SHC_ERR_INTERNAL = 10    /* a bug in shardcoll */
+    SHC_ERR_INTERNAL = 10,   /* a bug in shardcoll */
+    SHC_ERR_ABORTED = 11     /* a rank has called shc_comm_abort() */
 } shc_status;
 
 typedef enum shc_dtype {
@@ -121,7 +122,7 @@ typedef struct shc_bootstrap {
         sizeof(shc_bootstrap), 0, 0, 0, 0, NULL, NULL, NULL \
     }
 
-/* Collective. `config` may be NULL. The ranks must share a host; for several hosts, see
+/* Collective. `config` may be NULL. Several hosts need UCX here; see also
  * shc_comm_create_mpi(). If one rank cannot start, every rank gets an error that says why, unless
  * a bad `peers` or `comm`, or a failed malloc(), keeps it from telling them: then they time out. */
 SHC_API shc_status shc_comm_create(const shc_bootstrap *peers, const shc_config *config,
@@ -139,6 +140,14 @@ SHC_API shc_status shc_comm_split(shc_comm *comm, int color, int key, const shc_
  * communicator with its requests and its shc_mem_alloc() memory. A failed communicator waits only
  * for the news to be passed on, and its error is returned. NULL is allowed. */
 SHC_API shc_status shc_comm_destroy(shc_comm *comm);
+
+/* Not collective. Fails the communicator on all its ranks: pending and later calls return
+ * SHC_ERR_ABORTED, with `reason` (which may be NULL) in their error text, and leave their buffers
+ * alone. Other communicators go on, and so does a model that has been committed: see
+ * shc_model_abort(). Any thread may call this while another uses `comm`, until shc_comm_destroy()
+ * is called. It is not for signal handlers. A communicator that has failed keeps its first error.
+ */
+SHC_API shc_status shc_comm_abort(shc_comm *comm, const char *reason);
 
 /* The caller's rank, and the number of ranks. Both are -1 for NULL. */
 SHC_API int shc_comm_rank(const shc_comm *comm);
@@ -228,8 +237,8 @@ SHC_API shc_status shc_barrier(shc_comm *comm, const shc_options *options);
  *
  * Each starts the call of the same name without the i, and matches it on other ranks. The data
  * buffers belong to the library until shc_wait() or shc_test() ends the request; `counts`,
- * `buffers` and `options` are copied. A background thread advances the call. Across hosts that
- * needs MPI_THREAD_MULTIPLE; without it, the call advances only inside library calls. */
+ * `buffers` and `options` are copied. A background thread advances the call. Over the MPI transport
+ * that needs MPI_THREAD_MULTIPLE; without it, the call advances only inside library calls. */
 
 SHC_API shc_status shc_ireduce_scatter(const void *send, void *recv, size_t recv_count,
                                        shc_dtype dtype, shc_op op, shc_comm *comm,

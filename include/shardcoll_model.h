@@ -79,6 +79,9 @@ SHC_API shc_status shc_model_commit(shc_model *model);
  * NULL is allowed. */
 SHC_API shc_status shc_model_destroy(shc_model *model);
 
+/* As shc_comm_abort(), for the communicator of a model that has been committed. */
+SHC_API shc_status shc_model_abort(shc_model *model, const char *reason);
+
 /* ---- Asking ---- */
 
 typedef enum shc_residence {

@@ -30,6 +30,7 @@ const char *shc_status_name(shc_status status)
         [SHC_ERR_STATE] = "SHC_ERR_STATE",
         [SHC_ERR_UNSUPPORTED] = "SHC_ERR_UNSUPPORTED",
         [SHC_ERR_INTERNAL] = "SHC_ERR_INTERNAL",
+        [SHC_ERR_ABORTED] = "SHC_ERR_ABORTED",
     };
     return (size_t)status < SHC_COUNT_OF(names) ? names[status] : "unknown status";
 }

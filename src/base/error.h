@@ -6,6 +6,7 @@
 #include "base/util.h"
 
 #define SHC_ERROR_BYTES 1536
+#define SHC_LAST_STATUS SHC_ERR_ABORTED
 #define SHC_PRINTF(text, first) __attribute__((format(printf, text, first)))
 
 /* Sets this thread's error text. The arguments may include shc_last_error(). */

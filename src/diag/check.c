@@ -46,7 +46,7 @@ static shc_status check_head(shc_state_head *head)
                        shc_few_ranks_are_valid(&head->silences) &&
                        shc_few_ranks_are_valid(&head->stragglers),
                    "a lost rank"));
-    return demand(head->failure.status <= SHC_ERR_INTERNAL, "its status");
+    return demand(head->failure.status <= SHC_LAST_STATUS, "its status");
 }
 
 static shc_status check_signature(shc_signature *signature)

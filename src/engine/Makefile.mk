@@ -2,13 +2,16 @@ libcore_la_SOURCES += \
 	src/engine/call.c src/engine/call.h \
 	src/engine/collectives.c \
 	src/engine/comm.c src/engine/comm.h \
+	src/engine/connect.c src/engine/connect.h \
 	src/engine/engine.c src/engine/engine.h \
 	src/engine/exchange.c src/engine/exchange.h \
 	src/engine/fault.c src/engine/fault.h \
+	src/engine/greeting.c src/engine/greeting.h \
 	src/engine/heap.c src/engine/heap.h \
 	src/engine/lane.c src/engine/lane.h \
 	src/engine/lobby.c src/engine/lobby.h \
 	src/engine/open.c src/engine/open.h \
+	src/engine/opener.c src/engine/opener.h \
 	src/engine/program.c src/engine/program.h \
 	src/engine/progress.c src/engine/progress.h \
 	src/engine/relay.c src/engine/relay.h \

@@ -27,6 +27,11 @@ const shc_settings *shc_comm_settings(const shc_comm *comm)
     return &comm->settings;
 }
 
+shc_transport_id shc_comm_transport(const shc_comm *comm)
+{
+    return comm->spans_hosts ? comm->network->transport : SHC_TRANSPORT_AUTO;
+}
+
 shc_upkeep shc_comm_upkeep(const shc_comm *comm)
 {
     shc_engine *engine = comm->engine;
@@ -39,8 +44,8 @@ shc_upkeep shc_comm_upkeep(const shc_comm *comm)
 shc_status shc_comm_check_caller(const shc_comm *comm)
 {
     SHC_TRY(shc_engine_check_process(comm->engine));
-    const shc_network *network = comm->network;
-    SHC_TRY(network != NULL && network->ops->check != NULL ? network->ops->check(network) : SHC_OK);
+    const shc_network *brought = comm->brought;
+    SHC_TRY(brought != NULL && brought->ops->check != NULL ? brought->ops->check(brought) : SHC_OK);
     if (comm->spans_hosts && !shc_network_admits_caller(comm->network)) {
         return shc_fail(SHC_ERR_STATE,
                         "\"%s\" spans hosts, and MPI was started for its main thread alone: call "
@@ -78,12 +83,37 @@ bool shc_comm_abandon(shc_comm *comm, shc_transfer *transfer)
     return released;
 }
 
-shc_status shc_comm_broken(const shc_comm *comm, int rank)
+shc_status shc_comm_register(shc_comm *comm, shc_segment *segment)
 {
-    return shc_fail(SHC_ERR_PEER,
-                    "the network lost a message between rank %d (%s) and rank %d (%s) on \"%s\"",
-                    comm->rank, shc_comm_host_name(comm, comm->rank), rank,
-                    shc_comm_host_name(comm, rank), comm->name);
+    const shc_network_ops *ops = comm->network->ops;
+    return ops->register_segment != NULL ? ops->register_segment(comm->network, segment) : SHC_OK;
+}
+
+void shc_comm_unregister(shc_comm *comm, shc_segment *segment)
+{
+    if (comm->network->ops->unregister_segment != NULL) {
+        comm->network->ops->unregister_segment(comm->network, segment);
+    }
+}
+
+/* Closing may wait for peers, so the other communicators must be free to run. */
+void shc_comm_leave_network(shc_comm *comm, shc_network *network)
+{
+    shc_engine *engine = comm->engine;
+    if (network == NULL) {
+        return;
+    }
+    if (engine != NULL) {
+        shc_engine_enter(engine);
+    }
+    bool is_last = --network->users == 0;
+    if (engine != NULL) {
+        engine->ucx = is_last && engine->ucx == network ? NULL : engine->ucx;
+        shc_engine_leave(engine);
+    }
+    if (is_last) {
+        network->ops->close(network);
+    }
 }
 
 void shc_comm_add_service(shc_comm *comm, shc_service *service)
@@ -120,8 +150,8 @@ static void withdraw(shc_comm *comm)
     }
     shc_fault_close(comm);
     shc_watch_close(comm);
-    if (comm->network != NULL && --comm->network->users == 0) {
-        comm->network->ops->close(comm->network);
+    if (comm->spans_hosts && comm->network != NULL && comm->shm.size > 0) {
+        shc_comm_unregister(comm, comm->shm.mates[comm->shm.self].segment);
     }
 }
 
@@ -131,9 +161,11 @@ void shc_comm_free(shc_comm *comm)
         shc_engine_enter(comm->engine);
         withdraw(comm);
         shc_engine_leave(comm->engine);
+    }
+    shc_comm_leave_network(comm, comm->network);
+    shc_comm_leave_network(comm, comm->brought);
+    if (comm->engine != NULL) {
         shc_engine_release(comm->engine);
-    } else if (comm->network != NULL) {
-        comm->network->ops->close(comm->network);
     }
     shc_queue_free(&comm->queue);
     shc_programs_free(&comm->programs, comm->ranks);
@@ -195,4 +227,14 @@ shc_status shc_comm_destroy(shc_comm *comm)
 {
     SHC_NOTE_CALLER();
     return shc_comm_end(comm, __func__);
+}
+
+shc_status shc_comm_abort(shc_comm *comm, const char *reason)
+{
+    SHC_REQUIRE(comm);
+    SHC_TRY(shc_engine_check_process(comm->engine));
+    shc_engine_enter(comm->engine);
+    shc_fault_abort(comm, reason);
+    shc_engine_leave(comm->engine);
+    return SHC_OK;
 }

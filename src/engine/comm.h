@@ -18,6 +18,7 @@
 /* Each communicator has this many tags of its network. The first are its lanes'. */
 enum {
     SHC_TAG_NOTE = SHC_LANES,
+    SHC_TAG_GREETING,
     SHC_TAG_FETCH,
     SHC_TAG_FETCHED,
     SHC_TAGS
@@ -65,6 +66,7 @@ struct shc_comm {
 
     shc_shm shm;
     shc_network *network;   /* may be NULL on one host */
+    shc_network *brought;   /* by the program, whose own messages it moves too; or NULL */
     shc_address *addresses; /* by rank */
     bool spans_hosts;
     bool all_progress; /* every rank's background thread can advance it */
@@ -109,8 +111,13 @@ shc_status shc_comm_receive(shc_comm *comm, int rank, int tag, void *data, size_
 /* Ends a transfer in any state. Returns false if its data must never be freed. */
 bool shc_comm_abandon(shc_comm *comm, shc_transfer *transfer);
 
-/* Describes a transfer with `rank` that did not end well. */
-shc_status shc_comm_broken(const shc_comm *comm, int rank);
+/* Go round the transfers that use one of this rank's segments. The engine's lock is held. */
+shc_status shc_comm_register(shc_comm *comm, shc_segment *segment);
+void shc_comm_unregister(shc_comm *comm, shc_segment *segment);
+
+/* Gives up a share of a network, which may be NULL. The engine's lock is not held, and the engine
+ * may be NULL too. */
+void shc_comm_leave_network(shc_comm *comm, shc_network *network);
 
 void shc_comm_add_service(shc_comm *comm, shc_service *service);
 

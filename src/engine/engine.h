@@ -35,6 +35,7 @@ typedef struct shc_engine {
     shc_comm *comms;
     struct shc_lobby *lobbies;
     uint64_t passes;
+    struct shc_network *ucx; /* while any communicator uses it */
 
     shc_watchdog *watchdog; /* from the first communicator's second round on */
     shc_recorder *recorder;

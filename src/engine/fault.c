@@ -1,11 +1,19 @@
-/* Spreads a failure to every rank. The rank that finds it tells all; none passes it on to another
- * host. */
+/* Spreads a failure to every rank. The rank that finds it tells the next 64 in the ring, and beyond
+ * those the ones at a power of two. In a job that is larger, whoever is told does the same. */
 #include "engine/fault.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "engine/comm.h"
+
+enum {
+    TOLD_DIRECTLY = 64,
+    MOST_NOTES = TOLD_DIRECTLY + 16
+};
+
+_Static_assert((TOLD_DIRECTLY << (MOST_NOTES - TOLD_DIRECTLY)) >= SHC_MOST_RANKS, "too few notes");
 
 typedef struct note {
     int32_t rank; /* the sender */
@@ -18,7 +26,7 @@ typedef struct shc_notes {
     shc_transfer receive;
     note failure;
     int send_count;
-    shc_transfer sends[]; /* of `failure`, to each rank */
+    shc_transfer sends[MOST_NOTES]; /* of `failure` */
 } shc_notes;
 
 static shc_status await_note(shc_comm *comm)
@@ -53,12 +61,20 @@ shc_status shc_fault_open(shc_comm *comm)
     if (!comm->spans_hosts) {
         return SHC_OK;
     }
-    comm->fault.notes = calloc(1, sizeof(shc_notes) + (size_t)comm->ranks * sizeof(shc_transfer));
+    comm->fault.notes = calloc(1, sizeof(shc_notes));
     if (comm->fault.notes == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a communicator of %d ranks",
                         comm->ranks);
     }
-    return await_note(comm);
+    return SHC_OK;
+}
+
+void shc_fault_connect(shc_comm *comm)
+{
+    shc_status status = comm->spans_hosts ? await_note(comm) : SHC_OK;
+    if (status != SHC_OK) {
+        shc_fault_raise(comm, status);
+    }
 }
 
 void shc_fault_close(shc_comm *comm)
@@ -102,7 +118,10 @@ static void tell_other_hosts(shc_comm *comm)
     notes->failure = (note){.rank = comm->rank, .status = (int32_t)comm->fault.status};
     shc_copy_text(notes->failure.error, sizeof notes->failure.error, comm->fault.error);
     size_t bytes = offsetof(note, error) + strlen(notes->failure.error) + 1;
-    for (int rank = 0; rank < comm->ranks; rank++) {
+    int position = comm->placement->seats[comm->rank].position;
+    for (int distance = 1; distance < comm->ranks;
+         distance += distance < TOLD_DIRECTLY ? 1 : distance) {
+        int rank = comm->placement->ring[(position + distance) % comm->ranks];
         /* A rank that cannot be told has its own deadline. */
         if (!shc_placement_are_mates(comm->placement, comm->rank, rank)) {
             (void)shc_comm_send(comm, rank, SHC_TAG_NOTE, &notes->failure, bytes,
@@ -114,6 +133,9 @@ static void tell_other_hosts(shc_comm *comm)
 void shc_fault_heed(shc_comm *comm)
 {
     shc_engine *engine = comm->engine;
+    if (comm->fault.abort_is_due && comm->fault.status == SHC_OK) {
+        shc_fault_raise(comm, shc_fail(SHC_ERR_ABORTED, "%s", comm->fault.error));
+    }
     if (shc_fault_count(engine) != comm->fault.spared && comm->fault.status == SHC_OK &&
         !comm->watch.is_hidden) {
         fail_on_this_host(comm, engine->fault.status, engine->fault.summary);
@@ -145,18 +167,37 @@ void shc_fault_raise(shc_comm *comm, shc_status status)
     }
 }
 
+void shc_fault_abort(shc_comm *comm, const char *reason)
+{
+    shc_fault *fault = &comm->fault;
+    if (fault->status != SHC_OK || fault->abort_is_due) {
+        return;
+    }
+    bool has_reason = reason != NULL && reason[0] != '\0';
+    snprintf(fault->error, sizeof fault->error, "rank %d (%s) has aborted \"%s\"%s%.1000s",
+             comm->engine->job_rank, shc_comm_host_name(comm, comm->rank), comm->name,
+             has_reason ? ": " : "", has_reason ? reason : "");
+    fault->abort_is_due = true;
+    if (!comm->spans_hosts || shc_network_admits_caller(comm->network)) {
+        shc_fault_heed(comm);
+    }
+}
+
 /* One rank's own trouble is a peer's failure to the others. */
 static void adopt(shc_comm *comm, int rank, shc_status status, const char *error)
 {
     if (comm->fault.status != SHC_OK) {
         return;
     }
-    if (!shc_is_fault_of_job(status)) {
+    if (!shc_is_fault_of_job(status) && status != SHC_ERR_ABORTED) {
         status = shc_fail(SHC_ERR_PEER, "rank %d (%s) failed: %s", comm->job_ranks[rank],
                           shc_comm_host_name(comm, rank), error);
         error = shc_last_error();
     }
     fail(comm, status, error);
+    if (comm->spans_hosts && comm->ranks > TOLD_DIRECTLY + 1) {
+        tell_other_hosts(comm);
+    }
 }
 
 shc_status shc_fault_adopt_from_mate(shc_comm *comm, int mate)

@@ -12,9 +12,9 @@ char *shc_heap_base(const shc_comm *comm, int region, int mate)
     return segment != NULL ? segment->base : NULL;
 }
 
-void shc_heap_pin(const shc_comm *comm, int region)
+shc_segment *shc_heap_segment(const shc_comm *comm, int region)
 {
-    shc_segment_pin(comm->heap.regions[region][comm->shm.self]);
+    return comm->heap.regions[region][comm->shm.self];
 }
 
 int shc_heap_find(const shc_comm *comm, const void *data, size_t bytes)

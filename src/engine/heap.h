@@ -20,8 +20,8 @@ shc_status shc_heap_share(shc_comm *comm, const char *function, size_t bytes, sh
 /* Where a mate's part of a region is mapped; NULL if it is empty. */
 char *shc_heap_base(const shc_comm *comm, int region, int mate);
 
-/* Keeps this rank's part of a region mapped for good. */
-void shc_heap_pin(const shc_comm *comm, int region);
+/* This rank's part of a region; NULL if it is empty. */
+shc_segment *shc_heap_segment(const shc_comm *comm, int region);
 
 /* The region in whose part of this rank those bytes lie, or -1. */
 int shc_heap_find(const shc_comm *comm, const void *data, size_t bytes);

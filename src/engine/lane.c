@@ -150,41 +150,41 @@ static shc_status release_letter(shc_comm *comm, const shc_lane *lane)
     return SHC_OK;
 }
 
-static shc_status await_message(shc_comm *comm, const shc_lane *lane, bool *done)
+/* Returns whether it has ended well. */
+static bool await_message(shc_comm *comm, const shc_lane *lane)
 {
     const shc_transfer *transfer = &lane->transfers[lane->step->transfer];
-    *done = transfer->state == SHC_TRANSFER_DONE;
-    if (transfer->state == SHC_TRANSFER_ACTIVE || (*done && lane->step->sending)) {
-        return SHC_OK;
+    bool is_done = transfer->state == SHC_TRANSFER_DONE;
+    if (transfer->state == SHC_TRANSFER_ACTIVE || (is_done && lane->step->sending)) {
+        return is_done;
     }
     if (transfer->state != SHC_TRANSFER_BROKEN && transfer->bytes >= sizeof(shc_signature)) {
         shc_signature theirs;
         memcpy(&theirs, message_of(lane), sizeof theirs);
         if (shc_signature_digest(&theirs) != lane->request->digest) {
-            *done = false;
             shc_watch_stranger(comm, &lane->request->signature, &theirs, lane->step->peer);
-            return SHC_OK;
+            return false;
         }
     }
-    return *done && transfer->bytes == message_bytes(lane)
-               ? SHC_OK
-               : shc_comm_broken(comm, lane->step->peer);
+    if (!is_done || transfer->bytes != message_bytes(lane)) {
+        shc_watch_broken(comm, transfer, lane->step->peer);
+        return false;
+    }
+    return true;
 }
 
-static shc_status await(shc_comm *comm, const shc_lane *lane, bool *done)
+static bool await(shc_comm *comm, const shc_lane *lane)
 {
     const shc_step *step = lane->step;
     if (step->remote) {
-        return await_message(comm, lane, done);
+        return await_message(comm, lane);
     }
     if (!step->sending) {
-        *done = await_letter(comm, lane);
-        return SHC_OK;
+        return await_letter(comm, lane);
     }
-    *done = (step->only_if_lent && view_of(lane)->region < 0) ||
-            shc_channel_is_released(&mate_of(comm, lane)->channels[lane->index],
-                                    (uint32_t)lane->transfers[step->transfer].handle);
-    return SHC_OK;
+    return (step->only_if_lent && view_of(lane)->region < 0) ||
+           shc_channel_is_released(&mate_of(comm, lane)->channels[lane->index],
+                                   (uint32_t)lane->transfers[step->transfer].handle);
 }
 
 /* Clears *done if the step is blocked. */
@@ -208,7 +208,8 @@ static shc_status try_step(shc_comm *comm, shc_lane *lane, bool *done)
         return shc_comm_receive(comm, step->peer, lane->index, message_of(lane),
                                 message_bytes(lane), transfer);
     case SHC_STEP_AWAIT:
-        return await(comm, lane, done);
+        *done = await(comm, lane);
+        return SHC_OK;
     case SHC_STEP_RELEASE:
         return release_letter(comm, lane);
     default:

@@ -3,68 +3,22 @@
  *
  *   1. who it is, and its settings
  *   2. where it sits, whether it can attach to its neighbours' memory, and its watchdog's port
- *   3. that it is ready */
+ *   3. that it is ready, and whether it has UCX
+ *
+ * Several hosts then take more rounds to choose a network, unless they have their parent's. */
 #include "engine/open.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/domain.h"
 #include "base/sized.h"
-#include "engine/comm.h"
-#include "engine/exchange.h"
-#include "engine/lobby.h"
-
-/* Changes whenever a card, a letter, a message or a plan does. */
-#define PROTOCOL UINT64_C(0x7368630000000002)
-
-enum {
-    SETTING_TEXT_BYTES = 16
-};
-
-typedef struct card {
-    uint64_t protocol;
-    int32_t status;
-    int32_t rank;
-    char error[320]; /* with SHC_OK, why it could not attach, or is impaired */
-    uint64_t job_id;
-    int32_t job_rank;
-    uint64_t recorded_job; /* which names its record's folder; 0 if it has none yet */
-    uint64_t random;       /* rank 0's is the communicator's id */
-    char settings[SHC_SETTING_COUNT][SETTING_TEXT_BYTES]; /* those that must match */
-    shc_domain domain;
-    cpu_set_t cpus; /* that it may run on */
-    shc_segment_key bell;
-    shc_address address;
-    bool has_network;
-    bool any_thread;
-
-    bool attaches;
-    shc_segment_key segment;
-    shc_location location; /* its host's name is there from the first round */
-    shc_contact contact;
-
-    bool is_impaired; /* in its diagnostics */
-} card;
-
-typedef struct opener {
-    shc_bootstrap peers;
-    shc_comm *comm;
-    shc_comm *parent;
-    shc_segment *segment;
-    card own;
-    card *cards;
-    int *members; /* the ranks in the job, ascending */
-    shc_lobby lobby;
-} opener;
+#include "engine/connect.h"
 
 size_t shc_open_card_bytes(void)
 {
-    return sizeof(card);
+    return sizeof(shc_card);
 }
 
 static shc_status read_bootstrap(const shc_bootstrap *given, shc_bootstrap *peers)
@@ -101,7 +55,7 @@ static shc_status read_bootstrap(const shc_bootstrap *given, shc_bootstrap *peer
     return SHC_OK;
 }
 
-static shc_status configure(opener *o, const shc_config *given)
+static shc_status configure(shc_opener *o, const shc_config *given)
 {
     shc_comm *comm = o->comm;
     shc_settings *settings = &comm->settings;
@@ -125,32 +79,11 @@ static shc_status configure(opener *o, const shc_config *given)
     return SHC_OK;
 }
 
-static shc_status take_tags(opener *o)
+static shc_status introduce(shc_opener *o, const shc_config *config)
 {
     shc_comm *comm = o->comm;
-    shc_network *network = comm->network;
-    shc_engine_enter(comm->engine);
-    int first_tag = network->next_tag;
-    bool fits = first_tag <= network->most_tag - SHC_TAGS;
-    network->next_tag += fits ? SHC_TAGS : 0;
-    shc_engine_leave(comm->engine);
-    if (!fits) {
-        return shc_fail(SHC_ERR_SYSTEM,
-                        "the network has no tags left after %d splits: create a new communicator",
-                        first_tag / SHC_TAGS);
-    }
-    int peer = o->parent != NULL ? o->parent->addresses[o->parent->rank].peer : comm->rank;
-    o->own.address = (shc_address){.peer = peer, .first_tag = first_tag};
-    o->own.has_network = true;
-    o->own.any_thread = network->any_thread;
-    return SHC_OK;
-}
-
-static shc_status introduce(opener *o, const shc_config *config)
-{
-    shc_comm *comm = o->comm;
-    card *own = &o->own;
-    own->protocol = PROTOCOL;
+    shc_card *own = &o->own;
+    own->protocol = SHC_PROTOCOL;
     own->rank = comm->rank;
     own->job_id = o->peers.job_id;
     own->job_rank = o->peers.job_rank;
@@ -166,7 +99,7 @@ static shc_status introduce(opener *o, const shc_config *config)
     for (int i = 0; i < SHC_SETTING_COUNT; i++) {
         if (shc_settings_table()[i].must_match) {
             shc_setting_format(&shc_settings_table()[i], &comm->settings, own->settings[i],
-                               SETTING_TEXT_BYTES);
+                               SHC_SETTING_TEXT_BYTES);
         }
     }
     if (comm->engine == NULL) {
@@ -175,67 +108,14 @@ static shc_status introduce(opener *o, const shc_config *config)
     own->bell = comm->engine->bell_segment->key;
     own->recorded_job = shc_engine_recorded_job(comm->engine);
     SHC_TRY(shc_random(&own->random, sizeof own->random));
-    return comm->network != NULL ? take_tags(o) : SHC_OK;
+    return shc_connect_introduce(o);
 }
 
-static shc_status check_card(card *theirs, int rank)
+static shc_status check_agreement(const shc_opener *o)
 {
-    if (theirs->protocol == 0) {
-        return shc_fail(SHC_ERR_PEER, "rank %d gave up creating the communicator: see its error",
-                        rank);
-    }
-    if (theirs->protocol != PROTOCOL) {
-        return shc_fail(SHC_ERR_MISMATCH, "rank %d runs another version of shardcoll than this %s",
-                        rank, shc_version());
-    }
-    if (theirs->rank != rank) {
-        return shc_fail(SHC_ERR_ARGUMENT,
-                        "peers->all_gather put rank %d's data in the place of rank %d",
-                        theirs->rank, rank);
-    }
-    if (theirs->status != SHC_OK) {
-        shc_exchange_blame(rank, theirs->location.host_name, theirs->error);
-    }
-    return (shc_status)theirs->status;
-}
-
-/* Ends a round whose outcome on this rank was `status`. */
-static shc_status gather_cards(opener *o, shc_status status)
-{
-    o->own.status = (int32_t)status;
-    if (status != SHC_OK) {
-        shc_copy_text(o->own.error, sizeof o->own.error, shc_last_error());
-    }
-    uint64_t timeout_ns = o->comm->settings.timeout_ns;
-    shc_set_error("%s", "");
-    shc_lobby_begin_round(&o->lobby);
-    shc_status gathered =
-        shc_lobby_end_round(&o->lobby, o->peers.all_gather(o->peers.context, &o->own, o->cards,
-                                                           sizeof(card), timeout_ns));
-    if (gathered != SHC_OK && status != SHC_OK) {
-        return shc_fail(status, "%s", o->own.error);
-    }
-    if (gathered == SHC_ERR_TIMEOUT && shc_last_error()[0] == '\0') {
-        return shc_fail(
-            gathered,
-            "timeout: rank %d has waited %g s (SHC_TIMEOUT) for all %d ranks to create \"%s\"",
-            o->comm->rank, shc_seconds(timeout_ns), o->comm->ranks, o->comm->name);
-    }
-    if (gathered != SHC_OK && shc_last_error()[0] == '\0') {
-        return shc_fail(gathered, "cannot create \"%s\": peers->all_gather returned %s",
-                        o->comm->name, shc_status_name(gathered));
-    }
-    for (int rank = 0; rank < o->comm->ranks && gathered == SHC_OK; rank++) {
-        gathered = check_card(&o->cards[rank], rank);
-    }
-    return gathered;
-}
-
-static shc_status check_agreement(const opener *o)
-{
-    const card *first = &o->cards[0];
+    const shc_card *first = &o->cards[0];
     for (int rank = 1; rank < o->comm->ranks; rank++) {
-        const card *other = &o->cards[rank];
+        const shc_card *other = &o->cards[rank];
         if (other->job_id != first->job_id) {
             return shc_fail(SHC_ERR_MISMATCH,
                             "mismatch: peers->job_id is %" PRIu64 " on rank 0, but %" PRIu64
@@ -262,7 +142,7 @@ static int ascending(const void *left, const void *right)
 }
 
 /* Returns one that is there twice, or -1. */
-static int sort_members(opener *o, const int *job_ranks)
+static int sort_members(shc_opener *o, const int *job_ranks)
 {
     size_t count = (size_t)o->comm->ranks;
     qsort(memcpy(o->members, job_ranks, count * sizeof *job_ranks), count, sizeof *job_ranks,
@@ -275,7 +155,7 @@ static int sort_members(opener *o, const int *job_ranks)
     return -1;
 }
 
-static shc_status list_members(opener *o)
+static shc_status list_members(shc_opener *o)
 {
     for (int rank = 0; rank < o->comm->ranks; rank++) {
         o->comm->job_ranks[rank] = o->cards[rank].job_rank;
@@ -287,7 +167,7 @@ static shc_status list_members(opener *o)
 }
 
 /* A split waits in calls of its parent, which are watched already. */
-static void enter_lobby(opener *o)
+static void enter_lobby(shc_opener *o)
 {
     if (o->parent == NULL && o->comm->engine != NULL) {
         bool knows_members = o->peers.job_ranks != NULL && sort_members(o, o->peers.job_ranks) < 0;
@@ -296,13 +176,13 @@ static void enter_lobby(opener *o)
 }
 
 /* A rank that is new to the diagnostics takes the folder of one that is not. */
-static shc_status start_watchdog(opener *o)
+static shc_status start_watchdog(shc_opener *o)
 {
     shc_watchdog_config config = {.settings = &o->comm->settings,
                                   .job = o->cards[0].random,
                                   .host_name = o->own.location.host_name};
     for (int rank = o->comm->ranks - 1; rank >= 0; rank--) {
-        const card *theirs = &o->cards[rank];
+        const shc_card *theirs = &o->cards[rank];
         config.job = theirs->recorded_job != 0 ? theirs->recorded_job : config.job;
         config.spans_networks |= theirs->domain.kernel != o->own.domain.kernel ||
                                  theirs->domain.network != o->own.domain.network;
@@ -310,7 +190,7 @@ static shc_status start_watchdog(opener *o)
     return shc_engine_watch(o->comm->engine, config, &o->own.contact);
 }
 
-static void introduce_watchdogs(opener *o)
+static void introduce_watchdogs(shc_opener *o)
 {
     size_t ranks = (size_t)o->comm->ranks;
     shc_contact *contacts = calloc(ranks, sizeof *contacts);
@@ -326,7 +206,7 @@ static void introduce_watchdogs(opener *o)
 }
 
 /* The first rank that is speaks for all, and only once. The engine's lock is held. */
-static void warn_if_impaired(const opener *o)
+static void warn_if_impaired(const shc_opener *o)
 {
     shc_engine *engine = o->comm->engine;
     for (int rank = 0; rank < o->comm->ranks && !engine->has_warned; rank++) {
@@ -338,19 +218,19 @@ static void warn_if_impaired(const opener *o)
     }
 }
 
-static bool same_machine(const card *a, const card *b)
+static bool same_machine(const shc_card *a, const shc_card *b)
 {
     return a->domain.kernel == b->domain.kernel &&
            strcmp(a->location.host_name, b->location.host_name) == 0;
 }
 
 /* Ranks that should be able to share memory. */
-static bool are_neighbours(const card *a, const card *b)
+static bool are_neighbours(const shc_card *a, const shc_card *b)
 {
     return same_machine(a, b) && a->domain.processes == b->domain.processes;
 }
 
-static void try_attaching(opener *o, const card *neighbour)
+static void try_attaching(shc_opener *o, const shc_card *neighbour)
 {
     shc_segment *bell = NULL;
     if (o->own.attaches &&
@@ -361,10 +241,10 @@ static void try_attaching(opener *o, const card *neighbour)
     shc_segment_release(bell);
 }
 
-static shc_status settle(opener *o)
+static shc_status settle(shc_opener *o)
 {
     shc_comm *comm = o->comm;
-    card *own = &o->own;
+    shc_card *own = &o->own;
     int local_rank = 0;
     int local_ranks = 0;
     own->attaches = true;
@@ -389,7 +269,7 @@ static shc_status settle(opener *o)
 }
 
 /* Neighbours are one host if all of them could attach. Otherwise each is a host of its own. */
-static void find_hosts(const opener *o, shc_location *locations)
+static void find_hosts(const shc_opener *o, shc_location *locations)
 {
     int ranks = o->comm->ranks;
     for (int rank = 0; rank < ranks; rank++) {
@@ -400,7 +280,7 @@ static void find_hosts(const opener *o, shc_location *locations)
         if (locations[first].host >= 0) {
             continue;
         }
-        const card *blocked = NULL;
+        const shc_card *blocked = NULL;
         for (int rank = ranks - 1; rank >= first; rank--) {
             if (are_neighbours(&o->cards[first], &o->cards[rank]) && !o->cards[rank].attaches) {
                 blocked = &o->cards[rank];
@@ -418,7 +298,7 @@ static void find_hosts(const opener *o, shc_location *locations)
     }
 }
 
-static shc_status place(opener *o)
+static shc_status place(shc_opener *o)
 {
     shc_comm *comm = o->comm;
     shc_location *locations = calloc((size_t)comm->ranks, sizeof *locations);
@@ -431,36 +311,14 @@ static shc_status place(opener *o)
     return status;
 }
 
-static shc_status connect_hosts(opener *o)
-{
-    shc_comm *comm = o->comm;
-    comm->spans_hosts = comm->placement->host_count > 1;
-    comm->all_progress = true;
-    for (int rank = 0; comm->spans_hosts && rank < comm->ranks; rank++) {
-        if (!o->cards[rank].has_network) {
-            int stranger = comm->placement->hosts[1].ranks[0];
-            return shc_fail(SHC_ERR_UNSUPPORTED,
-                            "rank 0 (%s) and rank %d (%s) share no memory, and there is no network "
-                            "between them: start with shc_comm_create_mpi()",
-                            shc_comm_host_name(comm, 0), stranger,
-                            shc_comm_host_name(comm, stranger));
-        }
-        comm->all_progress &= o->cards[rank].any_thread;
-    }
-    for (int rank = 0; rank < comm->ranks; rank++) {
-        comm->addresses[rank] = o->cards[rank].address;
-    }
-    return SHC_OK;
-}
-
-static shc_status connect_mates(opener *o)
+static shc_status connect_mates(shc_opener *o)
 {
     shc_comm *comm = o->comm;
     const shc_host *host = &comm->placement->hosts[comm->placement->seats[comm->rank].host];
     SHC_TRY(shc_shm_init(&comm->shm, host->size, shc_comm_mate(comm, comm->rank)));
     for (int i = 0; i < host->size; i++) {
         int mate = (comm->shm.self + i) % host->size;
-        const card *theirs = &o->cards[host->ranks[mate]];
+        const shc_card *theirs = &o->cards[host->ranks[mate]];
         SHC_TRY(
             shc_shm_attach(&comm->shm, mate, &theirs->segment, &theirs->bell, comm->lane_bytes));
     }
@@ -476,11 +334,11 @@ static shc_status connect_mates(opener *o)
     return SHC_OK;
 }
 
-static shc_status connect_all(opener *o)
+static shc_status connect_all(shc_opener *o)
 {
     SHC_TRY(place(o));
-    SHC_TRY(connect_hosts(o));
     SHC_TRY(connect_mates(o));
+    SHC_TRY(shc_connect_prepare(o));
     introduce_watchdogs(o);
     shc_engine_enter(o->comm->engine);
     shc_status status = shc_fault_open(o->comm);
@@ -488,7 +346,7 @@ static shc_status connect_all(opener *o)
     return status;
 }
 
-static bool is_crowded(const opener *o)
+static bool is_crowded(const shc_opener *o)
 {
     int ranks = 0;
     cpu_set_t cpus = o->own.cpus;
@@ -501,7 +359,7 @@ static bool is_crowded(const opener *o)
     return ranks > CPU_COUNT(&cpus);
 }
 
-static void join_engine(opener *o)
+static void join_engine(shc_opener *o)
 {
     shc_comm *comm = o->comm;
     shc_engine_enter(comm->engine);
@@ -510,10 +368,11 @@ static void join_engine(opener *o)
     shc_watch_open(comm, o->cards[0].random, o->members);
     comm->next = comm->engine->comms;
     comm->engine->comms = comm;
+    shc_fault_connect(comm);
     shc_engine_leave(comm->engine);
 }
 
-static shc_status meet(opener *o, const shc_config *config)
+static shc_status meet(shc_opener *o, const shc_config *config)
 {
     if (o->cards == NULL || o->members == NULL || o->comm->addresses == NULL ||
         o->comm->job_ranks == NULL) {
@@ -522,12 +381,13 @@ static shc_status meet(opener *o, const shc_config *config)
     }
     shc_status introduced = introduce(o, config);
     enter_lobby(o);
-    SHC_TRY(gather_cards(o, introduced));
+    SHC_TRY(shc_opener_gather_cards(o, introduced));
     SHC_TRY(check_agreement(o));
     SHC_TRY(list_members(o));
-    SHC_TRY(gather_cards(o, settle(o)));
-    SHC_TRY(gather_cards(o, connect_all(o)));
+    SHC_TRY(shc_opener_gather_cards(o, settle(o)));
+    SHC_TRY(shc_opener_gather_cards(o, connect_all(o)));
     shc_segment_seal(o->segment);
+    SHC_TRY(shc_connect_hosts(o));
     join_engine(o);
     return SHC_OK;
 }
@@ -536,7 +396,7 @@ static shc_status meet(opener *o, const shc_config *config)
 static shc_status open_comm(shc_comm *comm, shc_comm *parent, const shc_bootstrap *peers,
                             const shc_config *config, shc_comm **result)
 {
-    opener o = {.peers = SHC_BOOTSTRAP_INIT, .comm = comm, .parent = parent};
+    shc_opener o = {.peers = SHC_BOOTSTRAP_INIT, .comm = comm, .parent = parent};
     shc_status status = result == NULL ? shc_fail(SHC_ERR_ARGUMENT, "shc_comm_create: comm is NULL")
                                        : read_bootstrap(peers, &o.peers);
     if (status == SHC_OK) {
@@ -549,6 +409,7 @@ static shc_status open_comm(shc_comm *comm, shc_comm *parent, const shc_bootstra
         status = meet(&o, config);
     }
     shc_lobby_close(&o.lobby);
+    shc_comm_leave_network(comm, o.ucx);
     shc_segment_release(o.segment);
     free(o.cards);
     free(o.members);
@@ -559,6 +420,18 @@ static shc_status open_comm(shc_comm *comm, shc_comm *parent, const shc_bootstra
         *result = status == SHC_OK ? comm : NULL;
     }
     return status;
+}
+
+static void share_networks(shc_comm *comm, shc_network *network, shc_network *brought)
+{
+    comm->network = network;
+    comm->brought = brought;
+    if (network != NULL) {
+        network->users++;
+    }
+    if (brought != NULL) {
+        brought->users++;
+    }
 }
 
 shc_status shc_comm_open(const shc_bootstrap *peers, const shc_config *config, shc_network *network,
@@ -572,10 +445,7 @@ shc_status shc_comm_open(const shc_bootstrap *peers, const shc_config *config, s
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a communicator");
     }
     shc_copy_text(comm->name, sizeof comm->name, "world");
-    comm->network = network;
-    if (network != NULL) {
-        network->users++;
-    }
+    share_networks(comm, network, network);
     return open_comm(comm, NULL, peers, config, result);
 }
 
@@ -596,11 +466,8 @@ shc_status shc_comm_open_child(shc_comm *parent, const shc_bootstrap *peers,
     shc_copy_text(comm->name, sizeof comm->name, default_name);
     /* The parent holds the engine, so this finds it. */
     (void)shc_engine_acquire(parent->engine->job_id, parent->engine->job_rank, &comm->engine);
-    comm->network = parent->network;
-    if (comm->network != NULL) {
-        shc_engine_enter(parent->engine);
-        comm->network->users++;
-        shc_engine_leave(parent->engine);
-    }
+    shc_engine_enter(parent->engine);
+    share_networks(comm, parent->network, parent->brought);
+    shc_engine_leave(parent->engine);
     return open_comm(comm, parent, peers, config, result);
 }

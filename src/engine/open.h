@@ -8,14 +8,14 @@
 /* A process is in one MPI job, whichever of its communicators it starts from. */
 #define SHC_MPI_JOB_ID UINT64_C(0x4d5049)
 
-/* shc_comm_create(), with a network whose ranks are those of `peers`. The network may be NULL. It
- * is not used before the first all-gather has succeeded, and is closed when its last communicator
- * is destroyed, or at once on failure. */
+/* shc_comm_create(), with a network whose ranks are those of `peers`, and which counts as the
+ * transport "mpi". It may be NULL. It is not used before the first all-gather has succeeded, and is
+ * closed when its last communicator is destroyed, or at once on failure. */
 SHC_PRIVATE shc_status shc_comm_open(const shc_bootstrap *peers, const shc_config *config,
                                      shc_network *network, shc_comm **result);
 
-/* Opening takes at most this many all-gathers, each of shc_open_card_bytes(). A card of zeros says
- * that its rank has given up. */
+/* Opening a child takes at most this many all-gathers, each of shc_open_card_bytes(). A card of
+ * zeros says that its rank has given up. */
 #define SHC_OPEN_ROUNDS 3
 size_t shc_open_card_bytes(void);
 
@@ -56,5 +56,8 @@ SHC_PRIVATE shc_upkeep shc_comm_upkeep(const shc_comm *comm);
 /* What the ranks agreed on, for tools. Both last as long as the communicator. */
 SHC_PRIVATE const shc_placement *shc_comm_placement(const shc_comm *comm);
 SHC_PRIVATE const shc_settings *shc_comm_settings(const shc_comm *comm);
+
+/* What joins its hosts; SHC_TRANSPORT_AUTO if it has only one. */
+SHC_PRIVATE shc_transport_id shc_comm_transport(const shc_comm *comm);
 
 #endif

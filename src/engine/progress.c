@@ -7,9 +7,11 @@
 
 /* Waking costs tens of microseconds, so a rank that has a CPU to itself spins for longer. */
 #define SPIN_NS (200 * SHC_MICROSECOND)
-/* A network rings no bell. It is polled, less and less often as it stays quiet. */
+/* A network that rings no bell is polled, less and less often as it stays quiet. */
 #define SHORTEST_NAP_NS (50 * SHC_MICROSECOND)
 #define LONGEST_NAP_NS SHC_MILLISECOND
+/* Polling for the program's own messages can cost more than a short wait does. */
+#define NEGLECT_NS (500 * SHC_MICROSECOND)
 /* Deadlines are looked at this often. */
 #define LOOK_NS (20 * SHC_MILLISECOND)
 #define FLUSH_NS (500 * SHC_MILLISECOND)
@@ -27,8 +29,13 @@ typedef struct driver {
     uint64_t quiet_since_ns; /* 0 if something moved since the clock was read */
     uint64_t next_look_ns;
     bool may_sleep;
-    bool polls_network; /* the last pass waited for messages */
-    bool has_network;   /* or at least has a network to keep moving */
+    bool is_brief; /* it makes one pass */
+
+    /* What the last pass had to do with networks. */
+    bool awaits_messages;
+    bool must_poll;       /* for some of them */
+    shc_network *ringing; /* can ring for the others */
+    bool serves_program;  /* it has the program's own messages to keep moving */
 } driver;
 
 static void relax_cpu(void)
@@ -40,16 +47,15 @@ static void relax_cpu(void)
 #endif
 }
 
-static bool may_use_network(const driver *d, const shc_comm *comm)
+static bool may_use(const driver *d, const shc_network *network)
 {
-    const shc_network *network = comm->network;
     return network != NULL &&
            (network->any_thread || (d->comm != NULL && shc_network_admits_caller(network)));
 }
 
 static bool may_drive(const driver *d, const shc_comm *comm)
 {
-    return !comm->spans_hosts || may_use_network(d, comm);
+    return !comm->spans_hosts || may_use(d, comm->network);
 }
 
 static bool has_work(const shc_comm *comm)
@@ -65,21 +71,35 @@ static bool has_work(const shc_comm *comm)
     return shc_comm_is_busy(comm);
 }
 
-static bool poll_network(driver *d, shc_comm *comm)
+static bool poll_once(const driver *d, shc_network *network)
 {
-    if (!may_use_network(d, comm)) {
+    if (network->polled_in_pass == d->engine->passes) {
         return false;
     }
-    bool awaits_messages = comm->spans_hosts && (comm == d->comm || has_work(comm));
-    d->polls_network |= awaits_messages;
-    d->has_network |= d->comm != NULL;
-    /* A caller that is about to sleep polls anyway: the program's own messages need that. */
-    bool due = awaits_messages || (d->may_sleep && d->comm != NULL);
-    if (!due || comm->network->polled_in_pass == d->engine->passes) {
+    network->polled_in_pass = d->engine->passes;
+    return network->ops->progress(network);
+}
+
+static bool poll_for_messages(driver *d, shc_comm *comm)
+{
+    shc_network *network = comm->network;
+    if (!comm->spans_hosts || !may_use(d, network) || (comm != d->comm && !has_work(comm))) {
         return false;
     }
-    comm->network->polled_in_pass = d->engine->passes;
-    return comm->network->ops->progress(comm->network);
+    d->awaits_messages = true;
+    d->must_poll |= network->ops->rest == NULL;
+    d->ringing = network->ops->rest != NULL ? network : d->ringing;
+    return poll_once(d, network);
+}
+
+static bool poll_for_program(driver *d, shc_comm *comm)
+{
+    if (d->comm == NULL || !may_use(d, comm->brought)) {
+        return false;
+    }
+    d->serves_program = true;
+    bool is_due = d->is_brief || (d->may_sleep && d->now_ns - d->quiet_since_ns >= NEGLECT_NS);
+    return is_due && poll_once(d, comm->brought);
 }
 
 static bool advance(shc_comm *comm)
@@ -109,9 +129,11 @@ static bool pass(driver *d)
 {
     bool moved = false;
     d->engine->passes++;
-    d->polls_network = d->has_network = false;
+    d->awaits_messages = d->must_poll = d->serves_program = false;
+    d->ringing = NULL;
     for (shc_comm *comm = d->engine->comms; comm != NULL; comm = comm->next) {
-        moved |= poll_network(d, comm);
+        moved |= poll_for_messages(d, comm);
+        moved |= poll_for_program(d, comm);
     }
     for (shc_comm *comm = d->engine->comms; comm != NULL; comm = comm->next) {
         moved |= may_drive(d, comm) && advance(comm);
@@ -152,8 +174,8 @@ static uint64_t spin_ns(const driver *d)
 
 static uint64_t nap_ns(const driver *d)
 {
-    if (!d->polls_network) {
-        return d->has_network ? LONGEST_NAP_NS : LOOK_NS;
+    if (!d->must_poll) {
+        return d->serves_program ? LONGEST_NAP_NS : LOOK_NS;
     }
     uint64_t ns = SHORTEST_NAP_NS + (d->now_ns - d->quiet_since_ns) / 4;
     return ns < LONGEST_NAP_NS ? ns : LONGEST_NAP_NS;
@@ -174,8 +196,8 @@ static void drive(driver *d)
         d->quiet_since_ns = 0;
         d->may_sleep = false;
     }
-    bool sleeps = d->may_sleep;
-    if (sleeps || d->polls_network || ++d->passes % PASSES_PER_CLOCK == 0) {
+    bool sleeps = d->may_sleep && (d->ringing == NULL || d->ringing->ops->rest(d->ringing));
+    if (sleeps || d->awaits_messages || ++d->passes % PASSES_PER_CLOCK == 0) {
         read_clock(d); /* a failure that this raises rings the bell */
         d->may_sleep = !moved && d->now_ns - d->quiet_since_ns >= spin_ns(d);
     }
@@ -213,7 +235,7 @@ shc_status shc_progress_until(shc_comm *comm, shc_condition condition, const voi
 
 void shc_progress_once(shc_comm *comm)
 {
-    driver d = {.engine = comm->engine, .comm = comm, .may_sleep = true};
+    driver d = {.engine = comm->engine, .comm = comm, .is_brief = true};
     pass(&d);
     read_clock(&d);
 }

@@ -112,14 +112,17 @@ static shc_status find_entry(shc_relay *relay, const shc_chunk *chunk, entry **r
     return stalest != NULL ? start_fetch(relay, stalest, chunk) : SHC_OK;
 }
 
-static shc_status check_filled(const shc_relay *relay, const entry *e, bool *filled)
+static bool is_filled(const shc_relay *relay, const entry *e)
 {
-    *filled = e->request.state != SHC_TRANSFER_ACTIVE && e->reply.state != SHC_TRANSFER_ACTIVE;
-    bool whole = e->reply.state == SHC_TRANSFER_DONE && e->reply.bytes == e->fetch.chunk.bytes;
-    if (e->request.state == SHC_TRANSFER_BROKEN || (*filled && !whole)) {
-        return shc_comm_broken(relay->comm, e->fetch.chunk.owner);
+    bool has_ended =
+        e->request.state != SHC_TRANSFER_ACTIVE && e->reply.state != SHC_TRANSFER_ACTIVE;
+    bool is_whole = e->reply.state == SHC_TRANSFER_DONE && e->reply.bytes == e->fetch.chunk.bytes;
+    if (e->request.state == SHC_TRANSFER_BROKEN) {
+        shc_watch_broken(relay->comm, &e->request, e->fetch.chunk.owner);
+    } else if (has_ended && !is_whole) {
+        shc_watch_broken(relay->comm, &e->reply, e->fetch.chunk.owner);
     }
-    return SHC_OK;
+    return has_ended && is_whole;
 }
 
 static shc_status serve_mate(shc_relay *relay, int mate, bool *moved)
@@ -146,9 +149,7 @@ static shc_status serve_mate(shc_relay *relay, int mate, bool *moved)
     uint64_t answered_before = c->answered;
     for (; c->answered < c->granted; c->answered++) {
         const entry *e = c->entries[c->answered % SHC_OPEN_ASKS];
-        bool filled;
-        SHC_TRY(check_filled(relay, e, &filled));
-        if (!filled) {
+        if (!is_filled(relay, e)) {
             break;
         }
         counter->offsets[c->answered % SHC_OPEN_ASKS] = offset_of(relay, e);
@@ -195,7 +196,9 @@ static shc_status answer_fetch(shc_relay *relay, bool *moved)
     int idle = -1;
     for (int i = 0; i < OPEN_REPLIES; i++) {
         if (relay->replies[i].state == SHC_TRANSFER_BROKEN) {
-            return shc_comm_broken(comm, relay->reply_ranks[i]);
+            /* A later reply could be taken for this one. */
+            shc_watch_broken(comm, &relay->replies[i], relay->reply_ranks[i]);
+            return SHC_OK;
         }
         idle = relay->replies[i].state != SHC_TRANSFER_ACTIVE ? i : idle;
     }
@@ -262,15 +265,17 @@ static void close_relay(shc_service *service)
     bool released = shc_comm_abandon(comm, &relay->listener);
     for (int i = 0; i < OPEN_REPLIES; i++) {
         if (!shc_comm_abandon(comm, &relay->replies[i])) {
-            shc_heap_pin(comm, relay->memory_region);
+            shc_segment_pin(shc_heap_segment(comm, relay->memory_region));
         }
     }
     for (size_t i = 0; i < relay->entry_count; i++) {
         released &= shc_comm_abandon(comm, &relay->entries[i].request);
         if (!shc_comm_abandon(comm, &relay->entries[i].reply)) {
-            shc_heap_pin(comm, relay->desk_region);
+            shc_segment_pin(shc_heap_segment(comm, relay->desk_region));
         }
     }
+    shc_comm_unregister(comm, shc_heap_segment(comm, relay->memory_region));
+    shc_comm_unregister(comm, shc_heap_segment(comm, relay->desk_region));
     free(relay->clients);
     if (released) {
         free(relay);
@@ -300,6 +305,8 @@ shc_status shc_relay_start(shc_comm *comm, int memory_region, size_t memory_byte
                          .entry_count = entry_count};
     shc_comm_add_service(comm, &relay->service);
     *result = relay;
+    SHC_TRY(shc_comm_register(comm, shc_heap_segment(comm, memory_region)));
+    SHC_TRY(shc_comm_register(comm, shc_heap_segment(comm, desk_region)));
     return listen_for_fetch(relay);
 }
 

@@ -32,7 +32,8 @@ void shc_watch_open(shc_comm *comm, uint64_t id, const int *members)
                                         .entry = shc_recorder_add_comm(engine->recorder, &facts)},
                               .unrecorded.facts = facts,
                               .moved = true,
-                              .stranger_rank = -1};
+                              .stranger_rank = -1,
+                              .broken_rank = -1};
     if (comm->watch.timer.entry == NULL) {
         comm->watch.timer.entry = &comm->watch.unrecorded;
         if (!engine->has_warned && comm->rank == 0) {
@@ -175,7 +176,42 @@ void shc_watch_stranger(shc_comm *comm, const shc_signature *ours, const shc_sig
     }
 }
 
+void shc_watch_broken(shc_comm *comm, const shc_transfer *transfer, int rank)
+{
+    shc_watch *watch = &comm->watch;
+    if (watch->broken_rank < 0) {
+        watch->broken_rank = rank;
+        watch->broken = *transfer;
+        watch->broken_ns = shc_now_ns();
+        watch->timer.is_urgent = true;
+    }
+}
+
 /* ---- When the watchdog says nothing ---- */
+
+static uint64_t patience_ns(const shc_comm *comm)
+{
+    return comm->watch.timer.entry != &comm->watch.unrecorded ? SHC_VERDICT_PATIENCE_NS : 0;
+}
+
+static shc_status own_break(const shc_comm *comm)
+{
+    const shc_watch *watch = &comm->watch;
+    int rank = watch->broken_rank;
+    if (watch->broken.state != SHC_TRANSFER_BROKEN) {
+        return shc_fail(SHC_ERR_MISMATCH,
+                        "mismatch: on \"%s\", rank %d (%s) has sent another amount of data than "
+                        "the call of rank %d (%s) needs",
+                        comm->name, comm->job_ranks[rank], shc_comm_host_name(comm, rank),
+                        comm->engine->job_rank, shc_comm_host_name(comm, comm->rank));
+    }
+    return shc_fail(SHC_ERR_PEER,
+                    "network: the connection from rank %d (%s) to rank %d (%s) on \"%s\" has "
+                    "broken: %s",
+                    comm->engine->job_rank, shc_comm_host_name(comm, comm->rank),
+                    comm->job_ranks[rank], shc_comm_host_name(comm, rank), comm->name,
+                    watch->broken.cause != NULL ? watch->broken.cause : "no cause is known");
+}
 
 static shc_status own_mismatch(const shc_comm *comm)
 {
@@ -213,12 +249,10 @@ static shc_status check_patience(const shc_comm *comm)
 {
     const shc_stall *stall = &comm->watch.timer.stall;
     uint64_t timeout_ns = comm->settings.timeout_ns;
-    uint64_t patience_ns =
-        comm->watch.timer.entry != &comm->watch.unrecorded ? SHC_VERDICT_PATIENCE_NS : 0;
-    if (stall->stranger_rank >= 0 && stall->stalled_ns >= patience_ns) {
+    if (stall->stranger_rank >= 0 && stall->stalled_ns >= patience_ns(comm)) {
         return own_mismatch(comm);
     }
-    bool is_late = timeout_ns != 0 && stall->waited_ns >= timeout_ns + patience_ns;
+    bool is_late = timeout_ns != 0 && stall->waited_ns >= timeout_ns + patience_ns(comm);
     return is_late ? own_timeout(comm) : SHC_OK;
 }
 
@@ -226,6 +260,9 @@ shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns, bool is_caller)
 {
     shc_watch *watch = &comm->watch;
     shc_timer *timer = &watch->timer;
+    if (watch->broken_rank >= 0 && now_ns >= watch->broken_ns + patience_ns(comm)) {
+        return own_break(comm);
+    }
     watch->tested_ns = watch->is_testing ? now_ns : watch->tested_ns;
     bool has_work = watch->waiters > 0 || shc_comm_is_busy(comm);
     if (watch->moved || !has_work) {

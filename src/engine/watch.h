@@ -4,6 +4,7 @@
 #define SHC_ENGINE_WATCH_H
 
 #include "engine/timer.h"
+#include "transport/network.h"
 
 typedef struct shc_watch {
     shc_timer timer; /* whose entry is in the record, or else `unrecorded` */
@@ -19,6 +20,11 @@ typedef struct shc_watch {
     int stranger_rank; /* or -1 */
     shc_signature stranger;
     shc_signature expected;
+
+    /* The first transfer that did not end well. */
+    int broken_rank; /* or -1 */
+    shc_transfer broken;
+    uint64_t broken_ns;
 } shc_watch;
 
 /* All but its id and its members. */
@@ -35,6 +41,10 @@ void shc_watch_expect_own_calls(shc_comm *comm);
  * stalls until the verdict comes. */
 void shc_watch_stranger(shc_comm *comm, const shc_signature *ours, const shc_signature *theirs,
                         int rank);
+
+/* A transfer with `rank` has broken, or had the wrong length. That too waits for the verdict, which
+ * knows whether the rank has died or made another call. */
+void shc_watch_broken(shc_comm *comm, const shc_transfer *transfer, int rank);
 
 /* Something has moved, so a stall is over. */
 void shc_watch_moved(shc_comm *comm);

@@ -151,7 +151,7 @@ shc_status shc_model_commit(shc_model *model)
     if (!model->parent->all_progress) {
         return shc_fail(SHC_ERR_UNSUPPORTED,
                         "%s: a model that spans hosts answers other ranks in the background, so "
-                        "every rank must start MPI with MPI_Init_thread(MPI_THREAD_MULTIPLE)",
+                        "it needs UCX, or MPI_Init_thread(MPI_THREAD_MULTIPLE) on every rank",
                         __func__);
     }
     SHC_TRY(check_declarations_agree(model));

@@ -50,6 +50,15 @@ shc_status shc_model_leave(shc_model *model, shc_status status)
     return status;
 }
 
+/* Another thread may be changing the phase, but not the communicator. */
+shc_status shc_model_abort(shc_model *model, const char *reason)
+{
+    SHC_REQUIRE(model);
+    return model->state.comm != NULL
+               ? shc_comm_abort(model->state.comm, reason)
+               : shc_fail(SHC_ERR_STATE, "%s: %s", __func__, phase_problem(SHC_MODEL_DECLARING, 0));
+}
+
 shc_status shc_model_create(shc_comm *comm, const shc_model_config *config, shc_model **model)
 {
     SHC_REQUIRE(model);

@@ -97,6 +97,7 @@ static void record_end(const shc_mpi_transfer *active, const MPI_Status *status,
     transfer->state = class == MPI_SUCCESS        ? SHC_TRANSFER_DONE
                       : class == MPI_ERR_TRUNCATE ? SHC_TRANSFER_TRUNCATED
                                                   : SHC_TRANSFER_BROKEN;
+    transfer->cause = class == MPI_SUCCESS ? NULL : "MPI gave an error";
     if (active->receives && transfer->state == SHC_TRANSFER_DONE) {
         int bytes;
         PMPI_Get_count(status, MPI_BYTE, &bytes);

@@ -7,14 +7,16 @@
 #include <pthread.h>
 
 #include "base/settings.h"
+#include "memory/segment.h"
 
 #define SHC_ANY_PEER (-1)
+#define SHC_DEVICES_BYTES 40
 
 typedef enum shc_transfer_state {
     SHC_TRANSFER_IDLE,
     SHC_TRANSFER_ACTIVE,
     SHC_TRANSFER_DONE,
-    SHC_TRANSFER_TRUNCATED, /* the message was longer than the buffer, which holds its start */
+    SHC_TRANSFER_TRUNCATED, /* the message was longer than the buffer, which may hold its start */
     SHC_TRANSFER_BROKEN
 } shc_transfer_state;
 
@@ -27,7 +29,8 @@ typedef struct shc_transfer {
     void *data;
     size_t bytes; /* a receive ends with the number that arrived */
     shc_transfer_state state;
-    size_t handle; /* the network's own */
+    const char *cause; /* of a break, or NULL; a constant */
+    size_t handle;     /* the network's own */
 } shc_transfer;
 
 typedef struct shc_network shc_network;
@@ -41,9 +44,23 @@ typedef struct shc_network_ops {
      * must then never be freed. */
     bool (*abandon)(shc_network *network, shc_transfer *transfer);
     void (*close)(shc_network *network);
-    /* May be NULL. Fails once the program has shut down what the network runs on. Any thread may
-     * call it at any time. */
+
+    /* The rest may be NULL. */
+
+    /* Fails once the program has shut down what the network runs on. Any thread may call it at any
+     * time. */
     shc_status (*check)(const shc_network *network);
+    /* Asks to have the rank's bell rung when a transfer ends. Returns false if there is progress
+     * to make first. A network without this must be polled. */
+    bool (*rest)(shc_network *network);
+    /* Says that many transfers will use this memory. Others may cost a copy. */
+    shc_status (*register_segment)(shc_network *network, shc_segment *segment);
+    /* Does nothing to one that is not registered. */
+    void (*unregister_segment)(shc_network *network, shc_segment *segment);
+    /* Takes a peer's `address`. It opens no connection. */
+    shc_status (*learn)(shc_network *network, int peer, const void *address, size_t bytes);
+    /* The speed of the link to a peer that has been sent something; 0 if it is not known. */
+    double (*bytes_per_s)(shc_network *network, int peer);
 } shc_network_ops;
 
 struct shc_network {
@@ -53,10 +70,14 @@ struct shc_network {
     bool any_thread; /* false: the background thread must keep off it */
     bool one_thread; /* and so must every caller but `thread` */
     pthread_t thread;
+    void *address; /* for a network that has `learn` */
+    size_t address_bytes;
+    char devices[SHC_DEVICES_BYTES]; /* those that it is limited to, or "" */
+
+    int next_tag; /* the engine takes its tags from here on */
 
     /* The engine's, and zero at first. */
     int users;
-    int next_tag;
     bool has_strays; /* a communicator failed, so messages may arrive that nobody receives */
     uint64_t polled_in_pass;
 };

@@ -128,9 +128,9 @@ shc_status harness_open(const test_rank *self, const shc_config *config, shc_com
 
     char host[32];
     snprintf(host, sizeof host, "SHC_HOST=node%d", layout_host_of(self->layout, self->rank));
-    const char *settings[MOST_SETTINGS] = {host};
+    const char *settings[MOST_SETTINGS] = {host, "SHC_TRANSPORT=mpi"};
     for (int i = 0; config->settings[i] != NULL; i++) {
-        settings[i + 1] = config->settings[i];
+        settings[i + 2] = config->settings[i];
     }
     shc_config on_host = *config;
     on_host.settings = settings;

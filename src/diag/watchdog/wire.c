@@ -177,7 +177,7 @@ shc_status shc_wire_get_visit(const shc_bytes *from, shc_order *order, shc_conta
     if (order->kind >= SHC_ORDER_END || order->detail >= SHC_DETAIL_END ||
         (order->leader != -1 && !shc_is_rank(order->leader)) || order->depth > SHC_RECORD_CALLS ||
         order->budget_ns > SHC_LONGEST_BUDGET_NS || notice->verdict >= SHC_VERDICT_END ||
-        notice->hold_ns > SHC_LONGEST_BUDGET_NS || notice->status > SHC_ERR_INTERNAL ||
+        notice->hold_ns > SHC_LONGEST_BUDGET_NS || notice->status > SHC_LAST_STATUS ||
         !shc_few_ranks_are_valid(&notice->culprits)) {
         return garbled("has a bad order");
     }

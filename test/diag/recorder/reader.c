@@ -153,7 +153,7 @@ START_TEST(a_good_seal_does_not_excuse_a_bad_number)
     assert_out_of_range(losses, count, SHC_FEW_RANKS + 1, "a lost rank");
     assert_out_of_range(losses, ranks[0], -2, "a lost rank");
     assert_out_of_range(silences, count, SHC_FEW_RANKS + 1, "rank");
-    assert_out_of_range(failure, status, SHC_ERR_INTERNAL + 1, "its status");
+    assert_out_of_range(failure, status, SHC_ERR_ABORTED + 1, "its status");
     assert_out_of_range(comms[0].facts, size, 5, "list of ranks");
     assert_out_of_range(comms[0].facts, run_count, SHC_RECORD_RUNS + 1, "list of ranks");
     assert_out_of_range(comms[0].facts, runs[0].stride, 0, "list of ranks");

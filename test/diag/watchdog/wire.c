@@ -103,7 +103,7 @@ START_TEST(an_order_past_a_limit_is_refused)
                                     {.budget_ns = SHC_LONGEST_BUDGET_NS + 1},
                                     {.notice.verdict = SHC_VERDICT_END},
                                     {.notice.hold_ns = SHC_LONGEST_BUDGET_NS + 1},
-                                    {.notice.status = SHC_ERR_INTERNAL + 1},
+                                    {.notice.status = SHC_ERR_ABORTED + 1},
                                     {.notice.culprits.count = SHC_FEW_RANKS + 1},
                                     {.notice.culprits = {.count = 1, .ranks = {-1}}}};
     for (size_t i = 0; i < SHC_COUNT_OF(bad); i++) {

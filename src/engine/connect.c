@@ -1,0 +1,245 @@
+/* Tries UCX, and then the network that the program has brought. */
+#include "engine/connect.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/greeting.h"
+#include "transport/ucx.h"
+
+/* The engine's lock is held. */
+static shc_status take_tags(shc_network *network, int *first_tag)
+{
+    if (network->next_tag > network->most_tag - SHC_TAGS) {
+        return shc_fail(SHC_ERR_SYSTEM,
+                        "the network has no tags left after %d splits: create a new communicator",
+                        network->next_tag / SHC_TAGS);
+    }
+    *first_tag = network->next_tag;
+    network->next_tag += SHC_TAGS;
+    return SHC_OK;
+}
+
+shc_status shc_connect_introduce(shc_opener *o)
+{
+    shc_comm *comm = o->comm;
+    if (comm->network == NULL) {
+        return SHC_OK;
+    }
+    o->own.has_network = true;
+    o->own.any_thread = comm->network->any_thread;
+    o->own.address.peer =
+        o->parent != NULL ? o->parent->addresses[o->parent->rank].peer : comm->rank;
+    shc_engine_enter(comm->engine);
+    shc_status status = take_tags(comm->network, &o->own.address.first_tag);
+    shc_engine_leave(comm->engine);
+    return status;
+}
+
+static shc_segment *scratch_of(const shc_comm *comm)
+{
+    return comm->shm.mates[comm->shm.self].segment;
+}
+
+/* The engine's lock is held. */
+static shc_status open_ucx(shc_opener *o)
+{
+    shc_engine *engine = o->comm->engine;
+    shc_ucx_config config = {.library = o->comm->settings.ucx_library,
+                             .nic_name = o->own.location.nic_name,
+                             .job_rank = engine->job_rank,
+                             .bell = engine->bell};
+    SHC_TRY(engine->ucx == NULL ? shc_ucx_open(&config, &engine->ucx) : SHC_OK);
+    o->ucx = engine->ucx;
+    o->ucx->users++;
+    o->own.ucx.address_bytes = (uint32_t)o->ucx->address_bytes;
+    memcpy(o->own.ucx.devices, o->ucx->devices, sizeof o->own.ucx.devices);
+    return take_tags(o->ucx, &o->own.ucx.first_tag);
+}
+
+static bool tries_ucx(const shc_opener *o)
+{
+    return o->parent == NULL && o->comm->settings.transport != SHC_TRANSPORT_MPI;
+}
+
+shc_status shc_connect_prepare(shc_opener *o)
+{
+    shc_comm *comm = o->comm;
+    comm->spans_hosts = comm->placement->host_count > 1;
+    shc_status status = SHC_OK;
+    shc_engine_enter(comm->engine);
+    if (comm->spans_hosts && tries_ucx(o)) {
+        o->own.ucx.status = (int32_t)open_ucx(o);
+        shc_copy_text(o->own.network_error, sizeof o->own.network_error, shc_last_error());
+    } else if (comm->spans_hosts && comm->network != NULL) {
+        status = shc_comm_register(comm, scratch_of(comm));
+    }
+    shc_engine_leave(comm->engine);
+    return status;
+}
+
+/* ---- UCX ---- */
+
+/* SHC_ERR_UNSUPPORTED means that no rank has it. */
+static shc_status check_all_have_ucx(const shc_opener *o)
+{
+    const shc_card *first = NULL;
+    int without = 0;
+    int absent = 0;
+    for (const shc_card *card = o->cards; card < o->cards + o->comm->ranks; card++) {
+        first = first == NULL && card->ucx.status != SHC_OK ? card : first;
+        without += card->ucx.status != SHC_OK;
+        absent += card->ucx.status == SHC_ERR_UNSUPPORTED;
+    }
+    if (first == NULL) {
+        return SHC_OK;
+    }
+    return shc_fail(absent == o->comm->ranks ? SHC_ERR_UNSUPPORTED : SHC_ERR_SYSTEM,
+                    "UCX does not work on %d of %d ranks, such as rank %d (%s): %s", without,
+                    o->comm->ranks, first->job_rank, first->location.host_name,
+                    first->network_error);
+}
+
+/* Host-mates are learnt too, for a split that gives them different hosts. */
+static shc_status take_up_ucx(shc_opener *o, const char *addresses, size_t stride)
+{
+    shc_comm *comm = o->comm;
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        const shc_card *card = &o->cards[rank];
+        comm->addresses[rank] = (shc_address){card->job_rank, card->ucx.first_tag};
+        SHC_TRY(comm->network->ops->learn(comm->network, card->job_rank,
+                                          addresses + (size_t)rank * stride,
+                                          card->ucx.address_bytes));
+    }
+    return shc_comm_register(comm, scratch_of(comm));
+}
+
+static void swap_networks(shc_opener *o)
+{
+    shc_network *network = o->comm->network;
+    o->comm->network = o->ucx;
+    o->ucx = network;
+}
+
+/* Fails on this rank alone if the gather does, which the bootstrap's deadline tells the others. */
+static shc_status trade_addresses(shc_opener *o, shc_status *outcome)
+{
+    size_t ranks = (size_t)o->comm->ranks;
+    size_t stride = 0;
+    for (size_t rank = 0; rank < ranks; rank++) {
+        stride = shc_max(stride, o->cards[rank].ucx.address_bytes);
+    }
+    char *addresses = calloc(ranks + 1, stride);
+    if (addresses == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for the addresses of %zu ranks", ranks);
+    }
+    const shc_network *ucx = o->comm->network;
+    char *own = memcpy(addresses + ranks * stride, ucx->address, ucx->address_bytes);
+    shc_status status = shc_opener_gather(o, own, addresses, stride);
+    if (status == SHC_OK) {
+        shc_engine_enter(o->comm->engine);
+        *outcome = take_up_ucx(o, addresses, stride);
+        shc_engine_leave(o->comm->engine);
+    }
+    free(addresses);
+    return status;
+}
+
+/* hwloc knows only the NIC's bus, and UCX its port. */
+static void take_link_speeds(const shc_opener *o)
+{
+    shc_placement *placement = o->comm->placement;
+    for (int rank = 0; rank < placement->ranks; rank++) {
+        double *speed = &placement->locations[rank].nic_bytes_per_s;
+        double told = o->cards[rank].link_bytes_per_s;
+        *speed = told > 0 && (*speed == 0 || told < *speed) ? told : *speed;
+        if (rank == 0 || *speed < placement->nic_bytes_per_s) {
+            placement->nic_bytes_per_s = *speed;
+        }
+    }
+}
+
+/* `obstacle` is the same on all ranks. If it is not SHC_OK, the error text says why UCX will not
+ * do, and the communicator is as it was. */
+static shc_status try_ucx(shc_opener *o, shc_status *obstacle)
+{
+    shc_comm *comm = o->comm;
+    *obstacle = check_all_have_ucx(o);
+    if (*obstacle != SHC_OK) {
+        return SHC_OK;
+    }
+    swap_networks(o);
+    shc_status outcome = SHC_OK;
+    SHC_TRY(trade_addresses(o, &outcome));
+    SHC_TRY(shc_greet_hosts(o, outcome, obstacle));
+    if (*obstacle == SHC_OK) {
+        take_link_speeds(o);
+        return SHC_OK;
+    }
+    shc_engine_enter(comm->engine);
+    shc_comm_unregister(comm, scratch_of(comm));
+    shc_engine_leave(comm->engine);
+    swap_networks(o);
+    return SHC_OK;
+}
+
+/* ---- The network that it came with ---- */
+
+static bool all_have_network(const shc_opener *o)
+{
+    bool all_have = true;
+    for (int rank = 0; rank < o->comm->ranks; rank++) {
+        all_have &= o->cards[rank].has_network;
+    }
+    return all_have;
+}
+
+static shc_status refuse(const shc_opener *o, shc_status status, const char *why)
+{
+    const shc_comm *comm = o->comm;
+    int stranger = comm->placement->hosts[1].ranks[0];
+    return shc_fail(status, "rank %d (%s) and rank %d (%s) share no memory, and %s",
+                    comm->job_ranks[0], shc_comm_host_name(comm, 0), comm->job_ranks[stranger],
+                    shc_comm_host_name(comm, stranger), why);
+}
+
+static shc_status keep_network(shc_opener *o)
+{
+    shc_comm *comm = o->comm;
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        comm->addresses[rank] = o->cards[rank].address;
+        comm->all_progress &= !comm->spans_hosts || o->cards[rank].any_thread;
+    }
+    if (!comm->spans_hosts) {
+        return SHC_OK;
+    }
+    if (!all_have_network(o)) {
+        return refuse(o, SHC_ERR_UNSUPPORTED,
+                      o->parent != NULL ? "their parent, on one host, has no network"
+                                        : "SHC_TRANSPORT=mpi needs shc_comm_create_mpi()");
+    }
+    shc_status obstacle = SHC_OK;
+    SHC_TRY(o->parent == NULL ? shc_greet_hosts(o, SHC_OK, &obstacle) : SHC_OK);
+    return obstacle;
+}
+
+shc_status shc_connect_hosts(shc_opener *o)
+{
+    shc_comm *comm = o->comm;
+    comm->all_progress = true;
+    if (!comm->spans_hosts || !tries_ucx(o)) {
+        return keep_network(o);
+    }
+    shc_status obstacle;
+    SHC_TRY(try_ucx(o, &obstacle));
+    if (obstacle == SHC_OK) {
+        return SHC_OK;
+    }
+    if (comm->settings.transport == SHC_TRANSPORT_UCX || !all_have_network(o)) {
+        return obstacle == SHC_ERR_PEER ? obstacle : refuse(o, obstacle, shc_last_error());
+    }
+    if (obstacle != SHC_ERR_UNSUPPORTED && comm->rank == 0) {
+        shc_warn("warning: \"%s\" joins its hosts with MPI. %s", comm->name, shc_last_error());
+    }
+    return keep_network(o);
+}

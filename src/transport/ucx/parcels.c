@@ -1,0 +1,272 @@
+/* Starts transfers as UCX's tagged messages, and reports their ends. A callback may run on the
+ * porter's thread, so it never touches the engine's transfer. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "transport/ucx/parts.h"
+
+enum {
+    /* The porter takes in whatever arrives, so nothing else would keep the root of a broadcast from
+     * filling the memory of a rank that is late. After this much, a send waits for its receive. */
+    MOST_UNCONFIRMED_BYTES = 4 << 20,
+    ENVELOPE_BYTES = 4 << 10
+};
+
+/* The low half of a UCX tag is the sender's rank. */
+#define SENDER_BITS UINT64_C(0xffffffff)
+
+static ucp_tag_t tag_of(int tag, int sender)
+{
+    return (ucp_tag_t)tag << 32 | (uint32_t)sender;
+}
+
+static void move(shc_ucx_parcel *parcel, shc_ucx_parcels *list)
+{
+    LIST_REMOVE(parcel, link);
+    LIST_INSERT_HEAD(list, parcel, link);
+}
+
+static void end(shc_ucx_parcel *parcel, ucs_status_t status)
+{
+    parcel->has_ended = true;
+    parcel->status = status;
+    move(parcel, &parcel->ucx->ended);
+}
+
+static void sent(void *request, ucs_status_t status, void *parcel)
+{
+    (void)request;
+    end(parcel, status);
+}
+
+static void received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *arrival,
+                     void *parcel)
+{
+    (void)request;
+    if (status == UCS_OK) {
+        ((shc_ucx_parcel *)parcel)->arrival = *arrival;
+    }
+    end(parcel, status);
+}
+
+static shc_status pack(shc_ucx_network *ucx, shc_transfer *transfer, bool receives,
+                       shc_ucx_parcel **result)
+{
+    shc_ucx_parcel *parcel = LIST_FIRST(&ucx->spare);
+    if (parcel == NULL) {
+        if ((parcel = calloc(1, sizeof *parcel)) == NULL) {
+            return shc_fail(SHC_ERR_MEMORY, "out of memory for a message");
+        }
+        parcel->ucx = ucx;
+        LIST_INSERT_HEAD(&ucx->spare, parcel, link);
+    }
+    parcel->region = shc_ucx_use_region(ucx, transfer->data, transfer->bytes);
+    if (parcel->region == NULL) {
+        SHC_TRY(shc_reserve(&parcel->copy, &parcel->copy_capacity, transfer->bytes, 1));
+    }
+    parcel->transfer = transfer;
+    parcel->receives = receives;
+    parcel->has_ended = false;
+    move(parcel, &ucx->active);
+    transfer->state = SHC_TRANSFER_ACTIVE;
+    transfer->handle = (uintptr_t)parcel;
+    shc_ucx_take_worker_back(ucx);
+    *result = parcel;
+    return SHC_OK;
+}
+
+static void *data_of(const shc_ucx_parcel *parcel)
+{
+    return parcel->region != NULL ? parcel->transfer->data : parcel->copy;
+}
+
+static ucp_request_param_t describe(shc_ucx_parcel *parcel)
+{
+    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
+                                               UCP_OP_ATTR_FIELD_USER_DATA |
+                                               UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+                               .user_data = parcel,
+                               .memory_type = UCS_MEMORY_TYPE_HOST};
+    if (parcel->region != NULL) {
+        how.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+        how.memh = parcel->region->registration;
+    }
+    return how;
+}
+
+/* UCX returns a request, whose callback may have run already, or else the outcome. */
+static void note_start(shc_ucx_parcel *parcel, ucs_status_ptr_t started)
+{
+    parcel->request = UCS_PTR_IS_PTR(started) ? started : NULL;
+    if (parcel->request == NULL && !parcel->has_ended) {
+        end(parcel, UCS_PTR_STATUS(started));
+    }
+}
+
+static shc_status start_send(shc_ucx_network *ucx, shc_transfer *transfer)
+{
+    shc_ucx_peer *peer = ucx->peers[transfer->peer];
+    shc_ucx_parcel *parcel;
+    SHC_TRY(pack(ucx, transfer, false, &parcel));
+    ucs_status_t status = shc_ucx_connect(ucx, peer);
+    if (status != UCS_OK) {
+        note_start(parcel, UCS_STATUS_PTR(status)); // NOLINT(performance-no-int-to-ptr)
+        return SHC_OK;
+    }
+    if (parcel->region == NULL && transfer->bytes > 0) {
+        memcpy(parcel->copy, transfer->data, transfer->bytes);
+    }
+    peer->unconfirmed_bytes += ENVELOPE_BYTES + transfer->bytes;
+    bool confirms = peer->unconfirmed_bytes > MOST_UNCONFIRMED_BYTES;
+    peer->unconfirmed_bytes = confirms ? 0 : peer->unconfirmed_bytes;
+    ucp_request_param_t how = describe(parcel);
+    how.cb.send = sent;
+    note_start(parcel, (confirms ? shc_ucx.ucp_tag_send_sync_nbx : shc_ucx.ucp_tag_send_nbx)(
+                           peer->endpoint, data_of(parcel), transfer->bytes,
+                           tag_of(transfer->tag, ucx->job_rank), &how));
+    return SHC_OK;
+}
+
+static shc_status start_receive(shc_ucx_network *ucx, shc_transfer *transfer)
+{
+    shc_ucx_parcel *parcel;
+    SHC_TRY(pack(ucx, transfer, true, &parcel));
+    ucp_request_param_t how = describe(parcel);
+    how.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL; /* the callback alone tells of the arrival */
+    how.cb.recv = received;
+    ucp_tag_t mask = transfer->peer == SHC_ANY_PEER ? ~SENDER_BITS : UINT64_MAX;
+    note_start(parcel, shc_ucx.ucp_tag_recv_nbx(ucx->worker, data_of(parcel), transfer->bytes,
+                                                tag_of(transfer->tag, transfer->peer), mask, &how));
+    return SHC_OK;
+}
+
+shc_status shc_ucx_send(shc_network *network, shc_transfer *transfer)
+{
+    shc_ucx_network *ucx = (shc_ucx_network *)network;
+    pthread_mutex_lock(&ucx->lock);
+    shc_status status = start_send(ucx, transfer);
+    pthread_mutex_unlock(&ucx->lock);
+    return status;
+}
+
+shc_status shc_ucx_receive(shc_network *network, shc_transfer *transfer)
+{
+    shc_ucx_network *ucx = (shc_ucx_network *)network;
+    pthread_mutex_lock(&ucx->lock);
+    shc_status status = start_receive(ucx, transfer);
+    pthread_mutex_unlock(&ucx->lock);
+    return status;
+}
+
+static void report(const shc_ucx_parcel *parcel, shc_transfer *transfer)
+{
+    if (parcel->status == UCS_ERR_MESSAGE_TRUNCATED && parcel->receives) {
+        transfer->state = SHC_TRANSFER_TRUNCATED;
+        transfer->bytes = 0; /* UCX keeps none of it */
+    } else if (parcel->status != UCS_OK) {
+        transfer->state = SHC_TRANSFER_BROKEN;
+        transfer->cause = shc_ucx.ucs_status_string(parcel->status);
+    } else {
+        transfer->state = SHC_TRANSFER_DONE;
+    }
+    if (transfer->state == SHC_TRANSFER_DONE && parcel->receives) {
+        transfer->bytes = parcel->arrival.length;
+        transfer->peer = (int)(parcel->arrival.sender_tag & SENDER_BITS);
+        if (parcel->region == NULL && transfer->bytes > 0) {
+            memcpy(transfer->data, parcel->copy, transfer->bytes);
+        }
+    }
+}
+
+static void unpack(shc_ucx_parcel *parcel)
+{
+    if (parcel->transfer != NULL) {
+        report(parcel, parcel->transfer);
+    }
+    if (parcel->request != NULL) {
+        shc_ucx.ucp_request_free(parcel->request);
+    }
+    shc_ucx_leave_region(parcel->ucx, parcel->region);
+    move(parcel, &parcel->ucx->spare);
+}
+
+bool shc_ucx_progress(shc_network *network)
+{
+    shc_ucx_network *ucx = (shc_ucx_network *)network;
+    pthread_mutex_lock(&ucx->lock);
+    if (!ucx->porter.has_worker && LIST_EMPTY(&ucx->ended)) {
+        ucx->porter.saw_engine = true;
+        shc_ucx.ucp_worker_progress(ucx->worker);
+    }
+    bool any_ended = !LIST_EMPTY(&ucx->ended);
+    while (!LIST_EMPTY(&ucx->ended)) {
+        unpack(LIST_FIRST(&ucx->ended));
+    }
+    pthread_mutex_unlock(&ucx->lock);
+    return any_ended;
+}
+
+/* The parcel has its own copy of the data, or keeps its segment mapped. */
+bool shc_ucx_abandon(shc_network *network, shc_transfer *transfer)
+{
+    shc_ucx_network *ucx = (shc_ucx_network *)network;
+    shc_ucx_parcel *parcel = (shc_ucx_parcel *)transfer->handle; // NOLINT(*-no-int-to-ptr)
+    pthread_mutex_lock(&ucx->lock);
+    parcel->transfer = NULL;
+    if (parcel->receives && !parcel->has_ended) {
+        shc_ucx.ucp_request_cancel(ucx->worker, parcel->request);
+    }
+    if (parcel->has_ended) {
+        unpack(parcel);
+    } else {
+        network->has_strays = true;
+    }
+    pthread_mutex_unlock(&ucx->lock);
+    return true;
+}
+
+void shc_ucx_drop_strays(shc_ucx_network *ucx)
+{
+    ucp_tag_recv_info_t arrival;
+    ucp_tag_message_h stray;
+    while ((stray = shc_ucx.ucp_tag_probe_nb(ucx->worker, 0, 0, 1, &arrival)) != NULL) {
+        ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+                                   .memory_type = UCS_MEMORY_TYPE_HOST};
+        void *request = shc_ucx.ucp_tag_msg_recv_nbx(ucx->worker, NULL, 0, stray, &how);
+        if (UCS_PTR_IS_PTR(request)) {
+            shc_ucx.ucp_request_free(request);
+        }
+    }
+}
+
+static void release_requests(shc_ucx_parcels *list)
+{
+    for (shc_ucx_parcel *parcel = LIST_FIRST(list); parcel != NULL;
+         parcel = LIST_NEXT(parcel, link)) {
+        if (parcel->request != NULL) {
+            shc_ucx.ucp_request_free(parcel->request); /* after which it calls nothing back */
+        }
+    }
+}
+
+void shc_ucx_release_requests(shc_ucx_network *ucx)
+{
+    release_requests(&ucx->active);
+    release_requests(&ucx->ended);
+}
+
+static void free_all(shc_ucx_parcels *list)
+{
+    for (shc_ucx_parcel *parcel = LIST_FIRST(list), *next; parcel != NULL; parcel = next) {
+        next = LIST_NEXT(parcel, link);
+        free(parcel->copy);
+        free(parcel);
+    }
+}
+
+void shc_ucx_free_parcels(shc_ucx_network *ucx)
+{
+    free_all(&ucx->active);
+    free_all(&ucx->ended);
+    free_all(&ucx->spare);
+}
