@@ -121,13 +121,14 @@ static void say_mismatch(shc_line *line, const shc_survey *survey, const shc_fin
 static const shc_party *chief_waiters(const shc_finding *finding)
 {
     const shc_party *chief = NULL;
-    int best = -1;
+    int best = 0;
     for (size_t i = 0; i < finding->party_count; i++) {
         const shc_party *party = &finding->parties[i];
         int score = 4 * party->is_overdue + 2 * party->waits_for_culprit;
         score += !party->is_culprit;
         if (party->role == SHC_ROLE_WAITING &&
-            (score > best || (score == best && party->waited_ns > chief->waited_ns))) {
+            (chief == NULL || score > best ||
+             (score == best && party->waited_ns > chief->waited_ns))) {
             chief = party;
             best = score;
         }

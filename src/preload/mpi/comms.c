@@ -69,7 +69,7 @@ void comm_release(watched_comm *comm)
 /* NULL for want of memory. */
 static members *list_members(MPI_Group group, int size)
 {
-    members *listed = malloc(sizeof *listed + (size_t)size * sizeof(int));
+    members *listed = calloc(1, sizeof *listed + (size_t)size * sizeof(int));
     int *ranks = listed != NULL ? malloc((size_t)size * sizeof *ranks) : NULL;
     if (ranks == NULL) {
         free(listed);

@@ -33,6 +33,7 @@
 
 /* Each takes the address to which the program's call returns, and then MPI's own arguments. */
 typedef struct shc_mpi_wrappers {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared here
 #define FUNCTION(name, parameters, arguments) int (*name)(const void *caller, LIST parameters);
 #include "preload/mpi/functions.def"
     int (*MPI_Finalize)(const void *caller);

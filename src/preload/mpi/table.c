@@ -29,7 +29,9 @@ static bool grow(table *old)
         }
     }
     free(old->keys);
-    *old = grown;
+    old->capacity = grown.capacity;
+    old->keys = grown.keys;
+    old->values = grown.values;
     return true;
 }
 

@@ -33,7 +33,7 @@
         if (!collective_open(&call, caller, NAMED(function), comm)) { \
             return P##function(LIST arguments, info, request); \
         } \
-        description; \
+        (description); \
         collective_start(&call); \
         int code = P##function(LIST arguments, info, request); \
         return collective_keep_persistent(&call, code, request); \
@@ -46,7 +46,7 @@
         if (!collective_open(&call, caller, NAMED(MPI_##function), comm)) { \
             return PMPI_##function arguments; \
         } \
-        description; \
+        (description); \
         collective_block(&call); \
         bool is_done = job.settings.accelerate && (shortcut); \
         return collective_end(&call, is_done ? call.code : PMPI_##function arguments); \
@@ -57,7 +57,7 @@
         if (!collective_open(&call, caller, NAMED(MPI_##started), comm)) { \
             return PMPI_##started(LIST arguments, request); \
         } \
-        description; \
+        (description); \
         collective_start(&call); \
         return collective_keep(&call, PMPI_##started(LIST arguments, request), request, NULL); \
     } \
