@@ -8,11 +8,11 @@ test_libthreads_la_SOURCES = test/support/fabric.c test/support/fabric.h \
 	test/support/threads.c test/support/threads.h
 THREAD_LIBS = test/libthreads.la test/libranks.la $(UNIT_LIBS)
 
-test_engine_libcases_la_SOURCES = test/engine/absence.c test/engine/arguments.c \
-	test/engine/arithmetic.c test/engine/cases.h test/engine/large.c test/engine/mismatch.c \
-	test/engine/reference.c test/engine/reference.h test/engine/requests.c \
-	test/engine/resources.c test/engine/results.c test/engine/split.c test/engine/trial.c \
-	test/engine/trial.h
+test_engine_libcases_la_SOURCES = test/engine/abort.c test/engine/absence.c \
+	test/engine/arguments.c test/engine/arithmetic.c test/engine/cases.h test/engine/large.c \
+	test/engine/mismatch.c test/engine/reference.c test/engine/reference.h test/engine/requests.c \
+	test/engine/resources.c test/engine/results.c test/engine/split.c test/engine/strands.c \
+	test/engine/trial.c test/engine/trial.h
 
 check_PROGRAMS += test/engine/bootstrap test/engine/threads
 TESTS += test/engine/bootstrap test/engine/threads

@@ -3,6 +3,7 @@
 #include "engine/cases.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -180,9 +181,10 @@ static void start_with_odd_setting(const test_rank *self, int odd_rank, const ch
 
 static void ranks_that_disagree_on_a_setting_all_fail(const test_rank *self)
 {
-    static const char *const settings[] = {"SHC_ALGORITHM=ring", "SHC_TRANSPORT=mpi",
-                                           "SHC_FP32_PARTIALS=1", "SHC_FIXED_ORDER=1",
-                                           "SHC_READ_CACHE=2M"};
+    /* A harness that has chosen a transport has put it in the environment. */
+    const char *transport = getenv("SHC_TRANSPORT") ? "SHC_TRANSPORT=auto" : "SHC_TRANSPORT=mpi";
+    const char *const settings[] = {"SHC_ALGORITHM=ring", transport, "SHC_FP32_PARTIALS=1",
+                                    "SHC_FIXED_ORDER=1", "SHC_READ_CACHE=2M"};
     for (size_t i = 0; i < SHC_COUNT_OF(settings); i++) {
         start_with_odd_setting(self, (int)i % self->ranks, settings[i], SHC_ERR_MISMATCH);
     }

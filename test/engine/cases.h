@@ -13,9 +13,11 @@ extern const rank_case resource_cases[];
 extern const rank_case large_cases[];
 extern const rank_case mismatch_cases[];
 extern const rank_case absence_cases[];
+extern const rank_case strand_cases[];
+extern const rank_case abort_cases[];
 
 #define ENGINE_CASES                                                                            \
     result_cases, arithmetic_cases, request_cases, split_cases, argument_cases, resource_cases, \
-        large_cases, mismatch_cases, absence_cases
+        large_cases, mismatch_cases, absence_cases, strand_cases, abort_cases
 
 #endif

@@ -12,8 +12,10 @@
 static const char *memory_obstacle(void)
 {
     /* A sanitizer keeps a shadow of every byte, which for TSan is several times as large. */
-    size_t needed = SANITIZED ? 48 * GIB : 6 * GIB;
-    return census_available_bytes() < needed ? "there is not enough free memory" : NULL;
+    if (SANITIZED && census_available_bytes() < 48 * GIB) {
+        return "there is enough free memory only without a sanitizer";
+    }
+    return census_available_bytes() < 6 * GIB ? "there is not enough free memory" : NULL;
 }
 
 static unsigned char *map_zeros(size_t bytes)
@@ -78,7 +80,7 @@ static void a_count_above_2_to_the_32_is_exact(const test_rank *self)
 }
 
 const rank_case large_cases[] = {
-    {CASE(an_uneven_gather_of_more_than_2_gib_is_exact), .on = ON_2 | ON_2X1,
+    {CASE(an_uneven_gather_of_more_than_2_gib_is_exact), .on = ON_2X1, .full_on = ON_2,
      .obstacle = memory_obstacle},
     {CASE(a_count_above_2_to_the_32_is_exact), .on = ON_2, .full_on = ON_2X1,
      .obstacle = memory_obstacle},

@@ -2,8 +2,6 @@
  * until SHC_TIMEOUT or the harness ends them. */
 #include "engine/cases.h"
 
-#include <pthread.h>
-
 #include "engine/trial.h"
 #include "support/numbers.h"
 
@@ -184,29 +182,6 @@ static void a_buffer_may_be_overwritten_as_soon_as_its_call_returns(const test_r
     rank_try_algorithms(self, NULL, reused_buffers);
 }
 
-static void *make_calls(void *comm)
-{
-    for (size_t i = 0; i < 4 * (size_t)KINDS; i++) {
-        trial_run(comm, (trial_spec){.kind = (trial_kind)(i % KINDS),
-                                     .count = 1 + 20 * i * i,
-                                     .non_blocking = i % 2});
-    }
-    return NULL;
-}
-
-static void two_threads_may_use_two_communicators_at_once(const test_rank *self)
-{
-    shc_comm *world = rank_open(self, SETTINGS("SHC_THREADED=1"));
-    shc_comm *reversed = NULL;
-    pthread_t thread;
-    expect_ok(shc_comm_split(world, 0, -self->rank, NULL, &reversed));
-    expect_equal(pthread_create(&thread, NULL, make_calls, reversed), 0);
-    make_calls(world);
-    pthread_join(thread, NULL);
-    expect_ok(shc_comm_destroy(reversed));
-    expect_ok(shc_comm_destroy(world));
-}
-
 const rank_case request_cases[] = {
     {CASE(each_rank_may_wait_for_many_requests_in_its_own_order),
      .on = ON_1 | ON_EACH_TRANSPORT | ON_FUNNELED, .full_on = ON_ALL},
@@ -218,6 +193,5 @@ const rank_case request_cases[] = {
     {CASE(a_barrier_waits_for_every_rank), .on = ON_EACH_TRANSPORT, .full_on = ON_ALL},
     {CASE(destroy_finishes_pending_calls), .on = ON_EACH_TRANSPORT | ON_FUNNELED},
     {CASE(a_buffer_may_be_overwritten_as_soon_as_its_call_returns), .on = ON_EACH_TRANSPORT},
-    {CASE(two_threads_may_use_two_communicators_at_once), .on = ON_EACH_TRANSPORT},
     {0},
 };

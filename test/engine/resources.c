@@ -234,6 +234,6 @@ const rank_case resource_cases[] = {
     {CASE(one_rank_out_of_memory_is_an_error_on_all), .on = ON_EACH_TRANSPORT},
     {CASE(a_forked_child_is_refused_and_harms_nothing), .on = ON_2 | ON_2X2},
     {CASE(hosts_send_little_more_than_they_must), .on = ON_4X8 | ON_4X8_BY_NODE,
-     .full_on = ON_2X8 | ON_4X4},
+     .full_on = ON_2X8 | ON_4X4, .counts_wire_bytes = true},
     {0},
 };

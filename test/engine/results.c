@@ -288,7 +288,8 @@ static void random_mixtures_are_right(const test_rank *self)
 
 const rank_case result_cases[] = {
     {CASE(every_collective_is_right), .on = ON_ALL | ON_FUNNELED},
-    {CASE(calls_of_many_chunks_are_right), .on = ON_ALL | ON_FUNNELED},
+    {CASE(calls_of_many_chunks_are_right), .on = ON_SMALL | ON_4X4 | ON_FUNNELED,
+     .full_on = ON_ALL},
     {CASE(every_size_is_right), .on = ON_2 | ON_2X2, .full_on = ON_SMALL},
     {CASE(blocking_or_not_and_in_place_or_not_is_right), .on = ON_1 | ON_EACH_TRANSPORT,
      .full_on = ON_SMALL | ON_4X4},
@@ -303,6 +304,6 @@ const rank_case result_cases[] = {
     {CASE(any_rank_may_be_the_root_or_have_an_empty_block), .on = ON_7 | ON_3_1_2 | ON_5X1,
      .full_on = ON_ALL},
     {CASE(a_thousand_buffers_make_one_call), .on = ON_EACH_TRANSPORT, .full_on = ON_SMALL},
-    {CASE(random_mixtures_are_right), .on = ON_ALL},
+    {CASE(random_mixtures_are_right), .on = ON_SMALL | ON_2X8 | ON_4X8_BY_NODE, .full_on = ON_ALL},
     {0},
 };

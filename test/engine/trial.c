@@ -12,6 +12,7 @@
 enum {
     GUARD_BYTES = 256,
     UNTOUCHED = 0xa5,
+    RECLAIMED = 0x5a,
     FEW_BUFFERS = 5
 };
 
@@ -149,7 +150,6 @@ static void allocate_region(trial *call)
     }
     call->region = shared ? call->shared : aligned_alloc(GUARD_BYTES, call->region_bytes);
     expect(call->region != NULL, "no memory for %zu bytes", call->region_bytes);
-    memset(call->region, UNTOUCHED, call->region_bytes);
 }
 
 /* Each buffer of a call starts elsewhere in the pattern. */
@@ -158,9 +158,10 @@ static size_t phase_of(size_t buffer)
     return 17 * buffer;
 }
 
-static void fill(trial *call)
+void trial_fill(trial *call)
 {
     pattern input;
+    memset(call->region, UNTOUCHED, call->region_bytes);
     reference_input(&call->spec, call->rank, &input);
     for (size_t buffer = 0; buffer < call->spec.buffers; buffer++) {
         const piece *part = &call->pieces[buffer];
@@ -196,23 +197,41 @@ trial *trial_create(shc_comm *comm, trial_spec spec)
         lay_out(call, buffer);
     }
     allocate_region(call);
-    fill(call);
+    trial_fill(call);
     return call;
 }
 
-void trial_free(trial *call)
+void trial_drop(trial *call)
 {
     if (call->region != call->shared) {
         free(call->region);
-    }
-    if (call->spec.memory != PRIVATE_MEMORY) {
-        expect_ok(shc_mem_free(call->comm, call->shared));
     }
     free(call->areas);
     free(call->lent_buffers);
     free(call->buffers);
     free(call->pieces);
     free(call);
+}
+
+void trial_free(trial *call)
+{
+    if (call->spec.memory != PRIVATE_MEMORY) {
+        expect_ok(shc_mem_free(call->comm, call->shared));
+    }
+    trial_drop(call);
+}
+
+void trial_reclaim(trial *call)
+{
+    memset(call->region, RECLAIMED, call->region_bytes);
+}
+
+void trial_check_reclaimed(const trial *call)
+{
+    note_call(call);
+    expect(call->region[0] == RECLAIMED &&
+               memcmp(call->region, call->region + 1, call->region_bytes - 1) == 0,
+           "a buffer was written after its call had ended");
 }
 
 /* Calls shc_NAME() or its non-blocking form. */

@@ -55,6 +55,16 @@ size_t count_for_total(trial_kind kind, shc_comm *comm, size_t elements);
 trial *trial_create(shc_comm *comm, trial_spec spec);
 void trial_free(trial *call);
 
+/* Frees a trial whose communicator has failed. Shared memory goes with the communicator. */
+void trial_drop(trial *call);
+
+/* Gives the buffers their first contents again. */
+void trial_fill(trial *call);
+
+/* Writes over the buffers, as a program may once its call has ended. They must then stay so. */
+void trial_reclaim(trial *call);
+void trial_check_reclaimed(const trial *call);
+
 /* None of these allocates. A call that is not in place may be made again. */
 shc_status trial_start(trial *call);
 shc_request **trial_request(trial *call); /* points to NULL if the call was blocking */

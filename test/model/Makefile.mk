@@ -1,6 +1,7 @@
 check_LTLIBRARIES += test/model/libcases.la
-test_model_libcases_la_SOURCES = test/model/cases.h test/model/gathers.c test/model/gradients.c \
-	test/model/layout.c test/model/misuse.c test/model/toy.c test/model/toy.h test/model/training.c
+test_model_libcases_la_SOURCES = test/model/abort.c test/model/cases.h test/model/gathers.c \
+	test/model/gradients.c test/model/layout.c test/model/misuse.c test/model/toy.c \
+	test/model/toy.h test/model/training.c
 
 check_PROGRAMS += test/model/threads
 TESTS += test/model/threads

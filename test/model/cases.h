@@ -9,7 +9,9 @@ extern const rank_case misuse_cases[];
 extern const rank_case gather_cases[];
 extern const rank_case gradient_cases[];
 extern const rank_case training_cases[];
+extern const rank_case model_abort_cases[];
 
-#define MODEL_CASES layout_cases, misuse_cases, gather_cases, gradient_cases, training_cases
+#define MODEL_CASES \
+    layout_cases, misuse_cases, gather_cases, gradient_cases, training_cases, model_abort_cases
 
 #endif

@@ -134,6 +134,7 @@ const rank_case gather_cases[] = {
      .full_on = ON_ALL},
     {CASE(a_group_may_be_larger_than_the_read_cache), .on = ON_3_1_2, .full_on = ON_2X8},
     {CASE(a_read_never_sees_another_version), .on = ON_EACH_TRANSPORT, .full_on = ON_ALL},
-    {CASE(host_mates_share_one_fetch), .on = ON_3_1_2 | ON_2X8 | ON_4X8_BY_NODE},
+    {CASE(host_mates_share_one_fetch), .on = ON_3_1_2 | ON_2X8 | ON_4X8_BY_NODE,
+     .counts_wire_bytes = true},
     {0},
 };

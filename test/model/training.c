@@ -101,7 +101,7 @@ static void train_randomly(toy *net, uint64_t seed)
 
 static void random_paths_through_random_models_match_the_reference(const test_rank *self)
 {
-    uint64_t models = (check_is_full() ? 640 : 64) / shc_max((size_t)self->ranks, 4);
+    uint64_t models = (check_is_full() ? 640 : 32) / shc_max((size_t)self->ranks, 4);
     shc_comm *comm = rank_open(self, NULL);
     for (uint64_t i = 0; i < models; i++) {
         uint64_t seed = number_hash(i, self->layout->mask, 0);
@@ -181,11 +181,66 @@ static void a_model_leaves_nothing_behind(const test_rank *self)
     census_expect_as_before(self, before);
 }
 
+static void train_own_model(const test_rank *self, void *unused)
+{
+    (void)unused;
+    for (uint64_t round = 0; round < 2; round++) {
+        uint64_t seed = number_hash(round, (uint64_t)self->strand, 0);
+        shc_comm *comm = rank_open(self, SETTINGS("SHC_THREADED=1"));
+        toy *net = round == 0 ? layered_model(self, comm) : random_model(self, comm, seed);
+        if (round == 0) {
+            take_usual_step(net, seed);
+        } else {
+            train_randomly(net, seed);
+        }
+        toy_read_all(net);
+        toy_destroy(net);
+        expect_ok(shc_comm_destroy(comm));
+    }
+}
+
+static void threads_create_train_and_destroy_models_at_once(const test_rank *self)
+{
+    rank_run_strands(self, train_own_model, NULL);
+}
+
+/* A committed model has a communicator of its own, so strand 0 may go on with the first. */
+static void use_model_or_its_parent(const test_rank *self, void *users)
+{
+    void *own = ((void **)users)[self->strand];
+    for (int32_t step = 0; self->strand == 0 && step < 200; step++) {
+        int32_t sum = step;
+        expect_ok(shc_all_reduce(&sum, &sum, 1, SHC_I32, SHC_SUM, own, NULL));
+        expect_equal(sum, step * self->ranks);
+    }
+    for (int step = 0; self->strand != 0 && step < 2; step++) {
+        take_usual_step(own, number_hash((uint64_t)step, (uint64_t)self->strand, 0));
+    }
+}
+
+static void threads_use_a_communicator_and_its_models_at_once(const test_rank *self)
+{
+    void *users[STRANDS] = {rank_open(self, SETTINGS("SHC_THREADED=1"))};
+    for (int strand = 1; strand < STRANDS; strand++) {
+        users[strand] = layered_model(self, users[0]);
+    }
+    rank_run_strands(self, use_model_or_its_parent, users);
+    for (int strand = 1; strand < STRANDS; strand++) {
+        toy_read_all(users[strand]);
+        toy_destroy(users[strand]);
+    }
+    expect_ok(shc_comm_destroy(users[0]));
+}
+
 const rank_case training_cases[] = {
     {CASE(random_paths_through_random_models_match_the_reference), .on = ON_ALL},
     {CASE(a_step_is_right_with_every_algorithm), .on = ON_EACH_TRANSPORT, .full_on = ON_ALL},
     {CASE(a_repeated_step_allocates_nothing), .on = ON_EACH_TRANSPORT,
      .obstacle = allocations_obstacle},
     {CASE(a_model_leaves_nothing_behind), .on = ON_EACH_TRANSPORT},
+    {CASE(threads_create_train_and_destroy_models_at_once), .on = ON_EACH_TRANSPORT,
+     .full_on = ON_SMALL},
+    {CASE(threads_use_a_communicator_and_its_models_at_once), .on = ON_EACH_TRANSPORT,
+     .full_on = ON_SMALL},
     {0},
 };

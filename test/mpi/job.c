@@ -9,14 +9,19 @@
 #include "mpi/cases.h"
 #include "shardcoll_mpi.h"
 
-static MPI_Comm for_cases;
+static MPI_Comm for_cases[STRANDS];
 static int this_rank;
 static char title[TITLE_BYTES];
 
 shc_status harness_open(const test_rank *self, const shc_config *config, shc_comm **comm)
 {
-    (void)self;
-    return shc_comm_create_mpi(MPI_COMM_WORLD, config, comm);
+    MPI_Comm mpi = self->strand == 0 ? MPI_COMM_WORLD : for_cases[self->strand];
+    return shc_comm_create_mpi(mpi, config, comm);
+}
+
+void harness_adopt(const test_rank *self)
+{
+    (void)self; /* the process is the rank */
 }
 
 void harness_fail(const char *message)
@@ -30,8 +35,8 @@ void harness_fail(const char *message)
 void rank_exchange(const test_rank *self, const void *send, void *recv, size_t bytes)
 {
     MPI_Request request;
-    (void)self;
-    MPI_Iallgather(send, (int)bytes, MPI_BYTE, recv, (int)bytes, MPI_BYTE, for_cases, &request);
+    MPI_Iallgather(send, (int)bytes, MPI_BYTE, recv, (int)bytes, MPI_BYTE, for_cases[self->strand],
+                   &request);
     for (int done = 0, polls = 0; !done; polls++) {
         rank_sleep_ms(polls < 20 ? 0 : 1);
         MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
@@ -97,6 +102,9 @@ static void run_cases(const test_layout *layout)
 static void list_layouts(void)
 {
     for (const test_layout *layout = test_layouts; layout->name != NULL; layout++) {
+        if (!layout_is_wanted(layout)) {
+            continue;
+        }
         printf("%s", layout->name);
         for (int host = 0; host < layout_hosts(layout); host++) {
             printf("%c%d", host == 0 ? ' ' : ',', layout->host_sizes[host]);
@@ -124,10 +132,14 @@ int main(int argc, char **argv)
     int provided = 0;
     MPI_Init_thread(&argc, &argv, wanted, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &this_rank);
-    MPI_Comm_dup(MPI_COMM_WORLD, &for_cases);
+    for (int strand = 0; strand < STRANDS; strand++) {
+        MPI_Comm_dup(MPI_COMM_WORLD, &for_cases[strand]);
+    }
     expect_equal(provided, wanted);
     run_cases(layout);
-    MPI_Comm_free(&for_cases);
+    for (int strand = 0; strand < STRANDS; strand++) {
+        MPI_Comm_free(&for_cases[strand]);
+    }
     MPI_Finalize();
     return EXIT_SUCCESS;
 }

@@ -35,7 +35,7 @@ typedef TAILQ_HEAD(parcel_list, parcel) parcel_list;
 typedef struct station {
     pthread_mutex_t lock;
     parcel_list inbox;
-    int connections;
+    int connections[STRANDS];
     atomic_int open_ports;       /* relaxed: only counted */
     _Atomic uint64_t sent_bytes; /* relaxed: only counted */
 } station;
@@ -249,7 +249,7 @@ static void close_port(shc_network *network)
     free(self);
 }
 
-shc_network *fabric_connect(test_fabric *fabric, int rank, bool any_thread)
+shc_network *fabric_connect(test_fabric *fabric, int rank, int strand, bool any_thread)
 {
     static const shc_network_ops ops = {.send = start_send,
                                         .receive = start_receive,
@@ -260,10 +260,12 @@ shc_network *fabric_connect(test_fabric *fabric, int rank, bool any_thread)
     self->network = (shc_network){.ops = &ops,
                                   .transport = SHC_TRANSPORT_MPI,
                                   .most_tag = MOST_TAG,
-                                  .any_thread = any_thread};
+                                  .any_thread = any_thread,
+                                  .one_thread = !any_thread,
+                                  .thread = pthread_self()};
     self->fabric = fabric;
     self->rank = rank;
-    self->channel = fabric->stations[rank].connections++;
+    self->channel = fabric->stations[rank].connections[strand]++ * STRANDS + strand;
     self->random = number_hash((uint64_t)rank, (uint64_t)self->channel, 0);
     TAILQ_INIT(&self->active);
     TAILQ_INIT(&self->spare);

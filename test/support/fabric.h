@@ -13,9 +13,9 @@ test_fabric *fabric_create(int ranks);
 /* Every network must have been closed. */
 void fabric_destroy(test_fabric *fabric);
 
-/* The n-th networks that the ranks connect reach each other. Without `any_thread`, only threads
- * that have called this may use one. */
-shc_network *fabric_connect(test_fabric *fabric, int rank, bool any_thread);
+/* The n-th networks that the ranks connect in one strand reach each other. Without `any_thread`,
+ * only threads that have called this may use one. */
+shc_network *fabric_connect(test_fabric *fabric, int rank, int strand, bool any_thread);
 
 uint64_t fabric_sent_bytes(test_fabric *fabric, int rank);
 

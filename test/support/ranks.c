@@ -2,6 +2,7 @@
 #include "support/ranks.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,19 @@ bool check_is_full(void)
     return full != NULL && strcmp(full, "1") == 0;
 }
 
+bool layout_is_wanted(const test_layout *layout)
+{
+    const char *names = getenv("CHECK_LAYOUTS");
+    if (names == NULL) {
+        return true;
+    }
+    char list[512];
+    char word[64];
+    snprintf(list, sizeof list, " %s ", names);
+    snprintf(word, sizeof word, " %s ", layout->name);
+    return strstr(list, word) != NULL;
+}
+
 bool case_is_wanted(const rank_case *test, const test_layout *layout, char title[TITLE_BYTES])
 {
     const char *only = getenv("CHECK_ONLY");
@@ -32,7 +46,7 @@ bool case_is_wanted(const rank_case *test, const test_layout *layout, char title
     snprintf(title, TITLE_BYTES, "%s on %s:", test->name, layout->name);
     bool chosen = only == NULL || strstr(title, only) != NULL;
     title[strlen(title) - 1] = '\0';
-    return chosen && (layouts & layout->mask) != 0;
+    return chosen && layout_is_wanted(layout) && (layouts & layout->mask) != 0;
 }
 
 shc_status rank_try_open(const test_rank *self, const char *const *settings, shc_comm **comm)
@@ -96,6 +110,36 @@ void rank_try_algorithms(const test_rank *self, const char *setting,
         shc_comm *comm = rank_open(self, SETTINGS(algorithms[i], setting));
         body(self, comm);
         expect_ok(shc_comm_destroy(comm));
+    }
+}
+
+typedef struct strand {
+    test_rank self;
+    void (*body)(const test_rank *self, void *argument);
+    void *argument;
+    pthread_t thread;
+} strand;
+
+static void *run_strand(void *argument)
+{
+    const strand *own = argument;
+    harness_adopt(&own->self);
+    own->body(&own->self, own->argument);
+    return NULL;
+}
+
+void rank_run_strands(const test_rank *self, void (*body)(const test_rank *self, void *argument),
+                      void *argument)
+{
+    strand strands[STRANDS];
+    for (int i = 1; i < STRANDS; i++) {
+        strands[i] = (strand){.self = *self, .body = body, .argument = argument};
+        strands[i].self.strand = i;
+        expect_equal(pthread_create(&strands[i].thread, NULL, run_strand, &strands[i]), 0);
+    }
+    body(self, argument);
+    for (int i = 1; i < STRANDS; i++) {
+        pthread_join(strands[i].thread, NULL);
     }
 }
 

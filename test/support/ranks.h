@@ -1,7 +1,8 @@
 /* Cases that are written once, as the program of one rank. Two harnesses run them: threads.c, whose
  * ranks are threads on simulated hosts, and test/mpi/job.c, whose ranks are MPI processes.
  *
- * CHECK_ONLY=TEXT runs only those whose title, "CASE on LAYOUT:", contains TEXT. */
+ * CHECK_ONLY=TEXT runs only those whose title, "CASE on LAYOUT:", contains TEXT, and
+ * CHECK_LAYOUTS="2 3,1,2" only those layouts. */
 #ifndef SHC_TEST_RANKS_H
 #define SHC_TEST_RANKS_H
 
@@ -23,10 +24,17 @@
 #define SANITIZED 0
 #endif
 
+enum {
+    STRANDS = 3
+};
+
 typedef struct test_rank {
     int rank;
     int ranks;
     const test_layout *layout;
+    /* Which of the rank's threads this is; 0 is its first. A strand opens communicators with, and
+     * meets, the same strand of the other ranks. */
+    int strand;
 } test_rank;
 
 typedef struct rank_case {
@@ -35,6 +43,7 @@ typedef struct rank_case {
     unsigned on;                   /* its layouts */
     unsigned full_on;              /* more of them, under CHECK_FULL=1 */
     const char *(*obstacle)(void); /* if set, returns why the case cannot run here, or NULL */
+    bool counts_wire_bytes;
 } rank_case;
 
 /* Begins a row in a table of cases. The table ends with {0}. */
@@ -45,6 +54,7 @@ enum {
 };
 
 bool check_is_full(void);
+bool layout_is_wanted(const test_layout *layout);
 
 /* Writes the case's title, and returns whether it should run on `layout`. */
 bool case_is_wanted(const rank_case *test, const test_layout *layout, char title[TITLE_BYTES]);
@@ -53,6 +63,9 @@ bool case_is_wanted(const rank_case *test, const test_layout *layout, char title
 
 shc_status harness_open(const test_rank *self, const shc_config *config, shc_comm **comm);
 _Noreturn void harness_fail(const char *message);
+
+/* A thread says which rank it works for. */
+void harness_adopt(const test_rank *self);
 
 /* An all-gather that does not involve the library. */
 void rank_exchange(const test_rank *self, const void *send, void *recv, size_t bytes);
@@ -82,6 +95,10 @@ void rank_expect_timeout(const test_rank *self, int absent, shc_status status);
 /* Runs `body` on a fresh communicator for each value of SHC_ALGORITHM. `setting` may be NULL. */
 void rank_try_algorithms(const test_rank *self, const char *setting,
                          void (*body)(const test_rank *self, shc_comm *comm));
+
+/* Runs `body` on all STRANDS strands at once, and returns when all have. The caller is strand 0. */
+void rank_run_strands(const test_rank *self, void (*body)(const test_rank *self, void *argument),
+                      void *argument);
 
 /* A barrier and a sum that do not involve the library. */
 void rank_meet(const test_rank *self);

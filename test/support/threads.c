@@ -1,11 +1,12 @@
 /* Ranks of one host start through shc_comm_create(). Several hosts are simulated: SHC_HOST keeps
- * their memory apart, and fabric.c joins them. */
+ * their memory apart, and fabric.c joins them, or with CHECK_TRANSPORT=ucx, UCX over loopback. */
 #include "support/threads.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -42,11 +43,15 @@ static int planned;
 /* Each test has a process of its own, and so one job. */
 static const rank_case *running;
 static test_fabric *fabric;
-static meeting for_library = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                              .complete = PTHREAD_COND_INITIALIZER};
-static meeting for_cases = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                            .complete = PTHREAD_COND_INITIALIZER};
+static meeting for_library[STRANDS];
+static meeting for_cases[STRANDS];
 static _Thread_local int this_rank = -1;
+
+static void open_meeting(meeting *place)
+{
+    pthread_mutex_init(&place->lock, NULL);
+    pthread_cond_init(&place->complete, NULL);
+}
 
 /* Returns false if the deadline came first. */
 static bool await_round(meeting *place, uint64_t timeout_ns)
@@ -92,15 +97,16 @@ static shc_status meet(meeting *place, const test_rank *self, const void *send, 
     return met ? SHC_OK : SHC_ERR_TIMEOUT;
 }
 
-static shc_status bootstrap_all_gather(void *self, const void *send, void *recv, size_t bytes,
+static shc_status bootstrap_all_gather(void *context, const void *send, void *recv, size_t bytes,
                                        uint64_t timeout_ns)
 {
-    return meet(&for_library, self, send, recv, bytes, timeout_ns);
+    const test_rank *self = context;
+    return meet(&for_library[self->strand], self, send, recv, bytes, timeout_ns);
 }
 
 void rank_exchange(const test_rank *self, const void *send, void *recv, size_t bytes)
 {
-    meet(&for_cases, self, send, recv, bytes, 0);
+    meet(&for_cases[self->strand], self, send, recv, bytes, 0);
 }
 
 uint64_t rank_wire_bytes(const test_rank *self)
@@ -112,6 +118,12 @@ uint64_t rank_wire_bytes(const test_rank *self)
         }
     }
     return bytes;
+}
+
+static bool uses_ucx(void)
+{
+    const char *transport = getenv("CHECK_TRANSPORT");
+    return transport != NULL && strcmp(transport, "ucx") == 0;
 }
 
 shc_status harness_open(const test_rank *self, const shc_config *config, shc_comm **comm)
@@ -128,14 +140,23 @@ shc_status harness_open(const test_rank *self, const shc_config *config, shc_com
 
     char host[32];
     snprintf(host, sizeof host, "SHC_HOST=node%d", layout_host_of(self->layout, self->rank));
-    const char *settings[MOST_SETTINGS] = {host, "SHC_TRANSPORT=mpi"};
+    const char *settings[MOST_SETTINGS] = {host};
     for (int i = 0; config->settings[i] != NULL; i++) {
-        settings[i + 2] = config->settings[i];
+        settings[i + 1] = config->settings[i];
     }
     shc_config on_host = *config;
     on_host.settings = settings;
+    if (uses_ucx()) {
+        return shc_comm_create(&peers, &on_host, comm);
+    }
     bool any_thread = self->layout->mask != ON_FUNNELED;
-    return shc_comm_open(&peers, &on_host, fabric_connect(fabric, self->rank, any_thread), comm);
+    shc_network *network = fabric_connect(fabric, self->rank, self->strand, any_thread);
+    return shc_comm_open(&peers, &on_host, network, comm);
+}
+
+void harness_adopt(const test_rank *self)
+{
+    this_rank = self->rank;
 }
 
 void harness_fail(const char *message)
@@ -149,7 +170,7 @@ void harness_fail(const char *message)
 
 static void *run_rank(void *self)
 {
-    this_rank = ((const test_rank *)self)->rank;
+    harness_adopt(self);
     running->run(self);
     return NULL;
 }
@@ -161,7 +182,15 @@ static void run_job(int index)
     test_rank ranks[MOST_RANKS];
     pthread_t threads[MOST_RANKS];
     running = plan[index].what;
+    if (layout_hosts(layout) > 1) {
+        setenv("SHC_TRANSPORT", uses_ucx() ? "ucx" : "mpi", 1); /* the fabric stands in for MPI */
+        setenv("UCX_NET_DEVICES", "lo", 1);
+    }
     fabric = fabric_create(count);
+    for (int strand = 0; strand < STRANDS; strand++) {
+        open_meeting(&for_library[strand]);
+        open_meeting(&for_cases[strand]);
+    }
     for (int rank = 0; rank < count; rank++) {
         ranks[rank] = (test_rank){.rank = rank, .ranks = count, .layout = layout};
         ck_assert_int_eq(pthread_create(&threads[rank], NULL, run_rank, &ranks[rank]), 0);
@@ -177,10 +206,16 @@ static void skip_job(int index)
     (void)index;
 }
 
+/* On loopback all hosts have one count of bytes, and UCX admits every thread. */
+static bool suits_ucx(const rank_case *what, const test_layout *layout)
+{
+    return layout_hosts(layout) > 1 && layout->mask != ON_FUNNELED && !what->counts_wire_bytes;
+}
+
 static void add_test(TCase *tests, const rank_case *what, const test_layout *layout)
 {
     char title[TITLE_BYTES];
-    if (!case_is_wanted(what, layout, title)) {
+    if (!case_is_wanted(what, layout, title) || (uses_ucx() && !suits_ucx(what, layout))) {
         return;
     }
     if (planned == MOST_TESTS) {
@@ -208,7 +243,7 @@ void threads_add_cases(TCase *tests, const rank_case *const *tables)
         }
     }
     if (planned == 0) {
-        printf("Bail out! CHECK_ONLY matches no case of this program\n");
+        printf("Bail out! CHECK_ONLY and CHECK_LAYOUTS match no case of this program\n");
         exit(EXIT_FAILURE);
     }
 }
