@@ -9,6 +9,10 @@ SH_LOG_DRIVER = $(TAP_DRIVER)
 AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \
 	MPIRUN='$(MPIRUN)' SHC_DIR='$(abs_top_builddir)/test/records';
 
+# quickstart runs suites side by side, but for these. They take gigabytes, keep all CPUs busy with
+# 32 processes, or judge how long something takes.
+LONE_TESTS = test/diag/jobs/large.sh test/mpi/gpt2.sh test/mpi/layouts.sh
+
 # Jobs that fail on purpose must not push the user's own records out of the usual folder.
 clean-local:
 	rm -rf test/records

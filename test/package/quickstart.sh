@@ -4,6 +4,7 @@
 . "${top_srcdir:?}/test/support/tap.sh"
 
 quickstart=$top_srcdir/quickstart
+unset MAKEFLAGS MFLAGS MAKELEVEL # those of `make check` are not for this build
 
 a_bad_command_line_is_refused() {
     run 2 "$quickstart" "${@:2}"
@@ -18,16 +19,23 @@ hosts_become_slots() {
     [[ $(<"$out") == "$2" ]]
 }
 
-# count STATUS SCRIPT: counts a build whose one test is that shell script, under Automake's driver.
+# count STATUS SCRIPT [SUITE...]: counts a build whose suites are that shell script, under Automake's
+# driver. It is given its name.
 count() {
     local folder=$scratch/build
     mkdir -p "$folder/test"
     echo "$2" >"$folder/script"
-    printf 'check:\n\tsh "%s" --test-name t --log-file test/t.log --trs-file test/t.trs -- sh script\n' \
-        "$top_srcdir/build-aux/tap-driver.sh" >"$folder/Makefile"
+    cat >"$folder/Makefile" <<EOF
+LONE_TESTS = lone
+check-TESTS: \$(TESTS)
+first second lone:
+	sh "$top_srcdir/build-aux/tap-driver.sh" --test-name \$@ --log-file test/\$@.log \\
+		--trs-file test/\$@.trs -- sh script \$@
+EOF
+    (($# > 2)) || set -- "$@" first
     # shellcheck disable=SC2016 # the inner shell expands them
-    run "$1" bash -c '. "$1"; build=$2; trap conclude EXIT; run_tests "$3"; list_skips' \
-        - "$quickstart" "$folder" "${3-check}"
+    run "$1" bash -c '. "$1"; build=$2 cpus=2; trap conclude EXIT; run_suites "${@:3}"; list_skips' \
+        - "$quickstart" "$folder" "${@:3}"
 }
 
 last_line_is() {
@@ -57,6 +65,16 @@ a_failure_of_make_does_not_count_old_results() {
     last_line_is '0 passed, 1 failed'
 }
 
+# Neither of the two can end unless the other has begun.
+suites_run_side_by_side_and_a_lone_one_after_them() {
+    # shellcheck disable=SC2016 # the script expands them
+    count 0 'touch "$1.began"
+        [ "$1" = lone ] || until [ -e first.began ] && [ -e second.began ]; do sleep 0.01; done
+        [ "$1" != lone ] || { [ -s test/first.trs ] && [ -s test/second.trs ]; } || exit
+        printf "ok 1\n1..1\n"' lone first second
+    last_line_is '3 passed, 0 failed'
+}
+
 check a_bad_command_line_is_refused usage:
 check a_bad_command_line_is_refused usage: bench
 check a_bad_command_line_is_refused 'no option "--fast"' check --fast
@@ -72,4 +90,5 @@ check passes_and_skips_are_counted
 check a_failure_is_counted_and_shown
 check a_crash_after_the_last_case_is_a_failure
 check a_failure_of_make_does_not_count_old_results
+check suites_run_side_by_side_and_a_lone_one_after_them
 finish

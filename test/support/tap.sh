@@ -18,6 +18,9 @@ unset "${!SHC_@}"
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+# Each mpirun makes and removes one same folder there, so those of two suites would trip each other.
+export TMPDIR=$scratch/tmp
+mkdir "$TMPDIR"
 out=$scratch/stdout
 err=$scratch/stderr
 tap_count=0
