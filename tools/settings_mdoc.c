@@ -35,10 +35,9 @@ static void print_prose(const char *text)
 static void print_item(const shc_setting *setting)
 {
     static const char *const value_names[] = {
-        [SHC_SETTING_FLAG] = "Cm 0 | 1",
-        [SHC_SETTING_SECONDS] = "Ar seconds",
-        [SHC_SETTING_BYTES] = "Ar size",
-        [SHC_SETTING_TEXT] = "Ar text",
+        [SHC_SETTING_FLAG] = "Cm 0 | 1", [SHC_SETTING_SECONDS] = "Ar seconds",
+        [SHC_SETTING_BYTES] = "Ar size", [SHC_SETTING_RATE] = "Ar rate",
+        [SHC_SETTING_DELAY] = "Ar time", [SHC_SETTING_TEXT] = "Ar text",
     };
     printf(".It Ev %s Ns = Ns", setting->name);
     if (setting->type == SHC_SETTING_CHOICE) {

@@ -16,6 +16,32 @@
 #define FIELD(field) \
     .offset = offsetof(shc_settings, field), .bytes = sizeof(((shc_settings *)0)->field)
 
+#define BILLION UINT64_C(1000000000)
+
+typedef struct unit {
+    const char *name;
+    uint64_t worth;
+} unit;
+
+/* A number with a unit. It is rounded down to a multiple of `least`, which is one of the units. */
+typedef struct measure {
+    uint64_t least;
+    uint64_t most;
+    unit units[6]; /* those that are printed come first, in descending order */
+} measure;
+
+static const measure rates = {1000,
+                              100000 * BILLION,
+                              {{"gbit", BILLION},
+                               {"mbit", 1000000},
+                               {"kbit", 1000},
+                               {"GB/s", 8 * BILLION},
+                               {"MB/s", 8000000}}};
+static const measure delays = {
+    1,
+    10 * SHC_SECOND,
+    {{"s", SHC_SECOND}, {"ms", SHC_MILLISECOND}, {"us", SHC_MICROSECOND}, {"ns", 1}}};
+
 static const char *const algorithms[] = {"auto", "direct", "ring", "hier", "log", NULL};
 static const char *const transports[] = {"auto", "ucx", "mpi", NULL};
 static const char *const reactions[] = {"abort", "report", NULL};
@@ -127,6 +153,43 @@ static const shc_setting table[] = {
      FIELD(fixed_order),
      .help = "Adds in one order for all message and bucket sizes, by always reducing with direct "
              "on one host and with hier on several."},
+    {.name = "SHC_LINK_RATE",
+     .type = SHC_SETTING_RATE,
+     .fallback = "auto",
+     .must_match = true,
+     FIELD(link_bits_per_s),
+     .help =
+         "The speed of each NIC, one way, for the cost model: such as 25gbit or 3GB/s. It limits "
+         "nothing. With auto it is the slowest that hwloc or UCX reports, or else 10gbit."},
+    {.name = "SHC_LINK_LATENCY",
+     .type = SHC_SETTING_DELAY,
+     .fallback = "auto",
+     .must_match = true,
+     FIELD(link_latency_ns),
+     .help = "The time until a short message reaches another host, for the cost model: such as "
+             "1.5us or 2ms. With auto it is 10us."},
+    {.name = "SHC_LINK_OVERHEAD",
+     .type = SHC_SETTING_DELAY,
+     .fallback = "auto",
+     .must_match = true,
+     FIELD(link_overhead_ns),
+     .help = "The time that a rank spends on each message to another host, for the cost model. "
+             "With auto it is 2us."},
+    {.name = "SHC_MEMORY_RATE",
+     .type = SHC_SETTING_RATE,
+     .fallback = "auto",
+     .must_match = true,
+     FIELD(memory_bits_per_s),
+     .help = "The speed at which each rank reads and writes memory while all do, for the cost "
+             "model. With auto it is 20GB/s, or its share of its NUMA node's bandwidth if hwloc "
+             "knows that to be less."},
+    {.name = "SHC_NUMA_RATE",
+     .type = SHC_SETTING_RATE,
+     .fallback = "auto",
+     .must_match = true,
+     FIELD(numa_bits_per_s),
+     .help = "The speed between two NUMA nodes of a host, for the cost model. With auto it comes "
+             "from hwloc's bandwidths or distances, or else is 30GB/s."},
     {.name = "SHC_READ_CACHE",
      .type = SHC_SETTING_BYTES,
      .fallback = "16M",
@@ -189,31 +252,71 @@ static int parse_digits(const char **text, uint64_t *value)
 }
 
 /* Not strtod(), whose decimal point follows the program's locale. */
-static bool parse_seconds(const char *text, uint64_t *ns)
+static bool parse_decimal(const char **text, uint64_t *billionths)
 {
     uint64_t whole;
     uint64_t fraction = 0;
-    int digits = parse_digits(&text, &whole);
-    if (*text == '.') {
-        text++;
-        int places = parse_digits(&text, &fraction);
+    int digits = parse_digits(text, &whole);
+    if (**text == '.') {
+        ++*text;
+        int places = parse_digits(text, &fraction);
         digits += places;
         for (; places < 9; places++) {
             fraction *= 10;
         }
     }
-    *ns = whole * SHC_SECOND + fraction;
-    return digits > 0 && *text == '\0';
+    *billionths = whole * BILLION + fraction;
+    return digits > 0;
+}
+
+static bool parse_seconds(const char *text, uint64_t *ns)
+{
+    return parse_decimal(&text, ns) && *text == '\0';
+}
+
+static bool parse_measure(const measure *kind, const char *text, uint64_t *value)
+{
+    *value = 0;
+    if (strcasecmp(text, "auto") == 0) {
+        return true;
+    }
+    uint64_t billionths;
+    if (!parse_decimal(&text, &billionths)) {
+        return false;
+    }
+    for (const unit *each = kind->units; each->name != NULL; each++) {
+        uint64_t whole = billionths / BILLION;
+        if (strcasecmp(text, each->name) == 0 && whole <= kind->most / each->worth) {
+            *value = whole * each->worth + billionths % BILLION * each->worth / BILLION;
+            *value -= *value % kind->least;
+            return *value >= kind->least && *value <= kind->most;
+        }
+    }
+    return false;
+}
+
+/* Exact, and short enough for a card, since ranks compare these texts. */
+static void format_measure(const measure *kind, uint64_t value, char *text, size_t capacity)
+{
+    const unit *largest = kind->units;
+    while (value % largest->worth != 0) {
+        largest++;
+    }
+    if (value == 0) {
+        shc_copy_text(text, capacity, "auto");
+    } else {
+        snprintf(text, capacity, "%" PRIu64 "%s", value / largest->worth, largest->name);
+    }
 }
 
 static bool parse_bytes(const char *text, uint64_t *bytes)
 {
     static const char *const units[] = {"", "k", "m", "g", NULL};
-    uint64_t unit;
-    if (parse_digits(&text, bytes) == 0 || !parse_choice(units, text, &unit)) {
+    uint64_t power;
+    if (parse_digits(&text, bytes) == 0 || !parse_choice(units, text, &power)) {
         return false;
     }
-    *bytes <<= 10 * unit;
+    *bytes <<= 10 * power;
     return true;
 }
 
@@ -255,6 +358,16 @@ static shc_status parse(const shc_setting *setting, const char *text, shc_settin
         break;
     case SHC_SETTING_BYTES:
         wanted = parse_bytes(text, &value) ? NULL : "a size of up to 9 digits, such as 512K or 16M";
+        break;
+    case SHC_SETTING_RATE:
+        wanted = parse_measure(&rates, text, &value)
+                     ? NULL
+                     : "auto, or a rate from 1kbit to 100000gbit, such as 2.5gbit or 20GB/s";
+        break;
+    case SHC_SETTING_DELAY:
+        wanted = parse_measure(&delays, text, &value)
+                     ? NULL
+                     : "auto, or a time from 1ns to 10s, such as 1.5us or 2ms";
         break;
     }
     if (wanted != NULL) {
@@ -349,6 +462,8 @@ void shc_setting_format(const shc_setting *setting, const shc_settings *settings
         shc_copy_text(text, capacity, setting->choices[value]);
     } else if (setting->type == SHC_SETTING_SECONDS) {
         snprintf(text, capacity, "%.9g", shc_seconds(value));
+    } else if (setting->type == SHC_SETTING_RATE || setting->type == SHC_SETTING_DELAY) {
+        format_measure(setting->type == SHC_SETTING_RATE ? &rates : &delays, value, text, capacity);
     } else if (setting->type == SHC_SETTING_BYTES && value != 0 && value % (1 << 20) == 0) {
         snprintf(text, capacity, "%" PRIu64 "M", value >> 20);
     } else {

@@ -41,6 +41,11 @@ typedef struct shc_settings {
     uint64_t verbose;
     uint64_t fp32_partials;
     uint64_t fixed_order;
+    uint64_t link_bits_per_s; /* these five are 0 for auto */
+    uint64_t link_latency_ns;
+    uint64_t link_overhead_ns;
+    uint64_t memory_bits_per_s;
+    uint64_t numa_bits_per_s;
     uint64_t read_cache_bytes;
     char kernel[16];
     char host[SHC_HOST_BYTES];
@@ -56,6 +61,8 @@ typedef enum shc_setting_type {
     SHC_SETTING_FLAG,
     SHC_SETTING_SECONDS,
     SHC_SETTING_BYTES,
+    SHC_SETTING_RATE,  /* bits a second, or 0 for auto */
+    SHC_SETTING_DELAY, /* nanoseconds, or 0 for auto */
     SHC_SETTING_TEXT
 } shc_setting_type;
 
@@ -72,7 +79,7 @@ typedef struct shc_setting {
     size_t bytes;
 } shc_setting;
 
-#define SHC_SETTING_COUNT 20
+#define SHC_SETTING_COUNT 25
 
 /* The table has SHC_SETTING_COUNT rows. */
 SHC_PRIVATE const shc_setting *shc_settings_table(void);

@@ -59,6 +59,43 @@ START_TEST(a_bad_value_is_named)
     assert_fails(apply("SHC_TIMEOUT"), SHC_ERR_ARGUMENT, "NAME=value");
 }
 
+static const char *text_after(const char *assignment)
+{
+    static char text[16]; /* as on a card */
+    assert_ok(apply(assignment));
+    const shc_setting *setting = shc_settings_table();
+    while (strncmp(setting->name, assignment, strlen(setting->name)) != 0) {
+        setting++;
+    }
+    shc_setting_format(setting, &settings, text, sizeof text);
+    return text;
+}
+
+START_TEST(equal_speeds_have_one_text_and_others_another)
+{
+    ck_assert_str_eq(text_after("SHC_LINK_RATE=2.5Gbit"), "2500mbit");
+    ck_assert_uint_eq(settings.link_bits_per_s, 2500000000);
+    ck_assert_str_eq(text_after("SHC_LINK_RATE=125MB/s"), "1gbit");
+    ck_assert_str_eq(text_after("SHC_LINK_RATE=99999.9999999gbit"), "99999999999kbit");
+    ck_assert_str_eq(text_after("SHC_LINK_RATE=auto"), "auto");
+    ck_assert_str_eq(text_after("SHC_LINK_LATENCY=1.5us"), "1500ns");
+    ck_assert_str_eq(text_after("SHC_LINK_LATENCY=0.002s"), "2ms");
+    ck_assert_uint_eq(settings.link_latency_ns, 2000000);
+}
+
+START_TEST(a_speed_needs_its_unit_and_a_sane_size)
+{
+    static const char *const rates[] = {"10",         "gbit",   "0gbit",         "0.9kbit",
+                                        "100001gbit", "-1gbit", "999999999GB/s", "1 gbit",
+                                        "1gbits",     "1us"};
+    for (size_t i = 0; i < SHC_COUNT_OF(rates); i++) {
+        char assignment[64];
+        snprintf(assignment, sizeof assignment, "SHC_NUMA_RATE=%s", rates[i]);
+        assert_fails(apply(assignment), SHC_ERR_ARGUMENT, "a rate from 1kbit");
+    }
+    assert_fails(apply("SHC_LINK_OVERHEAD=11s"), SHC_ERR_ARGUMENT, "from 1ns to 10s");
+}
+
 START_TEST(a_bad_variable_leaves_the_deadline_in_force)
 {
     setenv("SHC_ALGORITHM", "tree", 1);
@@ -90,6 +127,8 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, defaults_are_the_documented_ones);
     tcase_add_test(tests, the_program_overrides_the_environment);
     tcase_add_test(tests, a_bad_value_is_named);
+    tcase_add_test(tests, equal_speeds_have_one_text_and_others_another);
+    tcase_add_test(tests, a_speed_needs_its_unit_and_a_sane_size);
     tcase_add_test(tests, a_bad_variable_leaves_the_deadline_in_force);
     tcase_add_test(tests, an_unknown_variable_draws_one_warning);
 }
