@@ -6,6 +6,7 @@ libcore_la_SOURCES += \
 	src/engine/engine.c src/engine/engine.h \
 	src/engine/exchange.c src/engine/exchange.h \
 	src/engine/fault.c src/engine/fault.h \
+	src/engine/footprint.c src/engine/footprint.h \
 	src/engine/greeting.c src/engine/greeting.h \
 	src/engine/heap.c src/engine/heap.h \
 	src/engine/lane.c src/engine/lane.h \

@@ -52,8 +52,8 @@ static shc_status start(uint64_t job_id, int job_rank, shc_engine **result)
                            .next = engines,
                            .lock = PTHREAD_MUTEX_INITIALIZER,
                            .work = PTHREAD_COND_INITIALIZER};
-    shc_status status =
-        shc_segment_create(sizeof(shc_bell), SHC_SEGMENT_CONTROL, &engine->bell_segment);
+    shc_status status = shc_segment_create(sizeof(shc_bell), SHC_SEGMENT_CONTROL, SHC_ANY_NODE,
+                                           &engine->bell_segment);
     if (status == SHC_OK) {
         engine->bell = (shc_bell *)engine->bell_segment->base;
         status = shc_thread_start(&engine->thread, "shc-progress", shc_progress_thread, engine);

@@ -93,8 +93,9 @@ static shc_status share(shc_comm *comm, const char *function, size_t bytes, shc_
                         shc_segment_key *keys, shc_segment **segments, int *region)
 {
     shc_segment **own = &segments[comm->shm.self];
+    int node = comm->placement->locations[comm->rank].memory_node;
     SHC_TRY(shc_exchange_agree(comm, function,
-                               bytes > 0 ? shc_segment_create(bytes, use, own) : SHC_OK));
+                               bytes > 0 ? shc_segment_create(bytes, use, node, own) : SHC_OK));
     if (*own != NULL) {
         keys[comm->rank] = (*own)->key;
     }

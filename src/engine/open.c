@@ -261,9 +261,13 @@ static shc_status settle(shc_opener *o)
     SHC_TRY(shc_engine_locate(comm->engine, comm->settings.topology, local_rank, local_ranks,
                               &location));
     memcpy(location.host_name, own->location.host_name, sizeof location.host_name);
+    if (o->parent != NULL) { /* whose transport may have known better than hwloc */
+        location.nic_bytes_per_s = o->parent->placement->locations[o->parent->rank].nic_bytes_per_s;
+    }
     own->location = location;
-    comm->lane_bytes = shc_lane_bytes(comm->ranks);
-    SHC_TRY(shc_shm_create_segment(local_ranks, comm->lane_bytes, &o->segment));
+    comm->lane_bytes = shc_lane_bytes(comm->ranks, &comm->settings);
+    SHC_TRY(
+        shc_shm_create_segment(local_ranks, comm->lane_bytes, location.memory_node, &o->segment));
     own->segment = o->segment->key;
     return start_watchdog(o);
 }

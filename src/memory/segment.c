@@ -3,19 +3,24 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/mempolicy.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/domain.h"
 #include "base/error.h"
 
 enum {
-    RESERVE_STEP_BYTES = 64 << 20
+    RESERVE_STEP_BYTES = 64 << 20,
+    MOST_NODES = 1024,
+    MASK_WORD_BITS = sizeof(unsigned long) * CHAR_BIT
 };
 
 static pthread_mutex_t mapped_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -75,6 +80,28 @@ static size_t available_bytes(void)
     return line[0] == '\0' ? SIZE_MAX : strtoull(line + strlen(key), NULL, 10) * 1024;
 }
 
+/* A policy is set through a mapping, but belongs to the file. So it holds for the pages that
+ * fallocate() makes, and outlasts this mapping. It is only a preference: a full node must not fail
+ * the job, and neither must a kernel or a container that refuses these calls. */
+static void prefer_node(int fd, size_t bytes, int node)
+{
+    int own_policy = MPOL_DEFAULT;
+    if (node < 0 || node >= MOST_NODES ||
+        syscall(SYS_get_mempolicy, &own_policy, NULL, 0UL, NULL, 0UL) != 0 ||
+        own_policy != MPOL_DEFAULT) {
+        return;
+    }
+    void *view = mmap(NULL, bytes, PROT_NONE, MAP_SHARED, fd, 0);
+    if (view != MAP_FAILED) {
+        unsigned long nodes[MOST_NODES / MASK_WORD_BITS] = {0};
+        nodes[node / MASK_WORD_BITS] = 1UL << node % MASK_WORD_BITS;
+        /* The kernel reads one bit fewer than it is told. */
+        syscall(SYS_mbind, view, bytes, (unsigned long)MPOL_PREFERRED, nodes, MOST_NODES + 1UL,
+                0UL);
+        munmap(view, bytes);
+    }
+}
+
 /* The kernel would kill a process rather than refuse a memfd its pages. So we refuse, and look
  * again at each step, since host-mates are taking theirs at the same time. */
 static shc_status reserve(int fd, size_t bytes)
@@ -124,7 +151,7 @@ static shc_status map(shc_segment wanted, int fd, bool writable, shc_segment **r
     return SHC_OK;
 }
 
-shc_status shc_segment_create(size_t bytes, shc_segment_use use, shc_segment **segment)
+shc_status shc_segment_create(size_t bytes, shc_segment_use use, int node, shc_segment **segment)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
@@ -134,6 +161,7 @@ shc_status shc_segment_create(size_t bytes, shc_segment_use use, shc_segment **s
         return shc_fail(SHC_ERR_SYSTEM, "cannot create shared memory: memfd_create: %s",
                         strerror(errno));
     }
+    prefer_node(fd, bytes, node);
     struct stat file;
     shc_status status = reserve(fd, bytes);
     if (status == SHC_OK && fstat(fd, &file) != 0) {

@@ -34,8 +34,12 @@ typedef struct shc_segment {
     struct shc_segment *next;
 } shc_segment;
 
-/* Zeroed, with every page in place, so that running out is an error now and not SIGBUS later. */
-shc_status shc_segment_create(size_t bytes, shc_segment_use use, shc_segment **segment);
+#define SHC_ANY_NODE (-1)
+
+/* Zeroed, with every page in place, so that running out is an error now and not SIGBUS later. The
+ * pages are on NUMA node `node`, by the kernel's numbers, as far as that has room and the calling
+ * thread has no memory policy of its own. */
+shc_status shc_segment_create(size_t bytes, shc_segment_use use, int node, shc_segment **segment);
 shc_status shc_segment_attach(const shc_segment_key *key, shc_segment_use use,
                               shc_segment **result);
 

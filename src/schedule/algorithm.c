@@ -34,6 +34,13 @@ static const shc_algorithm *find(shc_algorithm_id id, const shc_placement *place
     return degenerate ? &shc_direct : algorithms[id];
 }
 
+int shc_algorithm_peers(shc_algorithm_id id, const shc_placement *placement)
+{
+    int strangers = placement->ranks - placement->fewest_local;
+    int peers = find(id, placement)->peers(placement);
+    return peers < strangers ? peers : strangers;
+}
+
 shc_load shc_algorithm_load(shc_algorithm_id id, const shc_placement *placement,
                             shc_collective collective, const double *width)
 {

@@ -30,6 +30,8 @@ typedef struct shc_algorithm {
     /* For any collective but all-reduce. `width` has the bytes of an element in each form. */
     shc_load (*load)(const shc_placement *placement, shc_collective collective,
                      const double *width);
+    /* No rank has more peers on other hosts, over all collectives and roots. */
+    int (*peers)(const shc_placement *placement);
 } shc_algorithm;
 
 extern const shc_algorithm shc_direct;
@@ -40,7 +42,8 @@ extern const shc_algorithm shc_log;
 SHC_PRIVATE const char *shc_algorithm_name(shc_algorithm_id id);
 SHC_PRIVATE const char *shc_collective_name(shc_collective collective);
 
-/* In these two, `id` is not SHC_ALGORITHM_AUTO. */
+/* In the rest, `id` is not SHC_ALGORITHM_AUTO. */
+int shc_algorithm_peers(shc_algorithm_id id, const shc_placement *placement);
 shc_load shc_algorithm_load(shc_algorithm_id id, const shc_placement *placement,
                             shc_collective collective, const double *width);
 

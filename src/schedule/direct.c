@@ -90,10 +90,16 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
     return load;
 }
 
+static int peers(const shc_placement *placement)
+{
+    return placement->ranks - 1;
+}
+
 const shc_algorithm shc_direct = {
     .name = "direct",
     .reduce_scatter = reduce_scatter,
     .all_gather = all_gather,
     .broadcast = broadcast,
     .load = load,
+    .peers = peers,
 };

@@ -221,6 +221,13 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
     return load;
 }
 
+/* Its proxies, and those whose proxy it is. Between equal hosts they are the same ranks. */
+static int peers(const shc_placement *placement)
+{
+    int others = placement->host_count - 1;
+    return placement->has_equal_hosts ? others : others + placement->most_proxied;
+}
+
 const shc_algorithm shc_hier = {
     .name = "hier",
     .arrange = arrange,
@@ -228,4 +235,5 @@ const shc_algorithm shc_hier = {
     .all_gather = all_gather,
     .broadcast = broadcast,
     .load = load,
+    .peers = peers,
 };

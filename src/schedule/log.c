@@ -231,6 +231,14 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
     return load;
 }
 
+/* Its neighbours in the cube and a guest. Over all roots, a broadcast adds the ranks at each power
+ * of two before it and after it. */
+static int peers(const shc_placement *placement)
+{
+    int dimensions = floor_log2(placement->ranks);
+    return dimensions + 1 + 2 * (dimensions + 1);
+}
+
 const shc_algorithm shc_log = {
     .name = "log",
     .arrange = arrange,
@@ -238,4 +246,5 @@ const shc_algorithm shc_log = {
     .all_gather = all_gather,
     .broadcast = broadcast,
     .load = load,
+    .peers = peers,
 };

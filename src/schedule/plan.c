@@ -1,6 +1,7 @@
 /* The cost model, and the cutting of blocks into slices. */
 #include "schedule/plan.h"
 
+#include "base/clock.h"
 #include "base/dtype.h"
 #include "base/error.h"
 
@@ -8,6 +9,8 @@
  * uses nothing but the four basic operations, so that every rank computes the same bits. */
 static const double LOCAL_HOP_SECONDS = 0.3e-6;
 static const double LOCAL_MESSAGE_SECONDS = 0.1e-6;
+/* These five hold where neither a setting nor the hardware says otherwise. */
+static const double NIC_BYTES_PER_S = 1.25e9;
 static const double NETWORK_HOP_SECONDS = 10e-6;
 static const double NETWORK_MESSAGE_SECONDS = 2e-6;
 static const double MEMORY_BYTES_PER_S = 20e9;
@@ -18,6 +21,9 @@ static const int FREE_FANOUT = 4;
 static const double FANOUT_LOSS = 0.05;
 
 enum {
+    LEAST_LANE_BYTES = 1 << 20,
+    /* Ample for 4,096 ranks. In larger jobs, what does not fit gives way to ring. */
+    MOST_LANE_BYTES = 8 << 20,
     /* A slice stays in cache between its writer and its reader. */
     LOCAL_SLICE_BYTES = 128 * 1024,
     /* With its header, a slice fits Open MPI's eager limit over TCP, and so needs no handshake. */
@@ -30,10 +36,47 @@ enum {
     ALIGNED_ELEMENTS = SHC_CACHE_LINE,
 };
 
-size_t shc_lane_bytes(int ranks)
+static shc_figure first_known(double set, double detected, double assumed)
 {
-    /* No schedule has much more than 8 cells a rank, which leaves each a header and a line. */
-    return shc_max((size_t)1 << 20, (size_t)ranks * 2048);
+    return set > 0        ? (shc_figure){set, SHC_ORIGIN_SET}
+           : detected > 0 ? (shc_figure){detected, SHC_ORIGIN_DETECTED}
+                          : (shc_figure){assumed, SHC_ORIGIN_ASSUMED};
+}
+
+shc_speeds shc_plan_speeds(const shc_placement *placement, const shc_settings *settings)
+{
+    /* One core cannot use the whole bandwidth of a large node. */
+    double share = placement->memory_bytes_per_s;
+    return (shc_speeds){
+        .nic_bytes_per_s = first_known((double)settings->link_bits_per_s / 8,
+                                       placement->nic_bytes_per_s, NIC_BYTES_PER_S),
+        .hop_seconds = first_known(shc_seconds(settings->link_latency_ns), 0, NETWORK_HOP_SECONDS),
+        .message_seconds =
+            first_known(shc_seconds(settings->link_overhead_ns), 0, NETWORK_MESSAGE_SECONDS),
+        .memory_bytes_per_s =
+            first_known((double)settings->memory_bits_per_s / 8,
+                        share < MEMORY_BYTES_PER_S ? share : 0, MEMORY_BYTES_PER_S),
+        .numa_bytes_per_s = first_known((double)settings->numa_bits_per_s / 8,
+                                        placement->numa_bytes_per_s, NUMA_BYTES_PER_S),
+    };
+}
+
+/* No schedule has much more than 8 cells a rank, which leaves each a header and a line. */
+static size_t ample_lane_bytes(int ranks)
+{
+    return shc_max(LEAST_LANE_BYTES, (size_t)ranks * 2048);
+}
+
+size_t shc_lane_bytes(int ranks, const shc_settings *settings)
+{
+    bool may_use_ring = settings->algorithm == SHC_ALGORITHM_RING ||
+                        (settings->algorithm == SHC_ALGORITHM_AUTO && !settings->fixed_order);
+    return shc_min(ample_lane_bytes(ranks), may_use_ring ? MOST_LANE_BYTES : SIZE_MAX);
+}
+
+static bool cells_fit(int cells, size_t lane_bytes)
+{
+    return (size_t)cells * (SHC_CELL_HEADER_BYTES + SHC_CACHE_LINE) <= lane_bytes;
 }
 
 size_t shc_all_reduce_block_elements(size_t elements, int ranks)
@@ -85,10 +128,11 @@ static size_t wanted_slice_bytes(const shc_placement *placement, size_t block_by
                                      : NETWORK_SLICE_BYTES;
 }
 
-static void cut_into_waves(shc_plan *plan, const shc_placement *placement, size_t block_elements)
+static void cut_into_waves(shc_plan *plan, const shc_placement *placement, size_t lane_bytes,
+                           size_t block_elements)
 {
     size_t element_bytes = shc_max(cell_element_bytes(plan), 1);
-    size_t room = shc_lane_bytes(placement->ranks) / shc_max((size_t)plan->load.cells, 1);
+    size_t room = lane_bytes / shc_max((size_t)plan->load.cells, 1);
     room = room / SHC_CACHE_LINE * SHC_CACHE_LINE - SHC_CELL_HEADER_BYTES;
     size_t most = shc_min(room, wanted_slice_bytes(placement, block_elements * element_bytes)) /
                   element_bytes;
@@ -109,29 +153,30 @@ static double larger(double a, double b)
     return a > b ? a : b;
 }
 
-static shc_cost estimate(const shc_plan *plan, const shc_placement *placement, const shc_task *task)
+static shc_cost estimate(const shc_plan *plan, const shc_speeds *speeds, const shc_task *task)
 {
     const shc_load *load = &plan->load;
     double elements = (double)task->block_elements;
-    double nic_rate =
-        placement->nic_bytes_per_s > 0 ? placement->nic_bytes_per_s : SHC_UNKNOWN_NIC_BYTES_PER_S;
+    double nic_rate = speeds->nic_bytes_per_s.value;
+    double memory_rate = speeds->memory_bytes_per_s.value;
     double congestion = 1;
     for (int flows = FREE_FANOUT; flows < load->network_fanout; flows *= 2) {
         congestion += FANOUT_LOSS;
     }
     shc_cost cost = {
-        .latency = load->local_hops * LOCAL_HOP_SECONDS + load->network_hops * NETWORK_HOP_SECONDS,
+        .latency =
+            load->local_hops * LOCAL_HOP_SECONDS + load->network_hops * speeds->hop_seconds.value,
         .messages = (double)plan->waves * (load->local_messages * LOCAL_MESSAGE_SECONDS +
-                                           load->network_messages * NETWORK_MESSAGE_SECONDS),
+                                           load->network_messages * speeds->message_seconds.value),
         .nic = elements * load->nic_bytes * congestion / nic_rate,
-        .numa = elements * load->numa_bytes / NUMA_BYTES_PER_S,
-        .memory = elements * load->memory_bytes / MEMORY_BYTES_PER_S,
+        .numa = elements * load->numa_bytes / speeds->numa_bytes_per_s.value,
+        .memory = elements * load->memory_bytes / memory_rate,
     };
     if (task->collective == SHC_BROADCAST) {
         /* Data flows one way, so the chain fills once, with a slice stored at each hop. */
         double slice_bytes = (double)(plan->slice_elements * shc_dtype_bytes(task->dtype));
-        cost.latency += slice_bytes *
-                        (load->local_hops * 2 / MEMORY_BYTES_PER_S + load->network_hops / nic_rate);
+        cost.latency +=
+            slice_bytes * (load->local_hops * 2 / memory_rate + load->network_hops / nic_rate);
     } else {
         /* A lane takes its next wave only when the last has come all the way. */
         cost.latency *= (double)shc_divide_up(plan->waves, SHC_LANES);
@@ -150,9 +195,23 @@ shc_plan shc_plan_with(shc_algorithm_id algorithm, const shc_placement *placemen
         width[form] = (double)shc_dtype_bytes(plan.dtypes[form]);
     }
     plan.load = shc_algorithm_load(algorithm, placement, task->collective, width);
-    cut_into_waves(&plan, placement, task->block_elements);
-    plan.cost = estimate(&plan, placement, task);
+    size_t lane_bytes = shc_lane_bytes(placement->ranks, settings);
+    if (!cells_fit(plan.load.cells, lane_bytes)) {
+        lane_bytes = ample_lane_bytes(placement->ranks); /* it runs only if it is forced */
+    }
+    cut_into_waves(&plan, placement, lane_bytes, task->block_elements);
+    shc_speeds speeds = shc_plan_speeds(placement, settings);
+    plan.cost = estimate(&plan, &speeds, task);
     return plan;
+}
+
+/* Ring and log stay far below the bound even with a million ranks, so only hier gives way. */
+static bool hier_has_few_peers(const shc_placement *placement)
+{
+    return shc_algorithm_peers(SHC_ALGORITHM_HIER, placement) +
+               shc_algorithm_peers(SHC_ALGORITHM_RING, placement) +
+               shc_algorithm_peers(SHC_ALGORITHM_LOG, placement) <=
+           SHC_MOST_PEERS;
 }
 
 bool shc_plan_allows(shc_algorithm_id algorithm, const shc_placement *placement,
@@ -161,12 +220,21 @@ bool shc_plan_allows(shc_algorithm_id algorithm, const shc_placement *placement,
     if (settings->algorithm != SHC_ALGORITHM_AUTO) {
         return algorithm == settings->algorithm;
     }
-    if (algorithm == SHC_ALGORITHM_DIRECT || algorithm == SHC_ALGORITHM_HIER) {
-        return (algorithm == SHC_ALGORITHM_DIRECT) == (placement->host_count == 1);
+    static const double any_width[SHC_FORM_END] = {0};
+    if (!cells_fit(shc_algorithm_load(algorithm, placement, collective, any_width).cells,
+                   shc_lane_bytes(placement->ranks, settings))) {
+        return false;
+    }
+    bool fixes_order = settings->fixed_order && shc_collective_reduces(collective);
+    if (algorithm == SHC_ALGORITHM_DIRECT) {
+        return placement->host_count == 1;
+    }
+    if (algorithm == SHC_ALGORITHM_HIER) {
+        return placement->host_count > 1 && (fixes_order || hier_has_few_peers(placement));
     }
     /* Two host-mates can do nothing but the direct exchange, whatever it is called. */
     bool is_pair = placement->ranks <= 2 && placement->host_count == 1;
-    return !is_pair && !(settings->fixed_order && shc_collective_reduces(collective));
+    return !is_pair && !fixes_order;
 }
 
 shc_plan shc_plan_choose(const shc_placement *placement, const shc_settings *settings,

@@ -8,8 +8,29 @@
 /* The start of each cell, where a message to another host gets its header. */
 #define SHC_CELL_HEADER_BYTES 128
 
-/* What the cost model assumes where hwloc does not know a NIC's speed. */
-#define SHC_UNKNOWN_NIC_BYTES_PER_S 1.25e9
+/* With SHC_ALGORITHM=auto, all collectives of all sizes together give a rank at most this many
+ * peers on other hosts, in any job. SHC_FIXED_ORDER needs hier, and so lifts the bound. */
+#define SHC_MOST_PEERS 128
+
+typedef enum shc_origin {
+    SHC_ORIGIN_ASSUMED,
+    SHC_ORIGIN_DETECTED, /* by hwloc or by the transport */
+    SHC_ORIGIN_SET
+} shc_origin;
+
+typedef struct shc_figure {
+    double value;
+    shc_origin origin;
+} shc_figure;
+
+/* What the cost model knows of the hardware. */
+typedef struct shc_speeds {
+    shc_figure nic_bytes_per_s;
+    shc_figure hop_seconds; /* between hosts, as is the next */
+    shc_figure message_seconds;
+    shc_figure memory_bytes_per_s;
+    shc_figure numa_bytes_per_s;
+} shc_speeds;
 
 typedef struct shc_task {
     shc_collective collective;
@@ -39,8 +60,13 @@ typedef struct shc_plan {
     shc_cost cost;
 } shc_plan;
 
-/* The scratch memory of one lane. It does not depend on any message's size. */
-size_t shc_lane_bytes(int ranks);
+/* A setting wins over what was detected. */
+SHC_PRIVATE shc_speeds shc_plan_speeds(const shc_placement *placement,
+                                       const shc_settings *settings);
+
+/* The scratch memory of one lane. It does not depend on any message's size, and is at most 8 MiB
+ * unless the settings rule out ring. */
+size_t shc_lane_bytes(int ranks, const shc_settings *settings);
 
 /* The elements in each block of an all-reduce; the last blocks may have fewer, or none. */
 SHC_PRIVATE size_t shc_all_reduce_block_elements(size_t elements, int ranks);

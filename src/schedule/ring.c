@@ -103,6 +103,12 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
     };
 }
 
+/* Only a rank that is alone on its host has strangers on both sides. */
+static int peers(const shc_placement *placement)
+{
+    return placement->fewest_local == 1 ? 2 : 1;
+}
+
 const shc_algorithm shc_ring = {
     .name = "ring",
     .arrange = arrange,
@@ -110,4 +116,5 @@ const shc_algorithm shc_ring = {
     .all_gather = all_gather,
     .broadcast = broadcast,
     .load = load,
+    .peers = peers,
 };

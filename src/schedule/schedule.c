@@ -78,6 +78,13 @@ void shc_schedule_free(shc_schedule *schedule)
     }
 }
 
+size_t shc_schedule_bytes(const shc_schedule *schedule)
+{
+    return sizeof *schedule + schedule->step_capacity * sizeof(shc_step) +
+           schedule->value_capacity * sizeof(shc_value) +
+           ((size_t)schedule->block_count + schedule->input_capacity) * sizeof(int);
+}
+
 void shc_schedule_append(shc_schedule *schedule, shc_step step)
 {
     if (make_room(schedule, &schedule->steps, &schedule->step_capacity, schedule->step_count + 1,

@@ -138,6 +138,9 @@ shc_status shc_schedule_create(const shc_placement *placement, shc_collective co
                                int root, shc_schedule **result);
 void shc_schedule_free(shc_schedule *schedule);
 
+/* The memory that it holds. */
+size_t shc_schedule_bytes(const shc_schedule *schedule);
+
 /* What algorithms are written in. They say only what moves where: shc_schedule_compile() finds the
  * cells, and adds each AWAIT and RELEASE. */
 

@@ -3,4 +3,5 @@ libcore_la_SOURCES += \
 	src/topo/layout.c src/topo/layout.h \
 	src/topo/load.c src/topo/load.h \
 	src/topo/machine.c src/topo/machine.h \
+	src/topo/nodes.c src/topo/nodes.h \
 	src/topo/placement.c src/topo/placement.h

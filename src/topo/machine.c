@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "topo/devices.h"
 #include "topo/load.h"
+#include "topo/nodes.h"
 
 typedef struct site {
     hwloc_obj_t numa;
@@ -19,6 +20,7 @@ struct shc_machine {
     hwloc_topology_t topology;
     shc_pci_devices gpus;
     shc_pci_devices nics;
+    shc_node_speeds *nodes; /* by logical index */
     site *sites;
     size_t site_count;
 };
@@ -142,6 +144,7 @@ static shc_status survey(shc_machine *machine)
 {
     SHC_TRY(shc_find_gpus(machine->topology, &machine->gpus));
     SHC_TRY(shc_find_nics(machine->topology, &machine->nics));
+    SHC_TRY(shc_find_node_speeds(machine->topology, &machine->nodes));
     return lay_out_sites(machine);
 }
 
@@ -173,6 +176,7 @@ void shc_machine_free(shc_machine *machine)
         hwloc_topology_destroy(machine->topology);
         free(machine->gpus.items);
         free(machine->nics.items);
+        free(machine->nodes);
         free(machine->sites);
         free(machine);
     }
@@ -232,7 +236,11 @@ void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ra
     memcpy(location->gpu_name, gpu->name, sizeof location->gpu_name);
     memcpy(location->nic_name, nic->name, sizeof location->nic_name);
     location->numa = (int)place.numa->logical_index;
+    location->memory_node =
+        hwloc_topology_is_thissystem(machine->topology) ? (int)place.numa->os_index : -1;
     location->gpu = place.gpu;
     location->nic = place.nic;
     location->nic_bytes_per_s = nic->bytes_per_s;
+    location->memory_bytes_per_s = machine->nodes[location->numa].local_bytes_per_s;
+    location->numa_bytes_per_s = machine->nodes[location->numa].remote_bytes_per_s;
 }

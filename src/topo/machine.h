@@ -14,10 +14,13 @@ typedef struct shc_location {
     /* Ranks share memory if and only if this is equal. A name does not prove that: containers may
      * have one name and no common memory. It is below the number of ranks. */
     int host;
-    int numa; /* hwloc's logical index */
-    int gpu;  /* among the machine's GPUs, in PCI order; -1 if there is none */
-    int nic;  /* among the machine's fastest kind of NIC, in PCI order; -1 if there is none */
-    double nic_bytes_per_s; /* 0 if hwloc does not know */
+    int numa;        /* hwloc's logical index */
+    int memory_node; /* that node's number in the kernel; -1 if the topology is not the real one */
+    int gpu;         /* among the machine's GPUs, in PCI order; -1 if there is none */
+    int nic; /* among the machine's fastest kind of NIC, in PCI order; -1 if there is none */
+    double nic_bytes_per_s;    /* these three are 0 where they are not known */
+    double memory_bytes_per_s; /* of its NUMA node, for all ranks there together */
+    double numa_bytes_per_s;   /* from that node to the CPUs of the farthest other one */
 } shc_location;
 
 typedef struct shc_machine shc_machine;

@@ -74,6 +74,13 @@ static shc_placement *allocate(size_t ranks)
     return placement;
 }
 
+size_t shc_placement_bytes(int ranks)
+{
+    size_t each = sizeof(shc_host) + sizeof(shc_location) + sizeof(shc_seat) + 3 * sizeof(int) +
+                  sizeof(rail) + sizeof(family) + sizeof(member);
+    return sizeof(shc_placement) + sizeof(struct shc_rails) + (size_t)ranks * each;
+}
+
 void shc_placement_free(shc_placement *placement)
 {
     if (placement == NULL) {
@@ -252,6 +259,14 @@ static void measure_rails(shc_placement *placement, int host)
     }
 }
 
+/* A speed of 0 is not known, and changes nothing. */
+static void lower_to(double *least, double speed)
+{
+    if (speed > 0 && (*least == 0 || speed < *least)) {
+        *least = speed;
+    }
+}
+
 static void measure_numa_nodes(shc_placement *placement, int host)
 {
     const int *ring = &placement->ring[first_index(placement, host)];
@@ -260,18 +275,32 @@ static void measure_numa_nodes(shc_placement *placement, int host)
         if (end == size ||
             placement->locations[ring[end]].numa != placement->locations[ring[first]].numa) {
             raise_to(&placement->most_numa_pairs, (long long)(end - first) * (size - end + first));
+            const shc_location *node = &placement->locations[ring[first]];
+            lower_to(&placement->memory_bytes_per_s, node->memory_bytes_per_s / (end - first));
+            lower_to(&placement->numa_bytes_per_s, end - first < size ? node->numa_bytes_per_s : 0);
             first = end;
         }
     }
 }
 
+static bool is_like_the_first(const shc_placement *placement, int host)
+{
+    bool alike = placement->hosts[host].rails == placement->hosts[0].rails;
+    for (int k = 0; alike && k < placement->hosts[host].rails; k++) {
+        alike = rails_of(placement, host)[k].size == rails_of(placement, 0)[k].size;
+    }
+    return alike;
+}
+
 static void measure(shc_placement *placement)
 {
+    placement->has_equal_hosts = true;
     placement->fewest_local = placement->ranks;
     for (int host = 0; host < placement->host_count; host++) {
         int size = placement->hosts[host].size;
         raise_to(&placement->most_local, size);
         placement->fewest_local = size < placement->fewest_local ? size : placement->fewest_local;
+        placement->has_equal_hosts &= is_like_the_first(placement, host);
         measure_rails(placement, host);
         measure_numa_nodes(placement, host);
     }

@@ -31,13 +31,16 @@ typedef struct shc_placement {
     /* Extremes over all hosts, for the cost model and for sizing scratch memory. */
     int most_local; /* ranks on one host */
     int fewest_local;
-    int most_proxied;       /* ranks of other hosts that have one rank as their proxy */
-    int most_summed;        /* (those, plus the rank itself) x (ranks on its host) */
-    int most_nic_ranks;     /* ranks behind one NIC */
-    int most_nic_owned;     /* (ranks behind one NIC) x (other hosts) */
-    int most_nic_proxied;   /* ranks of other hosts whose proxies are behind one NIC */
-    int most_numa_pairs;    /* (ranks in one NUMA node) x (their host-mates outside it) */
-    double nic_bytes_per_s; /* of the slowest NIC in use; 0 if any is unknown */
+    int most_proxied;          /* ranks of other hosts that have one rank as their proxy */
+    int most_summed;           /* (those, plus the rank itself) x (ranks on its host) */
+    int most_nic_ranks;        /* ranks behind one NIC */
+    int most_nic_owned;        /* (ranks behind one NIC) x (other hosts) */
+    int most_nic_proxied;      /* ranks of other hosts whose proxies are behind one NIC */
+    int most_numa_pairs;       /* (ranks in one NUMA node) x (their host-mates outside it) */
+    double nic_bytes_per_s;    /* of the slowest NIC in use; 0 if any is unknown */
+    double memory_bytes_per_s; /* the least share of a NUMA node's that a rank has; 0 if unknown */
+    double numa_bytes_per_s;   /* the slowest out of a node, on hosts that use several; likewise */
+    bool has_equal_hosts;      /* with as many ranks on each rail */
 
     struct shc_rails *rail_index; /* private to placement.c */
 } shc_placement;
@@ -45,6 +48,9 @@ typedef struct shc_placement {
 SHC_PRIVATE shc_status shc_placement_create(const shc_location *locations, int ranks,
                                             shc_placement **placement);
 SHC_PRIVATE void shc_placement_free(shc_placement *placement);
+
+/* The memory that a placement of so many ranks holds. */
+size_t shc_placement_bytes(int ranks);
 
 /* The rank that stands for `rank` on `host`: it sums that host's share of the rank's block, and
  * fetches the rank's data for that host. On its own host a rank is its own proxy. Elsewhere the

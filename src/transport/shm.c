@@ -22,10 +22,16 @@ static slot *slot_of(const shc_mate *owner, size_t lane_bytes, int writer, int l
     return (slot *)(owner->scratch + SHC_LANES * lane_bytes) + (size_t)writer * SHC_LANES + lane;
 }
 
-shc_status shc_shm_create_segment(int most_mates, size_t lane_bytes, shc_segment **segment)
+size_t shc_shm_segment_bytes(int most_mates, size_t lane_bytes)
 {
-    size_t bytes = BOARD_BYTES + SHC_LANES * (lane_bytes + (size_t)most_mates * sizeof(slot));
-    return shc_segment_create(bytes, SHC_SEGMENT_CONTROL, segment);
+    return BOARD_BYTES + SHC_LANES * (lane_bytes + (size_t)most_mates * sizeof(slot));
+}
+
+shc_status shc_shm_create_segment(int most_mates, size_t lane_bytes, int node,
+                                  shc_segment **segment)
+{
+    return shc_segment_create(shc_shm_segment_bytes(most_mates, lane_bytes), SHC_SEGMENT_CONTROL,
+                              node, segment);
 }
 
 shc_status shc_shm_init(shc_shm *shm, int size, int self)

@@ -76,7 +76,10 @@ typedef struct shc_shm {
 } shc_shm;
 
 /* Creates this rank's segment, for a host of at most `most_mates` ranks. */
-shc_status shc_shm_create_segment(int most_mates, size_t lane_bytes, shc_segment **segment);
+shc_status shc_shm_create_segment(int most_mates, size_t lane_bytes, int node,
+                                  shc_segment **segment);
+
+size_t shc_shm_segment_bytes(int most_mates, size_t lane_bytes);
 
 shc_status shc_shm_init(shc_shm *shm, int size, int self);
 

@@ -333,7 +333,7 @@ START_TEST(a_wrong_plan_is_rejected)
     claim = right;
     claim.plan.cell_bytes -= SHC_CACHE_LINE;
     assert_fails(shc_verify(&claim, &proof), SHC_ERR_INTERNAL, "does not fit in a cell");
-    claim.plan.cell_bytes = shc_lane_bytes(placement->ranks) / 2;
+    claim.plan.cell_bytes = shc_lane_bytes(placement->ranks, &(shc_settings){0}) / 2;
     assert_fails(shc_verify(&claim, &proof), SHC_ERR_INTERNAL, "beyond the lane's scratch");
     claim = right;
     claim.plan.dtypes[SHC_FORM_PARTIAL] = SHC_BF16;

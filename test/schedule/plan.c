@@ -58,6 +58,39 @@ START_TEST(the_same_hosts_get_ring_with_two_numa_nodes_and_hier_with_one)
     ck_assert_str_eq(choice(xml, "4x32", SHC_ALL_GATHER, GIB), "hier");
 }
 
+START_TEST(a_setting_wins_over_what_was_detected)
+{
+    shc_placement *placement = place_on(made_up_xml(), "4x8", SHC_MAP_BY_SLOT);
+    shc_task task = task_of(placement, SHC_ALL_GATHER, GIB);
+    const double nic_bytes = 0.75 * GIB / 4;
+    const shc_settings set = {.link_bits_per_s = 8000000000};
+    for (int slower = 1; slower <= 100; slower *= 10) {
+        double detected = 25e9 / slower;
+        ck_assert_double_eq(shc_plan_with(SHC_ALGORITHM_HIER, placement, &defaults, &task).cost.nic,
+                            nic_bytes / detected);
+        ck_assert_double_eq(shc_plan_with(SHC_ALGORITHM_HIER, placement, &set, &task).cost.nic,
+                            nic_bytes / 1e9);
+        placement->nic_bytes_per_s /= 10; /* as a transport that knows better does */
+    }
+    shc_placement_free(placement);
+}
+
+START_TEST(ranks_share_their_nodes_bandwidth_and_the_slowest_counts)
+{
+    shc_location at[] = {
+        {.host = 0, .numa = 0, .memory_bytes_per_s = 24e9, .numa_bytes_per_s = 9e9},
+        {.host = 0, .numa = 0, .memory_bytes_per_s = 24e9, .numa_bytes_per_s = 9e9},
+        {.host = 0, .numa = 1, .memory_bytes_per_s = 16e9, .numa_bytes_per_s = 7e9},
+        {.host = 1, .numa = 0, .numa_bytes_per_s = 1e9}, /* no traffic leaves this node */
+    };
+    shc_placement *placement;
+    assert_ok(shc_placement_create(at, SHC_COUNT_OF(at), &placement));
+    shc_speeds speeds = shc_plan_speeds(placement, &defaults);
+    ck_assert_double_eq(speeds.memory_bytes_per_s.value, 12e9);
+    ck_assert_double_eq(speeds.numa_bytes_per_s.value, 7e9);
+    shc_placement_free(placement);
+}
+
 START_TEST(a_forced_algorithm_is_used)
 {
     shc_placement *placement = place_on(made_up_xml(), "3,1,2", SHC_MAP_BY_SLOT);
@@ -125,7 +158,7 @@ START_TEST(waves_fit_a_lane_for_any_job_and_size)
             for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
                 shc_plan plan = shc_plan_with(id, placement, &defaults, &task);
                 ck_assert_uint_le(plan.cell_bytes * (size_t)plan.load.cells,
-                                  shc_lane_bytes(placement->ranks));
+                                  shc_lane_bytes(placement->ranks, &defaults));
                 ck_assert_uint_le(SHC_CELL_HEADER_BYTES + 8 * plan.slice_elements, plan.cell_bytes);
                 ck_assert_uint_ge(plan.waves * plan.slice_elements,
                                   shc_max(task.block_elements, 1));
@@ -133,6 +166,29 @@ START_TEST(waves_fit_a_lane_for_any_job_and_size)
         }
         shc_placement_free(placement);
     }
+}
+
+START_TEST(a_lane_stops_growing_unless_ring_is_ruled_out)
+{
+    static const char *const jobs[] = {"700x8", "2048x8", "8192x8", "16x2048", "20000"};
+    const shc_settings others[] = {{.algorithm = SHC_ALGORITHM_LOG}, {.fixed_order = true}};
+    shc_placement *placement = place_on(made_up_xml(), jobs[_i], SHC_MAP_BY_SLOT);
+    ck_assert_uint_eq(shc_lane_bytes(placement->ranks, &defaults), 8 * KIB * KIB);
+    for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
+        for (size_t elements = 0; elements < GIB; elements += elements * 9 + 1) {
+            shc_task task = {collective, SHC_F64, SHC_F64, SHC_SUM, elements};
+            shc_plan plan = shc_plan_choose(placement, &defaults, &task);
+            ck_assert_int_ne(plan.algorithm, SHC_ALGORITHM_AUTO);
+            ck_assert_uint_le(plan.cell_bytes * (size_t)plan.load.cells, 8 * KIB * KIB);
+            for (const shc_settings *set = others; set < others + SHC_COUNT_OF(others); set++) {
+                plan = shc_plan_choose(placement, set, &task);
+                ck_assert_int_ne(plan.algorithm, SHC_ALGORITHM_AUTO);
+                ck_assert_uint_le(plan.cell_bytes * (size_t)plan.load.cells,
+                                  shc_lane_bytes(placement->ranks, set));
+            }
+        }
+    }
+    shc_placement_free(placement);
 }
 
 START_TEST(the_blocks_of_an_all_reduce_cover_it)
@@ -150,9 +206,12 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, the_choice_follows_the_hosts_and_the_size);
     tcase_add_test(tests, the_same_hosts_get_hier_with_four_nics_and_ring_with_one);
     tcase_add_test(tests, the_same_hosts_get_ring_with_two_numa_nodes_and_hier_with_one);
+    tcase_add_test(tests, a_setting_wins_over_what_was_detected);
+    tcase_add_test(tests, ranks_share_their_nodes_bandwidth_and_the_slowest_counts);
     tcase_add_test(tests, a_forced_algorithm_is_used);
     tcase_add_test(tests, a_fixed_order_holds_for_every_block_and_size);
     tcase_add_test(tests, a_fixed_order_is_refused_where_it_cannot_hold);
     tcase_add_loop_test(tests, waves_fit_a_lane_for_any_job_and_size, 0, SHC_COLLECTIVE_END);
+    tcase_add_loop_test(tests, a_lane_stops_growing_unless_ring_is_ruled_out, 0, 5);
     tcase_add_test(tests, the_blocks_of_an_all_reduce_cover_it);
 }

@@ -1,4 +1,5 @@
 /* What is found on a machine, and where its ranks sit. */
+#include <hwloc.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -250,6 +251,50 @@ static const struct {
     {"xeon-4numa-96core.xml", "00112233", "--------", "00112233"},
 };
 
+#define DISTANCES                                                            \
+    "<distances2 type=\"NUMANode\" nbobjs=\"2\" kind=\"5\" indexing=\"os\">" \
+    "<indexes length=\"4\">0 1 </indexes>"                                   \
+    "<u64values length=\"12\">10 40 40 10 </u64values></distances2>"
+#define BANDWIDTH(cpus, mib)                                                              \
+    "<memattr_value target_obj_type=\"NUMANode\" target_obj_gp_index=\"70\" value=\"" mib \
+    "\" initiator_cpuset=\"" cpus "\"/>"
+#define BANDWIDTHS(values) "<memattr name=\"Bandwidth\" flags=\"5\">" values "</memattr>"
+
+/* The first rank's location, on the made-up machine with `ending` in place of its last tag. */
+static shc_location locate_with(const char *ending)
+{
+    char *xml = made_up_xml();
+    xml_replace_all(xml, "\"NUMANode\" os_index=\"0\"",
+                    "\"NUMANode\" gp_index=\"70\" os_index=\"0\"");
+    xml_replace_all(xml, "</topology>", ending);
+    return seat_on(xml, 8).first;
+}
+
+START_TEST(memory_speeds_come_from_bandwidths_or_else_distances)
+{
+    const double mib = 1 << 20;
+    shc_location at = locate_with("</topology>");
+    ck_assert(at.memory_bytes_per_s == 0 && at.numa_bytes_per_s == 0);
+    at = locate_with(DISTANCES "</topology>");
+    ck_assert(at.memory_bytes_per_s == 0 && at.numa_bytes_per_s == 63e9 / 4);
+#if HWLOC_API_VERSION >= 0x00020300
+    at = locate_with(DISTANCES BANDWIDTHS(BANDWIDTH("0x55", "8000")) "</topology>");
+    ck_assert(at.memory_bytes_per_s == 8000 * mib && at.numa_bytes_per_s == 2000 * mib);
+    at = locate_with(
+        DISTANCES BANDWIDTHS(BANDWIDTH("0x55", "8000") BANDWIDTH("0xaa", "3000")) "</topology>");
+    ck_assert(at.memory_bytes_per_s == 8000 * mib && at.numa_bytes_per_s == 3000 * mib);
+#endif
+}
+
+START_TEST(only_the_real_machine_names_a_node_for_memory)
+{
+    ck_assert_int_eq(seat_on(made_up_xml(), 2).first.memory_node, -1);
+    shc_machine *machine;
+    assert_ok(shc_machine_load("", &machine));
+    ck_assert_int_ge(seat_ranks(machine, 1, true).first.memory_node, 0);
+    shc_machine_free(machine);
+}
+
 /* In the folder that CHECK_TOPOLOGIES names. Without one, "". */
 static const char *real_machine_path(int index)
 {
@@ -286,6 +331,8 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, a_nic_is_as_fast_as_its_port_or_else_its_link);
     tcase_add_test(tests, a_name_from_a_file_cannot_drive_a_terminal);
     tcase_add_test(tests, a_bound_rank_stays_in_its_numa_node);
+    tcase_add_test(tests, memory_speeds_come_from_bandwidths_or_else_distances);
+    tcase_add_test(tests, only_the_real_machine_names_a_node_for_memory);
     tcase_add_test(tests, threads_share_this_machine);
     tcase_add_test(tests, a_bad_file_is_named_with_the_reason);
     for (int index = 0; index < (int)SHC_COUNT_OF(real_machines); index++) {
