@@ -35,6 +35,7 @@ tools_libcommand_la_SOURCES = \
 	tools/run/text.c tools/run/text.h \
 	tools/status.c \
 	tools/topo.c tools/topo.h \
+	tools/topo_footprint.c \
 	tools/topo_plans.c \
 	tools/topo_seats.c \
 	tools/trace.c tools/trace.h

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "command.h"
+#include "engine/open.h"
 
 void job_start(mpi_job *job, int thread_level)
 {
@@ -32,6 +33,13 @@ void job_require(const mpi_job *job, shc_status status)
         MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
         exit(EXIT_FAILURE); /* the standard lets MPI_Abort() return */
     }
+}
+
+const char *job_transport(const mpi_job *job)
+{
+    static const char *const names[] = {
+        [SHC_TRANSPORT_AUTO] = NULL, [SHC_TRANSPORT_UCX] = "ucx", [SHC_TRANSPORT_MPI] = "mpi"};
+    return names[shc_comm_transport(job->comm)];
 }
 
 void job_finish(mpi_job *job)

@@ -19,6 +19,9 @@ void job_start(mpi_job *job, int thread_level);
  * be anywhere, even inside MPI, so there is no orderly way out. */
 void job_require(const mpi_job *job, shc_status status);
 
+/* "ucx" or "mpi", for what joins its hosts; NULL on one host. */
+const char *job_transport(const mpi_job *job);
+
 /* Collective. Destroys the communicator and ends MPI. */
 void job_finish(mpi_job *job);
 

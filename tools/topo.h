@@ -17,6 +17,8 @@ typedef struct topo_query {
 void topo_show_seats(const shc_placement *placement, json_object *document);
 void topo_show_plans(const topo_query *query, json_object *document);
 
+shc_status topo_show_footprints(const topo_query *query, json_object *document);
+
 /* Stops at the first schedule that is wrong. */
 shc_status topo_show_proofs(const topo_query *query, json_object *document);
 

@@ -51,7 +51,7 @@ static const char *largest_part(const shc_cost *cost)
     return parts.part[largest].name;
 }
 
-/* Returns false if the settings or the layout keep the algorithm out. */
+/* Returns false if the settings or the layout keep the algorithm from being chosen. */
 static bool find_rival(const topo_query *query, const shc_task *task, shc_algorithm_id id,
                        shc_plan *plan)
 {
@@ -63,7 +63,7 @@ static void print_collective(const topo_query *query, shc_collective collective)
 {
     printf("\n%-14s  %-7s %-9s %7s", shc_collective_name(collective), "gets", "bound by", "waves");
     for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
-        printf(" %8s", shc_algorithm_name(id));
+        printf(" %8s%s", shc_algorithm_name(id), id + 1 < SHC_ALGORITHM_END ? " " : "");
     }
     printf("\n");
     for (size_t bytes = query->min_bytes; bytes > 0; bytes = next_size(query, bytes)) {
@@ -72,28 +72,88 @@ static void print_collective(const topo_query *query, shc_collective collective)
         printf("%14s  %-7s %-9s %7zu", format_bytes((double)bytes).text,
                shc_algorithm_name(plan.algorithm), largest_part(&plan.cost), plan.waves);
         for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
-            printf(" %8s", find_rival(query, &task, id, &plan)
-                               ? format_seconds(plan.cost.total).text
-                               : "-");
+            bool competes = find_rival(query, &task, id, &plan);
+            printf(" %8s%s", format_seconds(plan.cost.total).text,
+                   !competes                    ? "*"
+                   : id + 1 < SHC_ALGORITHM_END ? " "
+                                                : "");
         }
         printf("\n");
+    }
+}
+
+/* The figures that the cost model starts from. */
+typedef struct speed_rows {
+    struct speed_row {
+        const char *key;
+        const char *title;
+        shc_figure figure;
+        double unit; /* in which it is printed; 0 for a time */
+        const char *unit_name;
+        bool matters;
+    } row[5];
+} speed_rows;
+
+static const char *const origin_names[] = {
+    [SHC_ORIGIN_ASSUMED] = "assumed", [SHC_ORIGIN_DETECTED] = "detected", [SHC_ORIGIN_SET] = "set"};
+
+static speed_rows speeds_of(const topo_query *query)
+{
+    shc_speeds speeds = shc_plan_speeds(query->placement, query->settings);
+    bool spans_hosts = query->placement->host_count > 1;
+    bool spans_nodes = query->placement->most_numa_pairs > 0;
+    return (speed_rows){{
+        {"link_bytes_per_s", "link rate", speeds.nic_bytes_per_s, 125e6, "Gbit/s", spans_hosts},
+        {"link_latency_seconds", "link latency", speeds.hop_seconds, 0, NULL, spans_hosts},
+        {"link_overhead_seconds", "link overhead", speeds.message_seconds, 0, NULL, spans_hosts},
+        {"memory_bytes_per_s", "memory rate", speeds.memory_bytes_per_s, 1e9, "GB/s", true},
+        {"numa_bytes_per_s", "NUMA rate", speeds.numa_bytes_per_s, 1e9, "GB/s", spans_nodes},
+    }};
+}
+
+static void print_speeds(const topo_query *query)
+{
+    speed_rows speeds = speeds_of(query);
+    printf("\nThe cost model gives each rank a CPU of its own, and these speeds:\n");
+    for (const struct speed_row *row = speeds.row; row < speeds.row + SHC_COUNT_OF(speeds.row);
+         row++) {
+        short_text value = format_seconds(row->figure.value);
+        if (row->unit > 0) {
+            snprintf(value.text, sizeof value.text, "%.4g %s", row->figure.value / row->unit,
+                     row->unit_name);
+        }
+        if (row->matters) {
+            printf("  %-14s %14s  %s\n", row->title, value.text, origin_names[row->figure.origin]);
+        }
+    }
+}
+
+static void put_speeds(json_object *object, const topo_query *query)
+{
+    speed_rows speeds = speeds_of(query);
+    for (const struct speed_row *row = speeds.row; row < speeds.row + SHC_COUNT_OF(speeds.row);
+         row++) {
+        json_object *figure = put_object(object, row->key);
+        put_real(figure, "value", row->figure.value);
+        put_text(figure, "origin", origin_names[row->figure.origin]);
     }
 }
 
 static void print_plans(const topo_query *query)
 {
     const shc_settings *settings = query->settings;
-    printf("\nFor %s, the cost model predicts these times; \"-\" does not compete.\n",
+    print_speeds(query);
+    printf("For %s, it predicts these times; one with \"*\" does not compete.\n",
            shc_dtype_name(query->dtype));
-    if (query->placement->host_count > 1 && query->placement->nic_bytes_per_s == 0) {
-        printf("It does not know the speed of every NIC, and assumes %g Gbit/s.\n",
-               SHC_UNKNOWN_NIC_BYTES_PER_S * 8 / 1e9);
-    }
     if (settings->algorithm != SHC_ALGORITHM_AUTO) {
         printf("SHC_ALGORITHM forces %s.\n",
                shc_algorithm_name((shc_algorithm_id)settings->algorithm));
     } else if (settings->fixed_order) {
         printf("SHC_FIXED_ORDER keeps ring and log from reducing.\n");
+    }
+    if (settings->algorithm == SHC_ALGORITHM_AUTO && query->placement->host_count > 1 &&
+        !shc_plan_allows(SHC_ALGORITHM_HIER, query->placement, settings, SHC_ALL_GATHER)) {
+        printf("With hier, a rank could have more than %d peers on other hosts.\n", SHC_MOST_PEERS);
     }
     for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
         print_collective(query, collective);
@@ -109,13 +169,12 @@ static void put_size(json_object *row, const topo_query *query, const shc_task *
     put_integer(row, "slice_elements", (int64_t)plan.slice_elements);
     json_object *rivals = put_object(row, "predicted_seconds");
     for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
-        if (find_rival(query, task, id, &plan)) {
-            json_object *cost = put_object(rivals, shc_algorithm_name(id));
-            cost_parts parts = parts_of(&plan.cost);
-            put_real(cost, "total", plan.cost.total);
-            for (size_t i = 0; i < SHC_COUNT_OF(parts.part); i++) {
-                put_real(cost, parts.part[i].name, parts.part[i].seconds);
-            }
+        json_object *cost = put_object(rivals, shc_algorithm_name(id));
+        put_flag(cost, "competes", find_rival(query, task, id, &plan));
+        put_real(cost, "total", plan.cost.total);
+        cost_parts parts = parts_of(&plan.cost);
+        for (size_t i = 0; i < SHC_COUNT_OF(parts.part); i++) {
+            put_real(cost, parts.part[i].name, parts.part[i].seconds);
         }
     }
 }
@@ -127,6 +186,7 @@ void topo_show_plans(const topo_query *query, json_object *document)
         return;
     }
     put_text(document, "dtype", shc_dtype_name(query->dtype));
+    put_speeds(put_object(document, "speeds"), query);
     json_object *plans = put_object(document, "plans");
     for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
         json_object *rows = put_array(plans, shc_collective_name(collective));

@@ -2,6 +2,8 @@
 # shardcoll bench: the size sweep. No test looks at how long anything took.
 # shellcheck source=test/support/tap.sh
 . "${top_srcdir:?}/test/support/tap.sh"
+# shellcheck source=test/support/hosts.sh
+. "$top_srcdir/test/support/hosts.sh"
 
 quick=(--iterations 2 --rounds 2)
 all=(reduce_scatter all_gather all_reduce broadcast)
@@ -50,11 +52,32 @@ names_the_forced_algorithm() {
     json_holds 'all(.collectives[].sizes[]; .shardcoll.algorithm == "ring")'
 }
 
+times_forced_algorithms_in_turn() {
+    local sweep=("$shardcoll" bench all_gather --max 4K "${quick[@]}" --only shardcoll)
+    run_ranks 0 3 "${sweep[@]}" --algorithms log,ring --json
+    json_holds '.collectives[0].sizes[0] | (.forced | keys) == ["log", "ring"]
+        and .forced.ring.predicted_seconds > .shardcoll.predicted_seconds
+        and (.over_best_forced * ([.forced[].seconds] | min) / .shardcoll.seconds - 1 | fabs) < 1e-6'
+    run_ranks 0 2 "${sweep[@]}" --algorithms all
+    [[ $(sed '1,/chosen.best/d' "$out" | grep -cwE 'chosen|direct|ring|hier|log') == 5 ]]
+}
+
 compares_with_the_wire_between_hosts() {
     local sweep=("$shardcoll" bench reduce_scatter --max 4000 --link-rate 8mbit "${quick[@]}" --json)
-    run_ranks 0 1 env SHC_HOST=a "${sweep[@]}" : -np 3 env SHC_HOST=b "${sweep[@]}"
-    json_holds '.hosts == 2 and (.collectives[0].sizes[0] |
+    SHC_TRANSPORT=mpi run_ranks 0 1 env SHC_HOST=a "${sweep[@]}" : -np 3 env SHC_HOST=b "${sweep[@]}"
+    json_holds '.hosts == 2 and .transport == "mpi" and (.collectives[0].sizes[0] |
         .least_sent_bytes == 3000 and .wire_seconds == 0.003 and .mpi.wire_ratio > 0)'
+}
+
+# A test host's interface says 10 Gbit/s, of which UCX takes off the packets' headers.
+plans_with_the_speed_that_ucx_reports() {
+    run_hosts 0 1,1 "$shardcoll" topo --min 1M --max 1M --dtype f32 --json
+    [[ $(jq -r .transport "$out") == ucx ]] || skip "no UCX"
+    json_holds '.speeds.link_bytes_per_s | .origin == "detected" and .value > 1e9 and .value < 1.25e9'
+    local seconds
+    seconds=$(jq '.plans.all_gather[0].predicted_seconds.ring.total' "$out")
+    run_hosts 0 1,1 "$shardcoll" bench all_gather --min 1M --max 1M --algorithms ring "${quick[@]}" --json
+    json_holds ".transport == \"ucx\" and .collectives[0].sizes[0].forced.ring.predicted_seconds == $seconds"
 }
 
 notices_an_output_that_was_not_written() {
@@ -103,7 +126,9 @@ fi
 check runs_one_side_alone shardcoll mpi
 check runs_one_side_alone mpi shardcoll
 check names_the_forced_algorithm
+check times_forced_algorithms_in_turn
 check compares_with_the_wire_between_hosts
+check plans_with_the_speed_that_ucx_reports
 check notices_an_output_that_was_not_written
 check notices_one_flipped_bit_from_mpi
 check names_a_bad_setting_once
@@ -116,6 +141,8 @@ check command_refuses 2 'give only one' bench --iterations 2 --batch-ms 40
 check command_refuses 2 'from 2 to 1024' bench --factor 1
 check command_refuses 2 '--dtype is "fp8"' bench --dtype fp8
 check command_refuses 2 '--only is "nccl"' bench --only nccl
+check command_refuses 2 '--algorithms is "ring,"' bench --algorithms ring,
+check command_refuses 2 'cannot go with --shared' bench --algorithms all --shared
 check command_refuses 2 'MPI counts at most' bench --max 8G
 check command_refuses 1 'is available: lower --max' bench --max 1e6G --only shardcoll
 finish

@@ -41,7 +41,7 @@ shows_each_kind_of_host_once() {
 stays_short_for_a_large_job() {
     topo --hosts 128x8 --map-by node
     has "$out" 'and 124 more like it'
-    (($(wc -l <"$out") <= 80))
+    (($(wc -l <"$out") <= 96))
     (($(grep -v made-up.xml "$out" | wc -L) <= 80))
 }
 
@@ -49,7 +49,7 @@ names_the_fastest_algorithm_and_what_bounds_it() {
     sed 's/200 Gb/1 Gb/' "$made_up" >"$scratch/slow.xml"
     topo --hosts 96x1 --xml "$scratch/slow.xml" --json
     json_holds '[.plans[][] | .algorithm == (.predicted_seconds | to_entries |
-        min_by(.value.total).key)] | length == 44 and all'
+        map(select(.value.competes)) | min_by(.value.total).key)] | length == 44 and all'
     json_holds '.plans.reduce_scatter | first.bound_by == "latency" and last.bound_by == "nic"'
     topo --hosts 4x8 --xml "$scratch/slow.xml" --min 1G
     has_row 'reduce_scatter gets bound by waves direct ring hier log'
@@ -75,12 +75,36 @@ honours_the_settings() {
     has "$err" 'SHC_FIXED_ORDER cannot hold'
 }
 
-says_when_it_assumes_a_speed() {
+says_where_each_speed_comes_from() {
     sed '/Port1Rate/d; s/"31.5"/"0"/' "$made_up" >"$scratch/unknown.xml"
     topo --hosts 2x8 --xml "$scratch/unknown.xml"
-    has "$out" 'assumes 10 Gbit/s'
+    has_row 'link rate 10 Gbit/s assumed'
     topo --hosts 2x8
-    lacks "$out" assumes
+    has_row 'link rate 200 Gbit/s detected'
+    SHC_LINK_RATE=40gbit topo --hosts 2x8
+    has_row 'link rate 40 Gbit/s set'
+    SHC_LINK_RATE=40gbit topo --hosts 2x8 --link-rate 1GB/s --link-latency 1.5us --link-overhead 1ms \
+        --memory-rate 5GB/s --numa-rate 16gbit --json
+    json_holds '[.speeds[].value] == [1e9, 1.5e-6, 1e-3, 5e9, 2e9] and all(.speeds[]; .origin == "set")'
+}
+
+# Each of a host's 4 NICs carries 3 MiB in hier, and its 2 ranks send 24 blocks each in direct.
+predicts_every_algorithm_for_a_given_link() {
+    topo --hosts 4x8 --min 16M --max 16M --link-rate 8mbit --link-latency 1s --json
+    json_holds '.plans.all_gather[0].predicted_seconds | keys == ["direct", "hier", "log", "ring"]
+        and .hier.nic == 3.145728 and .direct.nic == 25.165824 and (.direct.competes | not)
+        and .hier.latency >= 1'
+    topo --hosts 4x8 --min 16M --max 16M --link-rate 8mbit
+    has_row ' 25.2 s* 16.3 s 3.15 s 3.15 s'
+}
+
+shows_peers_and_memory() {
+    topo --hosts 4x8 --json
+    json_holds '.examined_ranks == 32 and (.footprints | .direct.peers == 24 and .hier.peers == 3
+        and .ring.peers == 1 and .auto.peers > 3 and (.auto.shared_bytes / 1048576 | floor) == 4)'
+    topo --hosts 512x8 --min 1G
+    has "$out" 'With hier, a rank could have more than 128 peers'
+    has_row ' hier 511 32.0 MiB '
 }
 
 # Each of 4 hosts must send three quarters of 16 MiB, and has 4 NICs for it.
@@ -121,13 +145,14 @@ shows_the_running_job() {
         return
     fi
     # shellcheck disable=SC2016 # each rank's own shell expands it
-    SHC_TOPOLOGY=$made_up run_ranks 0 4 \
+    SHC_TRANSPORT=mpi SHC_TOPOLOGY=$made_up run_ranks 0 4 \
         sh -c 'SHC_HOST=side$((OMPI_COMM_WORLD_RANK % 2)) exec "$0" topo --verify --json' "$shardcoll"
-    json_holds '.running and .verified and .ring == [0, 2, 1, 3]'
+    json_holds '.running and .transport == "mpi" and .verified and .ring == [0, 2, 1, 3]'
     json_holds '[.hosts[] | .name, .ranks[].nic.name] ==
         ["side0", "mlx5_0", "mlx5_2", "side1", "mlx5_0", "mlx5_2"]'
     run 0 "$shardcoll" topo
     has "$out" '1 rank on 1 host'
+    lacks "$out" transport
 }
 
 check shows_where_ranks_sit
@@ -137,7 +162,9 @@ check stays_short_for_a_large_job
 check names_the_fastest_algorithm_and_what_bounds_it
 check sizes_end_with_the_largest
 check honours_the_settings
-check says_when_it_assumes_a_speed
+check says_where_each_speed_comes_from
+check predicts_every_algorithm_for_a_given_link
+check shows_peers_and_memory
 check verifies_and_counts
 check says_what_it_could_not_verify
 check refuses 2 'is not a list of hosts' --hosts 4x
@@ -148,6 +175,8 @@ check refuses 1 'is not a topology' --hosts 2 --xml /bin/sh
 check refuses 2 'need --hosts' --map-by node
 check refuses 2 '--map-by' --hosts 2 --map-by core
 check refuses 2 'is above --max' --hosts 2 --min 2G
+check refuses 2 '--link-rate is "100": it must be auto, or a rate' --hosts 2 --link-rate 100
+check refuses 2 '--link-latency is "0us"' --hosts 2 --link-latency 0us
 check keeps_names_plain
 check shows_the_running_job
 finish

@@ -21,6 +21,7 @@ bench_call call_describe(const contest *match, shc_collective collective, bool i
     call_region own = {.first = (size_t)match->job.rank * block_elements,
                        .elements = block_elements};
     return (bench_call){.match = match,
+                        .comm = match->job.comm,
                         .collective = collective,
                         .in_place = in_place || collective == SHC_BROADCAST,
                         .elements = whole.elements,
@@ -62,7 +63,7 @@ static shc_status run_shardcoll(const bench_call *call)
     void *recv = call->output.data;
     shc_dtype dtype = call->match->options.dtype;
     shc_op op = call->match->arithmetic.op;
-    shc_comm *comm = call->match->job.comm;
+    shc_comm *comm = call->comm;
     switch (call->collective) {
     case SHC_REDUCE_SCATTER:
         return shc_reduce_scatter(send, recv, call->output.elements, dtype, op, comm, NULL);

@@ -15,6 +15,7 @@ typedef struct call_region {
 
 typedef struct bench_call {
     const contest *match;
+    shc_comm *comm; /* of shardcoll's side: the job's, or one with a forced algorithm */
     shc_collective collective;
     bool in_place;
     size_t elements; /* of the whole unsharded buffer */

@@ -158,6 +158,9 @@ void contest_print(const contest *match)
     const char *kernel = match->arithmetic.kernel->name;
     printf("Job       %d rank%s on %d host%s; shardcoll %s with the %s kernel\n", match->job.ranks,
            match->job.ranks == 1 ? "" : "s", hosts, hosts == 1 ? "" : "s", shc_version(), kernel);
+    if (hosts > 1) {
+        printf("Transport %s, between shardcoll's hosts\n", job_transport(&match->job));
+    }
     if (!contest_has(match, SIDE_MPI)) {
         return;
     }
@@ -177,6 +180,7 @@ json_object *contest_document(const contest *match, const char *benchmark)
     put_text(document, "version", shc_version());
     put_integer(document, "ranks", match->job.ranks);
     put_integer(document, "hosts", match->placement->host_count);
+    put_text(document, "transport", job_transport(&match->job));
     put_text(document, "kernel", match->arithmetic.kernel->name);
     put_text(document, "mpi_library", baseline_library().text);
     put_text(document, "mpi_thread_level", thread_level_name());

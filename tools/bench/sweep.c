@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -18,6 +19,14 @@ enum {
     DEFAULT_BATCH_MS = 40,
     MPI_TEMPORARIES = 2 /* whole buffers, in Open MPI's reductions */
 };
+
+/* One of those that take turns: a side, or shardcoll with a forced algorithm. */
+typedef struct entrant {
+    bench_call call;
+    side_id side;
+    sweep_side *result;
+    interval rounds[SWEEP_MAX_ROUNDS];
+} entrant;
 
 static interval time_batch(const bench_call *call, side_id side, size_t iterations)
 {
@@ -47,7 +56,7 @@ static size_t warm_up(const bench_call *call, side_id side, const sweep_options 
     }
 }
 
-static const char *algorithm_of(const bench_call *call)
+static shc_plan plan_of(const bench_call *call)
 {
     const contest *match = call->match;
     shc_task task = {.collective = call->collective,
@@ -58,41 +67,60 @@ static const char *algorithm_of(const bench_call *call)
     if (call->collective == SHC_ALL_REDUCE) {
         task.block_elements = shc_all_reduce_block_elements(call->elements, match->job.ranks);
     }
-    shc_plan plan = shc_plan_choose(match->placement, shc_comm_settings(match->job.comm), &task);
-    return shc_algorithm_name(plan.algorithm);
+    return shc_plan_choose(match->placement, shc_comm_settings(call->comm), &task);
 }
 
-/* Each side is checked before its timed calls and after them, each time with new values. */
-static sweep_row measure(const bench_call *call, const sweep_options *options)
+static size_t list_entrants(const sweep_table *table, const bench_call *call, sweep_row *row,
+                            entrant *entrants)
 {
-    const contest *match = call->match;
-    sweep_row row = {.bytes = call_bytes(call), .algorithm = algorithm_of(call)};
-    interval rounds[SIDE_COUNT][SWEEP_MAX_ROUNDS];
-    uint64_t step = 0;
+    size_t count = 0;
     for (side_id side = 0; side < SIDE_COUNT; side++) {
-        if (contest_has(match, side)) {
-            row.sides[side].wrong = call_check(call, side, step++);
-            row.sides[side].iterations = warm_up(call, side, options);
+        if (contest_has(table->match, side)) {
+            entrants[count++] = (entrant){.call = *call, .side = side, .result = &row->sides[side]};
         }
+    }
+    for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
+        if (table->options->forced[id]) {
+            entrants[count] =
+                (entrant){.call = *call, .side = SIDE_SHARDCOLL, .result = &row->forced[id]};
+            entrants[count++].call.comm = table->forced_comms[id];
+        }
+    }
+    return count;
+}
+
+/* Each entrant is checked before its timed calls and after them, each time with new values. Returns
+ * the wrong elements. */
+static uint64_t measure(const sweep_table *table, const bench_call *call, sweep_row *row)
+{
+    const sweep_options *options = table->options;
+    *row = (sweep_row){.bytes = call_bytes(call),
+                       .algorithm = shc_algorithm_name(plan_of(call).algorithm)};
+    entrant entrants[SIDE_COUNT + SHC_ALGORITHM_END];
+    size_t count = list_entrants(table, call, row, entrants);
+    uint64_t step = 0;
+    for (entrant *e = entrants; e < entrants + count; e++) {
+        e->result->predicted_seconds = e->side == SIDE_MPI ? NAN : plan_of(&e->call).cost.total;
+        e->result->wrong = call_check(&e->call, e->side, step++);
+        e->result->iterations = warm_up(&e->call, e->side, options);
     }
     for (size_t round = 0; round < options->rounds; round++) {
-        for (size_t turn = 0; turn < SIDE_COUNT; turn++) {
-            side_id side = (round + turn) % SIDE_COUNT; /* they also take turns at going first */
-            if (contest_has(match, side)) {
-                /* The sides share caches and TCP connections. Neither pays for how the other left
-                 * them, such as with a congestion window that has gone idle. */
-                time_batch(call, side, 1);
-                rounds[side][round] = time_batch(call, side, row.sides[side].iterations);
-            }
+        for (size_t turn = 0; turn < count; turn++) {
+            entrant *e =
+                &entrants[(round + turn) % count]; /* they also take turns at going first */
+            /* They share caches and TCP connections. None pays for how another left them, such as
+             * with a congestion window that has gone idle. */
+            time_batch(&e->call, e->side, 1);
+            e->rounds[round] = time_batch(&e->call, e->side, e->result->iterations);
         }
     }
-    for (side_id side = 0; side < SIDE_COUNT; side++) {
-        if (contest_has(match, side)) {
-            row.sides[side].per_call = median_interval(rounds[side], options->rounds);
-            row.sides[side].wrong += call_check(call, side, step++);
-        }
+    uint64_t wrong = 0;
+    for (entrant *e = entrants; e < entrants + count; e++) {
+        e->result->per_call = median_interval(e->rounds, options->rounds);
+        e->result->wrong += call_check(&e->call, e->side, step++);
+        wrong += e->result->wrong;
     }
-    return row;
+    return wrong;
 }
 
 static size_t memory_bytes(const contest *match, const sweep_options *options)
@@ -134,8 +162,7 @@ static uint64_t fill_table(sweep_table *table, void *memory)
         }
         call_place(&call, memory);
         sweep_row *row = &table->rows[table->row_count++];
-        *row = measure(&call, options);
-        wrong += row->sides[SIDE_SHARDCOLL].wrong + row->sides[SIDE_MPI].wrong;
+        wrong += measure(table, &call, row);
         if (prints) {
             sweep_print_row(table, row);
         }
@@ -144,6 +171,22 @@ static uint64_t fill_table(sweep_table *table, void *memory)
         sweep_print_summary(table);
     }
     return wrong;
+}
+
+/* Splits use their parent's connections, so all entrants meet the same network. */
+static void open_forced(const contest *match, const sweep_options *options, shc_comm **comms)
+{
+    for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
+        if (options->forced[id]) {
+            char setting[32];
+            snprintf(setting, sizeof setting, "SHC_ALGORITHM=%s", shc_algorithm_name(id));
+            const char *const settings[] = {setting, NULL};
+            shc_config config = SHC_CONFIG_INIT;
+            config.name = shc_algorithm_name(id);
+            config.settings = settings;
+            job_require(&match->job, shc_comm_split(match->job.comm, 0, 0, &config, &comms[id]));
+        }
+    }
 }
 
 static int run(contest *match, const sweep_options *options)
@@ -159,15 +202,22 @@ static int run(contest *match, const sweep_options *options)
     if (match->job.rank == 0 && !match->options.json) {
         sweep_print_intro(match, options);
     }
+    shc_comm *forced_comms[SHC_ALGORITHM_END] = {NULL};
+    open_forced(match, options, forced_comms);
     sweep_table tables[SHC_COLLECTIVE_END];
     uint64_t wrong = 0;
     for (int i = 0; i < options->collective_count; i++) {
-        tables[i] = (sweep_table){
-            .match = match, .options = options, .collective = options->collectives[i]};
+        tables[i] = (sweep_table){.match = match,
+                                  .options = options,
+                                  .forced_comms = forced_comms,
+                                  .collective = options->collectives[i]};
         wrong += fill_table(&tables[i], memory);
     }
     if (match->job.rank == 0 && match->options.json) {
         sweep_print_json(tables, wrong);
+    }
+    for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
+        job_require(&match->job, shc_comm_destroy(forced_comms[id]));
     }
     if (options->shared) {
         job_require(&match->job, shc_mem_free(match->job.comm, memory));
@@ -196,12 +246,43 @@ static shc_status parse_collective(const option_row *row, const char *text)
     return SHC_OK;
 }
 
+static shc_status parse_algorithms(const option_row *row, const char *text)
+{
+    bool *forced = row->target;
+    memset(forced, 0, SHC_ALGORITHM_END * sizeof *forced);
+    const char *word = text;
+    do {
+        size_t length = strcspn(word, ",");
+        bool known = false;
+        for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
+            const char *name = shc_algorithm_name(id);
+            if (strcmp(text, "all") == 0 ||
+                (strlen(name) == length && strncmp(word, name, length) == 0)) {
+                forced[id] = known = true;
+            }
+        }
+        if (!known) {
+            return shc_fail(SHC_ERR_ARGUMENT,
+                            "%s is \"%.80s\": it must be all, or some of direct, ring, hier and "
+                            "log with commas between",
+                            row->name, text);
+        }
+        word += length;
+    } while (*word++ == ',');
+    return SHC_OK;
+}
+
 /* A default gives way to the other end of the range. */
 static shc_status complete_options(const contest *match, sweep_options *options)
 {
     if (options->batch_ms != 0 && options->iterations != 0) {
         return shc_fail(SHC_ERR_ARGUMENT,
                         "--batch-ms and --iterations both set the size of a batch: give only one");
+    }
+    if (sweep_forces_any(options) && (options->shared || !contest_has(match, SIDE_SHARDCOLL))) {
+        return shc_fail(SHC_ERR_ARGUMENT, "--algorithms cannot go with %s",
+                        options->shared ? "--shared, whose memory belongs to one communicator"
+                                        : "--only mpi");
     }
     if (options->batch_ms == 0) {
         options->batch_ms = DEFAULT_BATCH_MS;
@@ -262,6 +343,8 @@ int bench_sweep(int argc, char **argv)
          .least = 1, .most = MAX_ITERATIONS},
         {"--link-rate", "RATE", "each host's link, such as 1gbit: compare with the wire's time",
          option_rate, .target = &options.link_bytes_per_s},
+        {"--algorithms", "LIST", "also time these, each forced: all, or such as ring,hier",
+         parse_algorithms, .target = options.forced},
         contest_only_option(&match.options),
         contest_json_option(&match.options),
     };

@@ -2,6 +2,8 @@
 #ifndef SHC_TOOLS_BENCH_SWEEP_H
 #define SHC_TOOLS_BENCH_SWEEP_H
 
+#include <string.h>
+
 #include "bench/contest.h"
 #include "schedule/schedule.h"
 
@@ -22,28 +24,37 @@ typedef struct sweep_options {
     size_t iterations; /* in a batch; 0 to fit `batch_ms` */
     size_t batch_ms;
     size_t rounds;
-    double link_bytes_per_s; /* 0 if unknown */
+    double link_bytes_per_s;        /* 0 if unknown */
+    bool forced[SHC_ALGORITHM_END]; /* the algorithms that also take turns */
 } sweep_options;
 
 typedef struct sweep_side {
     interval per_call; /* the median of the rounds */
     size_t iterations;
     uint64_t wrong;
+    double predicted_seconds; /* by the cost model; not for MPI */
 } sweep_side;
 
 typedef struct sweep_row {
     size_t bytes;
     const char *algorithm;
     sweep_side sides[SIDE_COUNT];
+    sweep_side forced[SHC_ALGORITHM_END];
 } sweep_row;
 
 typedef struct sweep_table {
     const contest *match;
     const sweep_options *options;
+    shc_comm *const *forced_comms; /* by algorithm */
     shc_collective collective;
     int row_count;
     sweep_row rows[SWEEP_MAX_SIZES];
 } sweep_table;
+
+static inline bool sweep_forces_any(const sweep_options *options)
+{
+    return memchr(options->forced, true, sizeof options->forced) != NULL;
+}
 
 int bench_sweep(int argc, char **argv);
 

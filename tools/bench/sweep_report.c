@@ -29,10 +29,11 @@ static double mean_speedup(const sweep_table *table)
     return exp(sum_of_logs / table->row_count);
 }
 
-static double bus_bytes_per_s(const sweep_table *table, const sweep_row *row, side_id side)
+static double bus_bytes_per_s(const sweep_table *table, const sweep_row *row,
+                              const sweep_side *result)
 {
     double fraction = bus_fraction(table->collective, table->match->job.ranks);
-    return (double)row->bytes * fraction / row->sides[side].per_call.seconds;
+    return (double)row->bytes * fraction / result->per_call.seconds;
 }
 
 static double least_sent_bytes(const sweep_table *table, const sweep_row *row)
@@ -45,6 +46,18 @@ static double wire_seconds(const sweep_table *table, const sweep_row *row)
 {
     double rate = table->options->link_bytes_per_s;
     return rate > 0 ? least_sent_bytes(table, row) / rate : NAN;
+}
+
+/* The time of shardcoll's own choice over that of the fastest forced algorithm. */
+static double over_best_forced(const sweep_table *table, const sweep_row *row)
+{
+    double best_seconds = NAN;
+    for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
+        if (table->options->forced[id]) {
+            best_seconds = fmin(best_seconds, row->forced[id].per_call.seconds);
+        }
+    }
+    return row->sides[SIDE_SHARDCOLL].per_call.seconds / best_seconds;
 }
 
 void sweep_print_intro(const contest *match, const sweep_options *options)
@@ -93,7 +106,7 @@ void sweep_print_row(const sweep_table *table, const sweep_row *row)
     for (side_id side = 0; side < SIDE_COUNT; side++) {
         if (contest_has(table->match, side)) {
             printf(" %9s %9.3f %6" PRIu64, format_seconds(row->sides[side].per_call.seconds).text,
-                   bus_bytes_per_s(table, row, side) / 1e9, row->sides[side].wrong);
+                   bus_bytes_per_s(table, row, &row->sides[side]) / 1e9, row->sides[side].wrong);
         }
     }
     if (compares(table)) {
@@ -133,6 +146,31 @@ static void print_network(const sweep_table *table)
     }
 }
 
+static void print_forced(const sweep_table *table)
+{
+    printf("\nforced algorithms\n%10s %10s %9s %9s %6s %12s\n", "size", "algorithm", "time",
+           "predicted", "wrong", "chosen/best");
+    for (const sweep_row *row = table->rows; row < table->rows + table->row_count; row++) {
+        const sweep_side *chosen = &row->sides[SIDE_SHARDCOLL];
+        for (shc_algorithm_id id = SHC_ALGORITHM_AUTO; id < SHC_ALGORITHM_END; id++) {
+            bool is_chosen = id == SHC_ALGORITHM_AUTO;
+            if (!is_chosen && !table->options->forced[id]) {
+                continue;
+            }
+            const sweep_side *result = is_chosen ? chosen : &row->forced[id];
+            printf("%10s %10s %9s %9s %6" PRIu64,
+                   is_chosen ? format_bytes((double)row->bytes).text : "",
+                   is_chosen ? "chosen" : shc_algorithm_name(id),
+                   format_seconds(result->per_call.seconds).text,
+                   format_seconds(result->predicted_seconds).text, result->wrong);
+            if (is_chosen) {
+                print_ratio(over_best_forced(table, row));
+            }
+            printf("\n");
+        }
+    }
+}
+
 void sweep_print_summary(const sweep_table *table)
 {
     if (compares(table) && table->row_count > 1) {
@@ -141,33 +179,54 @@ void sweep_print_summary(const sweep_table *table)
     if (table->match->placement->host_count > 1) {
         print_network(table);
     }
+    if (sweep_forces_any(table->options)) {
+        print_forced(table);
+    }
+}
+
+static void put_figures(json_object *figures, const sweep_table *table, const sweep_row *row,
+                        const sweep_side *result)
+{
+    put_integer(figures, "iterations", (int64_t)result->iterations);
+    put_real(figures, "seconds", result->per_call.seconds);
+    put_real(figures, "predicted_seconds", result->predicted_seconds);
+    put_real(figures, "bus_bytes_per_s", bus_bytes_per_s(table, row, result));
+    put_integer(figures, "wrong_elements", (int64_t)result->wrong);
+    put_real(figures, "sent_bytes", result->per_call.sent_bytes);
+    put_real(figures, "sent_ratio", result->per_call.sent_bytes / least_sent_bytes(table, row));
+    put_real(figures, "wire_ratio", result->per_call.seconds / wire_seconds(table, row));
+}
+
+static void put_forced(json_object *object, const sweep_table *table, const sweep_row *row)
+{
+    json_object *forced = put_object(object, "forced");
+    for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
+        if (table->options->forced[id]) {
+            put_figures(put_object(forced, shc_algorithm_name(id)), table, row, &row->forced[id]);
+        }
+    }
+    put_real(object, "over_best_forced", over_best_forced(table, row));
 }
 
 static void put_row(json_object *object, const sweep_table *table, const sweep_row *row)
 {
-    double least = least_sent_bytes(table, row);
-    double wire = wire_seconds(table, row);
     put_integer(object, "bytes", (int64_t)row->bytes);
-    put_real(object, "least_sent_bytes", least);
-    put_real(object, "wire_seconds", wire);
+    put_real(object, "least_sent_bytes", least_sent_bytes(table, row));
+    put_real(object, "wire_seconds", wire_seconds(table, row));
     for (side_id side = 0; side < SIDE_COUNT; side++) {
         if (!contest_has(table->match, side)) {
             continue;
         }
-        const sweep_side *result = &row->sides[side];
         json_object *figures = put_object(object, side_keys[side]);
         if (side == SIDE_SHARDCOLL) {
             put_text(figures, "algorithm", row->algorithm);
         }
-        put_integer(figures, "iterations", (int64_t)result->iterations);
-        put_real(figures, "seconds", result->per_call.seconds);
-        put_real(figures, "bus_bytes_per_s", bus_bytes_per_s(table, row, side));
-        put_integer(figures, "wrong_elements", (int64_t)result->wrong);
-        put_real(figures, "sent_bytes", result->per_call.sent_bytes);
-        put_real(figures, "sent_ratio", result->per_call.sent_bytes / least);
-        put_real(figures, "wire_ratio", result->per_call.seconds / wire);
+        put_figures(figures, table, row, &row->sides[side]);
     }
     put_real(object, "speedup", speedup(table, row));
+    if (sweep_forces_any(table->options)) {
+        put_forced(object, table, row);
+    }
 }
 
 void sweep_print_json(const sweep_table *tables, uint64_t wrong)
