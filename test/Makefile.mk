@@ -30,6 +30,7 @@ include test/engine/Makefile.mk
 include test/diag/Makefile.mk
 include test/model/Makefile.mk
 include test/mpi/Makefile.mk
+include test/transport/Makefile.mk
 include test/preload/Makefile.mk
 include test/tools/Makefile.mk
 include test/package/Makefile.mk

@@ -1,6 +1,7 @@
 /* Tries UCX, and then the network that the program has brought. */
 #include "engine/connect.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -238,7 +239,9 @@ shc_status shc_connect_hosts(shc_opener *o)
     if (comm->settings.transport == SHC_TRANSPORT_UCX || !all_have_network(o)) {
         return obstacle == SHC_ERR_PEER ? obstacle : refuse(o, obstacle, shc_last_error());
     }
-    if (obstacle != SHC_ERR_UNSUPPORTED && comm->rank == 0) {
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    if (obstacle != SHC_ERR_UNSUPPORTED && comm->rank == 0 &&
+        !atomic_flag_test_and_set(&has_warned)) {
         shc_warn("warning: \"%s\" joins its hosts with MPI. %s", comm->name, shc_last_error());
     }
     return keep_network(o);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "engine/open.h"
@@ -43,13 +44,28 @@ static int greeted_by(const shc_placement *placement, int rank, int nth)
     return shc_placement_proxy(placement, host, rank);
 }
 
+/* Proxies share a rail, but a ring crosses rails, and some networks keep those apart. Returns a
+ * rank of the next host on another rail, or -1. */
+static int greeted_across_rails(const shc_placement *placement, int rank)
+{
+    const shc_seat *seat = &placement->seats[rank];
+    const shc_host *next = &placement->hosts[(seat->host + 1) % placement->host_count];
+    for (int i = 1; i <= next->size && next->rails > 1; i++) {
+        int other = next->ranks[(seat->local + i) % next->size];
+        if (placement->seats[other].rail != seat->rail) {
+            return other;
+        }
+    }
+    return -1;
+}
+
 static bool greets(const shc_placement *placement, int greeter, int other)
 {
     int greeted = 0;
     for (int nth = 0; greeted >= 0 && (nth == 0 || greeted != other); nth++) {
         greeted = greeted_by(placement, greeter, nth);
     }
-    return greeted == other;
+    return greeted == other || greeted_across_rails(placement, greeter) == other;
 }
 
 static shc_status start(greeting *g)
@@ -137,6 +153,16 @@ static void describe_end(const shc_opener *o, const shc_card *card, char *text, 
              has_devices ? card->ucx.devices : "");
 }
 
+static const char *what_to_check(const shc_opener *o, const shc_card *from, const shc_card *to)
+{
+    if (o->comm->network->transport != SHC_TRANSPORT_UCX) {
+        return "which interfaces MPI uses";
+    }
+    return strcmp(from->ucx.devices, to->ucx.devices) == 0
+               ? "UCX_NET_DEVICES"
+               : "set UCX_NET_DEVICES=all if those two NICs have no route between them";
+}
+
 static shc_status find_obstacle(const shc_opener *o)
 {
     const shc_card *first = NULL;
@@ -164,7 +190,7 @@ static shc_status find_obstacle(const shc_opener *o)
         "links and firewalls between these hosts, and %s.",
         from, to, is_ucx ? "UCX" : "MPI",
         first->network_error[0] != '\0' ? first->network_error : silence, failures, o->comm->ranks,
-        is_ucx ? "UCX_NET_DEVICES" : "which interfaces MPI uses");
+        what_to_check(o, first, &o->cards[first->unreached]));
 }
 
 static shc_status try_to_meet(shc_opener *o, greeting *g, shc_status status, shc_status *obstacle)

@@ -1,8 +1,9 @@
 /* Sees at a communicator's creation that its hosts can reach each other.
  *
- * Each rank trades an empty message with its proxy on a few other hosts. So every rank's NIC is
- * tried, and every pair of hosts while there are at most eight times as many hosts as ranks on one.
- * Beyond that, a broken link shows when it is first needed, as a report of the watchdog. */
+ * Each rank trades an empty message with its proxy on a few other hosts, and with one rank on
+ * another rail. So every rank's NIC is tried, and every pair of hosts while there are at most eight
+ * times as many hosts as ranks on one. Beyond that, a broken link shows when it is first needed, as
+ * a report of the watchdog. */
 #ifndef SHC_ENGINE_GREETING_H
 #define SHC_ENGINE_GREETING_H
 

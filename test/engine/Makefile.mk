@@ -2,7 +2,8 @@
 check_LTLIBRARIES += test/libranks.la test/libthreads.la test/engine/libcases.la
 test_libranks_la_SOURCES = test/support/allocations.c test/support/allocations.h \
 	test/support/census.c test/support/census.h test/support/layout.c test/support/layout.h \
-	test/support/numbers.c test/support/numbers.h test/support/ranks.c test/support/ranks.h
+	test/support/numbers.c test/support/numbers.h test/support/ranks.c test/support/ranks.h \
+	test/support/wire.c test/support/wire.h
 test_libranks_la_LIBADD = -lm
 test_libthreads_la_SOURCES = test/support/fabric.c test/support/fabric.h \
 	test/support/threads.c test/support/threads.h

@@ -1,5 +1,6 @@
 /* The harness whose ranks are MPI processes. `job LAYOUT` runs every case of that layout, and must
- * be started on its hosts; `job --list` says how. The first failure aborts the job. */
+ * be started on its hosts; `job --list` says how. The first failure aborts the job.
+ * CHECK_FUNNELED lets only the main thread call MPI, whatever the layout. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include "model/cases.h"
 #include "mpi/cases.h"
 #include "shardcoll_mpi.h"
+#include "support/wire.h"
 
 static MPI_Comm for_cases[STRANDS];
 static int this_rank;
@@ -44,26 +46,10 @@ void rank_exchange(const test_rank *self, const void *send, void *recv, size_t b
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-/* A test host has one interface. Its count includes the headers of TCP. */
 uint64_t rank_wire_bytes(const test_rank *self)
 {
     (void)self;
-    FILE *devices = fopen("/proc/net/dev", "r");
-    expect(devices != NULL, "cannot read /proc/net/dev");
-    char line[512];
-    char *field = NULL;
-    while (field == NULL && fgets(line, sizeof line, devices) != NULL) {
-        field = strstr(line, "eth0:");
-    }
-    fclose(devices);
-    expect(field != NULL, "this host has no eth0");
-
-    uint64_t bytes = 0;
-    field += strlen("eth0:");
-    for (int column = 0; column < 9; column++) { /* eight about receiving come first */
-        bytes = strtoull(field, &field, 10);
-    }
-    return bytes;
+    return wire_sent_bytes("eth0");
 }
 
 static void run_case(const test_rank *self, const rank_case *test)
@@ -128,7 +114,8 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
 
-    int wanted = layout->mask == ON_FUNNELED ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE;
+    bool is_funneled = layout->mask == ON_FUNNELED || getenv("CHECK_FUNNELED") != NULL;
+    int wanted = is_funneled ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE;
     int provided = 0;
     MPI_Init_thread(&argc, &argv, wanted, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &this_rank);

@@ -1,6 +1,10 @@
 # shellcheck shell=bash
 # Jobs on test hosts, for shell tests. Source it after tap.sh.
 
+needs_ucx() {
+    grep -q 'define HAVE_UCX' "${top_builddir:?}/config.h" || skip "built without UCX"
+}
+
 # run_hosts STATUS TESTBED_ARGUMENT...: `run` for test/testbed. Skips the current test where the
 # hosts cannot be made.
 run_hosts() {

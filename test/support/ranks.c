@@ -150,7 +150,7 @@ void rank_meet(const test_rank *self)
 
 uint64_t rank_sum(const test_rank *self, uint64_t value)
 {
-    uint64_t values[MOST_RANKS];
+    uint64_t values[4 * MOST_RANKS]; /* one job is larger than any layout */
     uint64_t sum = 0;
     rank_exchange(self, &value, values, sizeof value);
     for (int rank = 0; rank < self->ranks; rank++) {

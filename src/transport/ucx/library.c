@@ -2,12 +2,18 @@
 #include "transport/ucx/library.h"
 
 #include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "config.h"
 #include "transport/ucx/environment.h"
 
 #define SONAME "libucp.so.0"
+#define BASE_SONAME "libucs.so.0"
 
 enum {
     LEAST_MINOR_VERSION = 13
@@ -30,16 +36,52 @@ static const char *const manners[] = {
     NULL,
 };
 
-/* Two releases in one process would share their plug-ins, so one that is there comes first. */
-static void *open_library(const char *path)
+/* Where the process has UCX's base library from, or "". Open MPI may have loaded only that one. */
+static void find_loaded_release(char folder[PATH_MAX])
+{
+    void *base = dlopen(BASE_SONAME, RTLD_NOW | RTLD_NOLOAD);
+    const struct link_map *map = NULL;
+    if (base == NULL || dlinfo(base, RTLD_DI_LINKMAP, (void *)&map) != 0 ||
+        realpath(map->l_name, folder) == NULL) {
+        folder[0] = '\0';
+        return;
+    }
+    *strrchr(folder, '/') = '\0';
+}
+
+static bool lies_outside(const char *path, const char *folder)
+{
+    char real[PATH_MAX];
+    if (strchr(path, '/') == NULL || realpath(path, real) == NULL) {
+        return false; /* dlopen() will find it, or say why not */
+    }
+    *strrchr(real, '/') = '\0';
+    return strcmp(real, folder) != 0;
+}
+
+/* The parts of two releases would bind to each other, so a release that is there comes first. */
+static shc_status open_library(const char *path, void **library)
 {
     const int mode = RTLD_NOW | RTLD_LOCAL;
-    if (path[0] != '\0') {
-        return dlopen(path, mode);
+    char loaded[PATH_MAX];
+    find_loaded_release(loaded);
+    if (path[0] != '\0' && loaded[0] != '\0' && lies_outside(path, loaded)) {
+        return shc_fail(SHC_ERR_SYSTEM,
+                        "cannot load UCX: SHC_UCX_LIBRARY is %s, but the process already has the "
+                        "UCX of %s",
+                        path, loaded);
     }
-    void *library = dlopen(SONAME, mode | RTLD_NOLOAD);
-    library = library != NULL ? library : dlopen(UCX_LIBDIR "/" SONAME, mode);
-    return library != NULL ? library : dlopen(SONAME, mode);
+    if (path[0] != '\0') {
+        *library = dlopen(path, mode);
+    } else {
+        char beside[PATH_MAX + sizeof SONAME];
+        snprintf(beside, sizeof beside, "%s/" SONAME, loaded[0] != '\0' ? loaded : UCX_LIBDIR);
+        *library = dlopen(beside, mode);
+        *library = *library != NULL || loaded[0] != '\0' ? *library : dlopen(SONAME, mode);
+    }
+    return *library != NULL ? SHC_OK
+                            : shc_fail(path[0] != '\0' ? SHC_ERR_SYSTEM : SHC_ERR_UNSUPPORTED,
+                                       "cannot load UCX: %s", dlerror());
 }
 
 static shc_status find(void *library, const char *name, void **function)
@@ -77,12 +119,10 @@ shc_status shc_ucx_load(const char *path)
         return SHC_OK;
     }
     SHC_TRY(shc_environment_overlay(manners));
-    void *library = open_library(path);
+    void *library = NULL;
+    shc_status status = open_library(path, &library);
     shc_environment_restore();
-    if (library == NULL) {
-        return shc_fail(path[0] != '\0' ? SHC_ERR_SYSTEM : SHC_ERR_UNSUPPORTED,
-                        "cannot load UCX: %s", dlerror());
-    }
+    SHC_TRY(status);
     shc_ucx_functions found;
     SHC_TRY(find_all(library, &found));
     shc_ucx = found;
