@@ -1,10 +1,11 @@
 /* shardcoll: collectives for sharded training. shardcoll(7) is the overview.
  *
  * Errors. Functions return a status and never exit or abort. After a failure, shc_last_error()
- * says what went wrong. A bad argument or a lack of memory changes nothing, and the call may be
- * made again. A mismatch, a deadlock, a timeout or a rank's death is reported once, as
- * shardcoll-diagnostics(7) says, and fails every communicator of the job: pending and later calls
- * return the same error, and all that is left to do is shc_comm_destroy().
+ * says what went wrong. A bad argument, or a lack of memory to start a call, changes nothing, and
+ * the call may be made again. A mismatch, a deadlock, a timeout or a rank's death is reported once,
+ * as shardcoll-diagnostics(7) says, and fails every communicator of the job: pending and later
+ * calls return the same error, and all that is left to do is shc_comm_destroy(). Memory that runs
+ * out midway through a call fails them all too.
  *
  * Collectives. Every rank of a communicator makes the same calls in the same order, with the same
  * counts, dtype, operator, root and options. The library checks this, and returns

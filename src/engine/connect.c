@@ -122,7 +122,20 @@ static void swap_networks(shc_opener *o)
     o->ucx = network;
 }
 
-/* Fails on this rank alone if the gather does, which the bootstrap's deadline tells the others. */
+static shc_status trade_through(shc_opener *o, char *addresses, size_t stride, shc_status *outcome)
+{
+    const shc_network *ucx = o->comm->network;
+    char *own = addresses + (size_t)o->comm->ranks * stride;
+    memcpy(own, ucx->address, ucx->address_bytes);
+    SHC_TRY(shc_opener_gather(o, own, addresses, stride));
+    shc_engine_enter(o->comm->engine);
+    *outcome = take_up_ucx(o, addresses, stride);
+    shc_engine_leave(o->comm->engine);
+    return SHC_OK;
+}
+
+/* A rank that has no room for the addresses cannot join their gather, so a round comes first in
+ * which it can say so. */
 static shc_status trade_addresses(shc_opener *o, shc_status *outcome)
 {
     size_t ranks = (size_t)o->comm->ranks;
@@ -131,16 +144,12 @@ static shc_status trade_addresses(shc_opener *o, shc_status *outcome)
         stride = shc_max(stride, o->cards[rank].ucx.address_bytes);
     }
     char *addresses = calloc(ranks + 1, stride);
-    if (addresses == NULL) {
-        return shc_fail(SHC_ERR_MEMORY, "out of memory for the addresses of %zu ranks", ranks);
-    }
-    const shc_network *ucx = o->comm->network;
-    char *own = memcpy(addresses + ranks * stride, ucx->address, ucx->address_bytes);
-    shc_status status = shc_opener_gather(o, own, addresses, stride);
-    if (status == SHC_OK) {
-        shc_engine_enter(o->comm->engine);
-        *outcome = take_up_ucx(o, addresses, stride);
-        shc_engine_leave(o->comm->engine);
+    shc_status status = shc_opener_gather_cards(
+        o, addresses != NULL
+               ? SHC_OK
+               : shc_fail(SHC_ERR_MEMORY, "out of memory for the addresses of %zu ranks", ranks));
+    if (status == SHC_OK && addresses != NULL) {
+        status = trade_through(o, addresses, stride, outcome);
     }
     free(addresses);
     return status;

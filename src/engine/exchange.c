@@ -46,9 +46,9 @@ shc_status shc_exchange_broadcast(shc_comm *comm, const char *function, void *da
                                       .root = root});
 }
 
-void shc_exchange_blame(int rank, const char *host_name, const char *error)
+void shc_exchange_blame(int job_rank, const char *host_name, const char *error)
 {
-    shc_set_error("rank %d (%s): %s", rank, host_name, error);
+    shc_set_error("rank %d (%s): %s", job_rank, host_name, error);
 }
 
 shc_status shc_exchange_agree(shc_comm *comm, const char *function, shc_status status)
@@ -69,6 +69,6 @@ shc_status shc_exchange_agree(shc_comm *comm, const char *function, shc_status s
         return status;
     }
     SHC_TRY(shc_exchange_broadcast(comm, function, &outcome, sizeof outcome, failed));
-    shc_exchange_blame(failed, shc_comm_host_name(comm, failed), outcome.error);
+    shc_exchange_blame(comm->job_ranks[failed], shc_comm_host_name(comm, failed), outcome.error);
     return (shc_status)outcome.status;
 }

@@ -19,6 +19,6 @@ shc_status shc_exchange_broadcast(shc_comm *comm, const char *function, void *da
 shc_status shc_exchange_agree(shc_comm *comm, const char *function, shc_status status);
 
 /* Sets the error text to that of a rank which failed in a collective set-up. */
-void shc_exchange_blame(int rank, const char *host_name, const char *error);
+void shc_exchange_blame(int job_rank, const char *host_name, const char *error);
 
 #endif

@@ -146,13 +146,14 @@ void shc_fault_heed(shc_comm *comm)
 }
 
 /* A fault of the job fails all communicators, even if no watchdog has brought the news. If one has,
- * and its sentence is not due yet, that is the same fault and not another. */
+ * and its sentence is not due yet, that is the same fault and not another. A rank's own trouble is
+ * one to its peers, so it must not go on to wait for them in its other communicators. */
 static void fail(shc_comm *comm, shc_status status, const char *error)
 {
     shc_engine *engine = comm->engine;
-    if (shc_is_fault_of_job(status)) {
+    if (status != SHC_ERR_ABORTED) {
         engine->heeded = atomic_load_explicit(&engine->sentence, memory_order_acquire);
-        count_fault(engine, status, error, false);
+        count_fault(engine, status, error, !shc_is_fault_of_job(status));
     }
     fail_on_this_host(comm, status, error);
 }
@@ -198,6 +199,14 @@ static void adopt(shc_comm *comm, int rank, shc_status status, const char *error
     if (comm->spans_hosts && comm->ranks > TOLD_DIRECTLY + 1) {
         tell_other_hosts(comm);
     }
+}
+
+shc_status shc_fault_drop_out(shc_comm *comm, shc_status status)
+{
+    shc_fault_raise(comm,
+                    shc_fail(status, "%s, midway through a call on \"%s\", so the job cannot go on",
+                             shc_last_error(), comm->name));
+    return shc_fault_status(comm);
 }
 
 shc_status shc_fault_adopt_from_mate(shc_comm *comm, int mate)

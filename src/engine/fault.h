@@ -34,6 +34,10 @@ void shc_fault_raise(shc_comm *comm, shc_status status);
  */
 void shc_fault_abort(shc_comm *comm, const char *reason);
 
+/* The same, for a rank that cannot take its part in what the others are in the middle of. Returns
+ * the communicator's status. */
+shc_status shc_fault_drop_out(shc_comm *comm, shc_status status);
+
 /* Takes on the failure that a host-mate has announced, and returns its status. */
 shc_status shc_fault_adopt_from_mate(shc_comm *comm, int mate);
 

@@ -230,15 +230,17 @@ static bool are_neighbours(const shc_card *a, const shc_card *b)
     return same_machine(a, b) && a->domain.processes == b->domain.processes;
 }
 
-static void try_attaching(shc_opener *o, const shc_card *neighbour)
+/* A lack of memory may pass, and must not leave the job without shared memory for good. */
+static shc_status try_attaching(shc_opener *o, const shc_card *neighbour)
 {
     shc_segment *bell = NULL;
-    if (o->own.attaches &&
-        shc_segment_attach(&neighbour->bell, SHC_SEGMENT_CONTROL, &bell) != SHC_OK) {
+    shc_status status = shc_segment_attach(&neighbour->bell, SHC_SEGMENT_CONTROL, &bell);
+    if (status != SHC_OK) {
         o->own.attaches = false;
         shc_copy_text(o->own.error, sizeof o->own.error, shc_last_error());
     }
     shc_segment_release(bell);
+    return status == SHC_ERR_MEMORY ? status : SHC_OK;
 }
 
 static shc_status settle(shc_opener *o)
@@ -253,8 +255,8 @@ static shc_status settle(shc_opener *o)
             local_rank += rank < comm->rank;
             local_ranks++;
         }
-        if (are_neighbours(own, &o->cards[rank])) {
-            try_attaching(o, &o->cards[rank]);
+        if (own->attaches && are_neighbours(own, &o->cards[rank])) {
+            SHC_TRY(try_attaching(o, &o->cards[rank]));
         }
     }
     shc_location location;

@@ -20,7 +20,7 @@ static shc_status check_card(shc_card *theirs, int rank)
                         theirs->rank, rank);
     }
     if (theirs->status != SHC_OK) {
-        shc_exchange_blame(rank, theirs->location.host_name, theirs->error);
+        shc_exchange_blame(theirs->job_rank, theirs->location.host_name, theirs->error);
     }
     return (shc_status)theirs->status;
 }

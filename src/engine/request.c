@@ -83,10 +83,8 @@ static void record(shc_request *request, uint64_t site)
                                         request->digest, request->site, comm->queue.oldest == NULL);
 }
 
-shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result)
+static shc_status post(shc_comm *comm, const shc_call *call, shc_request **result)
 {
-    shc_fault_heed(comm);
-    SHC_TRY(shc_fault_status(comm));
     shc_queue *queue = &comm->queue;
     SHC_TRY(queue->spares == NULL ? make_spares(comm) : SHC_OK);
     shc_request *request = queue->spares;
@@ -117,6 +115,16 @@ shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **
     }
     *result = request;
     return SHC_OK;
+}
+
+/* The program can make a call of its own again, but not one round of many: it would start over
+ * while the other ranks go on. */
+shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result)
+{
+    shc_fault_heed(comm);
+    SHC_TRY(shc_fault_status(comm));
+    shc_status status = post(comm, call, result);
+    return status != SHC_OK && call->is_internal ? shc_fault_drop_out(comm, status) : status;
 }
 
 shc_status shc_request_finish(shc_request **handle)

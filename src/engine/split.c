@@ -8,6 +8,7 @@
 #include "engine/comm.h"
 #include "engine/exchange.h"
 #include "engine/open.h"
+#include "engine/progress.h"
 
 typedef struct member {
     int32_t color;
@@ -82,11 +83,56 @@ static shc_status open_child(splitter *s, int color, const shc_config *config, s
     return shc_comm_open_child(parent, &peers, config, name, child);
 }
 
+/* Other ranks may have seen the split succeed. They must not wait for this one in the child. */
+static void discard(const splitter *s, shc_comm *child)
+{
+    char error[SHC_ERROR_BYTES];
+    shc_copy_text(error, sizeof error, shc_last_error());
+    shc_engine_enter(child->engine);
+    shc_fault_heed(child);
+    if (s->parent->fault.status != SHC_OK) {
+        shc_fault_raise(child, shc_fault_status(s->parent));
+        shc_progress_flush_failure(child);
+    }
+    shc_engine_leave(child->engine);
+    shc_comm_free(child);
+    shc_set_error("%s", error);
+}
+
+/* A lack of memory or of descriptors fails the split on all ranks, whatever their color, so that
+ * all may try again. And no rank uses its child before all have theirs, and can be told of its
+ * failure. */
+static shc_status conclude(const splitter *s, shc_status status, shc_comm **child)
+{
+    char error[SHC_ERROR_BYTES];
+    shc_copy_text(error, sizeof error, shc_last_error());
+    bool is_lack = status == SHC_ERR_MEMORY || status == SHC_ERR_SYSTEM;
+    shc_status agreed = shc_exchange_agree(s->parent, s->function, is_lack ? status : SHC_OK);
+    if (agreed != SHC_OK && *child != NULL) {
+        discard(s, *child);
+        *child = NULL;
+    }
+    if (agreed != SHC_OK && agreed != status) {
+        return agreed;
+    }
+    return status == SHC_OK ? SHC_OK : shc_fail(status, "%s", error);
+}
+
+static shc_status drop_out(shc_comm *parent)
+{
+    SHC_TRY(shc_comm_check_caller(parent));
+    shc_engine_enter(parent->engine);
+    shc_status status = shc_fault_drop_out(
+        parent, shc_fail(SHC_ERR_MEMORY, "out of memory for a split of %d ranks", parent->ranks));
+    shc_engine_leave(parent->engine);
+    return status;
+}
+
 static shc_status split(splitter *s, int color, int key, const shc_config *config, shc_comm **child)
 {
     shc_comm *parent = s->parent;
     if (s->members == NULL || s->cards == NULL) {
-        return shc_fail(SHC_ERR_MEMORY, "out of memory for a split of %d ranks", parent->ranks);
+        return drop_out(parent);
     }
     member own = {.color = color, .key = key, .rank = parent->rank};
     SHC_TRY(shc_exchange_gather(parent, s->function, &own, s->members, sizeof own));
@@ -95,7 +141,7 @@ static shc_status split(splitter *s, int color, int key, const shc_config *confi
     while (s->rounds < SHC_OPEN_ROUNDS) {
         SHC_TRY(run_round(s, NULL));
     }
-    return status;
+    return conclude(s, status, child);
 }
 
 shc_status shc_comm_split_within(shc_comm *comm, const char *function, int color, int key,

@@ -14,12 +14,20 @@
 #define EAGER_NS SHC_MILLISECOND
 #define NAP_NS (100 * SHC_MICROSECOND)
 
+/* What MPI writes to. It is left to MPI for good if a call does not end. */
+typedef struct landing {
+    MPI_Comm copy;
+    size_t bytes; /* for each rank */
+    char cards[];
+} landing;
+
 typedef struct starter {
     MPI_Comm theirs;
     shc_mpi_network *network;
     int rank;
     int ranks;
     int job_rank;
+    landing *place; /* kept between rounds, since a rank that missed one could tell nobody why */
 } starter;
 
 /* A collective cannot be cancelled. If we give up, MPI keeps the request and what it refers to. */
@@ -61,12 +69,6 @@ static shc_status duplicate(starter *s, MPI_Comm *copy, uint64_t timeout_ns)
                          "MPI_Comm_set_errhandler");
 }
 
-/* What MPI writes to. It is left to MPI for good if the call does not end. */
-typedef struct landing {
-    MPI_Comm copy;
-    char cards[];
-} landing;
-
 static shc_status gather_into(starter *s, landing *place, size_t bytes, uint64_t timeout_ns)
 {
     if (s->network->comm == MPI_COMM_NULL) {
@@ -83,17 +85,22 @@ static shc_status all_gather(void *context, const void *send, void *recv, size_t
                              uint64_t timeout_ns)
 {
     starter *s = context;
-    landing *place = calloc(1, sizeof *place + (size_t)s->ranks * bytes);
-    if (place == NULL) {
-        return shc_fail(SHC_ERR_MEMORY, "out of memory for the start-up of %d ranks", s->ranks);
+    if (s->place == NULL || s->place->bytes < bytes) {
+        free(s->place);
+        s->place = calloc(1, sizeof(landing) + (size_t)s->ranks * bytes);
+        if (s->place == NULL) {
+            return shc_fail(SHC_ERR_MEMORY, "out of memory for the start-up of %d ranks", s->ranks);
+        }
+        s->place->bytes = bytes;
     }
+    landing *place = s->place;
     memcpy(place->cards + (size_t)s->rank * bytes, send, bytes);
     shc_status status = gather_into(s, place, bytes, timeout_ns);
     if (status == SHC_OK) {
         memcpy(recv, place->cards, (size_t)s->ranks * bytes);
     }
-    if (!s->network->base.has_strays) {
-        free(place);
+    if (s->network->base.has_strays) {
+        s->place = NULL;
     }
     return status; // NOLINT(clang-analyzer-unix.Malloc)
 }
@@ -169,6 +176,7 @@ shc_status shc_comm_create_mpi(MPI_Comm mpi, const shc_config *config, shc_comm 
                            .context = &s,
                            .job_ranks = job_ranks};
     shc_status status = shc_comm_open(&peers, config, &s.network->base, comm);
+    free(s.place);
     free(job_ranks);
     return status;
 }
