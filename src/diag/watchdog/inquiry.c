@@ -63,23 +63,45 @@ static bool has_rival(const inquiry *q)
     return false;
 }
 
-/* A rank that was stopped or cut off may have missed the report that failed its communicators. */
+/* An abort fails only one communicator, and a sentence fails all. So its news is waited for as long
+ * as it may still come. */
+static bool has_missed(const shc_state *other, const shc_comm_entry *ours)
+{
+    shc_status status = (shc_status)other->head.failure.status;
+    /* An earlier creation by the same ranks had the same id. */
+    if (status == SHC_OK || ours == NULL || ours->tally.failed ||
+        shc_comm_is_forming(&ours->facts)) {
+        return false;
+    }
+    return status != SHC_ERR_ABORTED ||
+           (other->head.presence.life != SHC_LIFE_IN_JOB && ours->stall.stalled_ns >= ARRIVAL_NS);
+}
+
+static void take_failure(shc_watchdog *watchdog, const shc_state_head *other)
+{
+    shc_notice notice = {.verdict = SHC_VERDICT_DEAD_RANK,
+                         .status = other->failure.status,
+                         .culprits = other->losses};
+    shc_set_error("%s", other->failure.error);
+    if (!shc_is_fault_of_job((shc_status)notice.status)) {
+        notice.status = shc_fail(SHC_ERR_PEER, "rank %d (%s) failed: %s", other->identity.rank,
+                                 other->identity.host_name, other->failure.error);
+    }
+    shc_copy_text(notice.summary, sizeof notice.summary, shc_last_error());
+    shc_watchdog_heed(watchdog, &notice, false);
+}
+
+/* A rank that was stopped or cut off may have missed the report that failed its communicators, and
+ * one that is out of descriptors cannot connect to all whom it has to tell. */
 static bool catch_up(const inquiry *q)
 {
     const shc_state *own = shc_survey_find(&q->survey, q->watchdog->station.self.rank);
     for (size_t i = 0; own != NULL && i < q->survey.count; i++) {
         const shc_state *other = &q->survey.states[i];
-        shc_status status = (shc_status)other->head.failure.status;
-        for (size_t c = 0; shc_is_fault_of_job(status) && c < other->comm_count; c++) {
-            /* An earlier creation by the same ranks had the same id. */
-            const shc_comm_entry *ours = shc_state_comm(own, other->comms[c].facts.id);
-            if (other->comms[c].tally.failed && ours != NULL && !ours->tally.failed &&
-                !shc_comm_is_forming(&ours->facts)) {
-                shc_notice notice = {.verdict = SHC_VERDICT_DEAD_RANK,
-                                     .status = status,
-                                     .culprits = other->head.losses};
-                shc_copy_text(notice.summary, sizeof notice.summary, other->head.failure.error);
-                shc_watchdog_heed(q->watchdog, &notice, false);
+        for (size_t c = 0; c < other->comm_count; c++) {
+            if (other->comms[c].tally.failed &&
+                has_missed(other, shc_state_comm(own, other->comms[c].facts.id))) {
+                take_failure(q->watchdog, &other->head);
                 return true;
             }
         }

@@ -200,7 +200,7 @@ void shc_lifelines_put_farewells(const shc_lifelines *all, shc_bytes *to)
 void shc_lifelines_end(shc_lifelines *all, const shc_bytes *farewell)
 {
     for (shc_lifeline *line = all->lines; line < all->lines + SHC_MOST_LIFELINES; line++) {
-        if (line->link != NULL) {
+        if (line->link != NULL && farewell != NULL) {
             shc_link_send(line->link, SHC_MESSAGE_FAREWELL, farewell);
         }
         clear(line);

@@ -65,7 +65,7 @@ void shc_lifelines_put_farewells(const shc_lifelines *all, shc_bytes *to);
 /* Takes over `will`, which may be empty. */
 void shc_lifelines_set_will(shc_lifelines *all, shc_bytes will);
 
-/* Sends `farewell` on each, and ends them. */
+/* Sends `farewell` on each, unless that is NULL, and ends them. */
 void shc_lifelines_end(shc_lifelines *all, const shc_bytes *farewell);
 
 /* Adds a rank, unless it is there or there is no room. */

@@ -371,7 +371,10 @@ static void leave(shc_watchdog *watchdog)
         shc_wire_put_state(&farewell, &own);
         shc_state_free(&own);
     }
-    shc_lifelines_end(&watchdog->lifelines, &farewell);
+    /* With no memory to say that it has failed, it had better pass for dead than for finished. */
+    bool is_mute = (farewell.size == 0 || farewell.has_failed) &&
+                   watchdog->recorder->record->failure.status != SHC_OK;
+    shc_lifelines_end(&watchdog->lifelines, is_mute ? NULL : &farewell);
     free(farewell.data);
     deadline_ns = shc_now_ns() + FAREWELL_NS;
     while (shc_switchboard_is_sending(&station->board) && shc_now_ns() < deadline_ns) {
