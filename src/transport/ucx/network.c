@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/headroom.h"
 #include "transport/ucx/devices.h"
 #include "transport/ucx/environment.h"
 #include "transport/ucx/parts.h"
@@ -75,7 +76,8 @@ static shc_status create_worker(shc_ucx_network *ucx)
 {
     ucp_config_t *config;
     SHC_TRY(shc_ucx_check(shc_ucx.ucp_config_read(NULL, NULL, &config), "read its settings"));
-    ucp_params_t context = {.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK,
+    ucp_params_t context = {.field_mask =
+                                UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK,
                             .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
                             .tag_sender_mask = UINT32_MAX};
     ucs_status_t status =
@@ -101,9 +103,28 @@ static shc_status find_address(shc_ucx_network *ucx)
     return SHC_OK;
 }
 
+/* UCX ends the process if it cannot have its thread, or that thread's pipe. */
+static shc_status check_headroom(void)
+{
+    enum {
+        DESCRIPTORS = 32,
+        MEBIBYTES = 64
+    };
+    if (!shc_has_spare_descriptors(DESCRIPTORS)) {
+        return shc_fail(SHC_ERR_SYSTEM, "it needs %d free file descriptors: raise `ulimit -n`",
+                        DESCRIPTORS);
+    }
+    return shc_has_spare_address_space((size_t)MEBIBYTES << 20)
+               ? SHC_OK
+               : shc_fail(SHC_ERR_MEMORY, "it needs %d MiB of address space: raise `ulimit -v`",
+                          MEBIBYTES);
+}
+
 static shc_status start(shc_ucx_network *ucx, const shc_ucx_config *config)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    SHC_TRY(check_headroom());
+    SHC_TRY(shc_ucx_stock_parcels(ucx));
     SHC_TRY(shc_ucx_load(config->library));
     pthread_once(&once, watch_process);
     SHC_TRY(overlay_defaults(ucx, config->nic_name));

@@ -9,7 +9,9 @@ enum {
     /* The porter takes in whatever arrives, so nothing else would keep the root of a broadcast from
      * filling the memory of a rank that is late. After this much, a send waits for its receive. */
     MOST_UNCONFIRMED_BYTES = 4 << 20,
-    ENVELOPE_BYTES = 4 << 10
+    ENVELOPE_BYTES = 4 << 10,
+    STOCKED_PARCELS = 80,
+    STOCKED_BYTES = SHC_ERROR_BYTES + 64
 };
 
 /* The low half of a UCX tag is the sender's rank. */
@@ -49,21 +51,47 @@ static void received(void *request, ucs_status_t status, const ucp_tag_recv_info
     end(parcel, status);
 }
 
-static shc_status pack(shc_ucx_network *ucx, shc_transfer *transfer, bool receives,
-                       shc_ucx_parcel **result)
+shc_status shc_ucx_stock_parcels(shc_ucx_network *ucx)
+{
+    shc_ucx_parcel *parcels = malloc(STOCKED_PARCELS * (sizeof *parcels + STOCKED_BYTES));
+    if (parcels == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for the UCX transport");
+    }
+    ucx->stock_memory = parcels;
+    for (size_t i = 0; i < STOCKED_PARCELS; i++) {
+        parcels[i] =
+            (shc_ucx_parcel){.ucx = ucx,
+                             .copy = (char *)(parcels + STOCKED_PARCELS) + i * STOCKED_BYTES,
+                             .is_of_stock = true};
+        LIST_INSERT_HEAD(&ucx->stock, &parcels[i], link);
+    }
+    return SHC_OK;
+}
+
+/* One that can copy that many bytes, or NULL. */
+static shc_ucx_parcel *find_parcel(shc_ucx_network *ucx, size_t bytes)
 {
     shc_ucx_parcel *parcel = LIST_FIRST(&ucx->spare);
-    if (parcel == NULL) {
-        if ((parcel = calloc(1, sizeof *parcel)) == NULL) {
-            return shc_fail(SHC_ERR_MEMORY, "out of memory for a message");
-        }
+    if (parcel == NULL && (parcel = calloc(1, sizeof *parcel)) != NULL) {
         parcel->ucx = ucx;
         LIST_INSERT_HEAD(&ucx->spare, parcel, link);
     }
-    parcel->region = shc_ucx_use_region(ucx, transfer->data, transfer->bytes);
-    if (parcel->region == NULL) {
-        SHC_TRY(shc_reserve(&parcel->copy, &parcel->copy_capacity, transfer->bytes, 1));
+    if (parcel != NULL && shc_reserve(&parcel->copy, &parcel->copy_capacity, bytes, 1) == SHC_OK) {
+        return parcel;
     }
+    return bytes <= STOCKED_BYTES ? LIST_FIRST(&ucx->stock) : NULL;
+}
+
+static shc_status pack(shc_ucx_network *ucx, shc_transfer *transfer, bool receives,
+                       shc_ucx_parcel **result)
+{
+    shc_ucx_region *region = shc_ucx_use_region(ucx, transfer->data, transfer->bytes);
+    shc_ucx_parcel *parcel = find_parcel(ucx, region != NULL ? 0 : transfer->bytes);
+    if (parcel == NULL) {
+        shc_ucx_leave_region(ucx, region);
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for a message");
+    }
+    parcel->region = region;
     parcel->transfer = transfer;
     parcel->receives = receives;
     parcel->has_ended = false;
@@ -187,7 +215,7 @@ static void unpack(shc_ucx_parcel *parcel)
         shc_ucx.ucp_request_free(parcel->request);
     }
     shc_ucx_leave_region(parcel->ucx, parcel->region);
-    move(parcel, &parcel->ucx->spare);
+    move(parcel, parcel->is_of_stock ? &parcel->ucx->stock : &parcel->ucx->spare);
 }
 
 bool shc_ucx_progress(shc_network *network)
@@ -259,8 +287,10 @@ static void free_all(shc_ucx_parcels *list)
 {
     for (shc_ucx_parcel *parcel = LIST_FIRST(list), *next; parcel != NULL; parcel = next) {
         next = LIST_NEXT(parcel, link);
-        free(parcel->copy);
-        free(parcel);
+        if (!parcel->is_of_stock) {
+            free(parcel->copy);
+            free(parcel);
+        }
     }
 }
 
@@ -269,4 +299,5 @@ void shc_ucx_free_parcels(shc_ucx_network *ucx)
     free_all(&ucx->active);
     free_all(&ucx->ended);
     free_all(&ucx->spare);
+    free(ucx->stock_memory);
 }

@@ -30,6 +30,7 @@ typedef struct shc_ucx_parcel {
     shc_ucx_region *region; /* NULL if the data is in none, and so travels in `copy` */
     char *copy;
     size_t copy_capacity;
+    bool is_of_stock;
 
     bool has_ended;
     ucs_status_t status;
@@ -75,6 +76,8 @@ typedef struct shc_ucx_network {
     shc_ucx_parcels active;
     shc_ucx_parcels ended;
     shc_ucx_parcels spare;
+    shc_ucx_parcels stock; /* for when memory has run out */
+    void *stock_memory;
 } shc_ucx_network;
 
 /* ---- peers.c. The first two are the network's, and take the lock. ---- */
@@ -103,6 +106,8 @@ shc_status shc_ucx_receive(shc_network *network, shc_transfer *transfer);
 bool shc_ucx_progress(shc_network *network);
 bool shc_ucx_abandon(shc_network *network, shc_transfer *transfer);
 
+/* Sets parcels aside, so that a rank which has no memory left can still tell the others. */
+shc_status shc_ucx_stock_parcels(shc_ucx_network *ucx);
 /* Takes and drops the messages that nobody has received. */
 void shc_ucx_drop_strays(shc_ucx_network *ucx);
 /* Gives back the requests that UCX still has, before the worker is destroyed. */
