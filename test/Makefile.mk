@@ -31,6 +31,7 @@ include test/diag/Makefile.mk
 include test/model/Makefile.mk
 include test/mpi/Makefile.mk
 include test/transport/Makefile.mk
+include test/faults/Makefile.mk
 include test/preload/Makefile.mk
 include test/tools/Makefile.mk
 include test/package/Makefile.mk
