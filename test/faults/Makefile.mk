@@ -1,11 +1,15 @@
+EXTRA_DIST += test/faults/soak.sh
+
 if HAVE_MPI
-TESTS += test/faults/faults
-check_PROGRAMS += test/faults/faults
+TESTS += test/faults/faults test/faults/soak.sh
+check_PROGRAMS += test/faults/faults test/faults/soak
 
 check_LTLIBRARIES += test/faults/libmix.la
 test_faults_libmix_la_SOURCES = test/faults/holdings.c test/faults/holdings.h test/faults/mix.c \
 	test/faults/mix.h test/faults/mix_call.c test/faults/mix_model.c test/support/numbers.c
 test_faults_libmix_la_CFLAGS = $(AM_CFLAGS)
+
+test_faults_soak_LDADD = test/faults/libmix.la libshardcoll-mpi.la libshardcoll.la $(MPI_LIBS) -lm
 
 # It links the library's objects, so that their allocations, and no others, can be made to fail.
 test_faults_faults_SOURCES = test/faults/board.c test/faults/board.h test/faults/faults.c \
