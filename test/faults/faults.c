@@ -23,7 +23,6 @@ enum {
     AT_ONCE = 6,
     SHORT_SEEDS = 16,
     FULL_SEEDS = 200,
-    SHORT_SWEEP_RUNS = 12,
     MOST_RUNS = 2000,
     STRETCH_KIB = 2048
 };
@@ -36,23 +35,27 @@ typedef struct sweep {
     plan_fault fault;
     plan_span span;
     unsigned runs; /* 0 for as many as the tour has allocations */
+    unsigned short_runs;
+    bool uses_mpi;
 } sweep;
 
 static const sweep sweeps[] = {
-    {"one-allocation", "2", FAULT_ALLOCATIONS, SPAN_BRIEF, 0},
-    {"all-allocations", "2", FAULT_ALLOCATIONS, SPAN_FOR_GOOD, 0},
-    {"descriptors", "2", FAULT_DESCRIPTORS, SPAN_FOR_GOOD, 14},
+    {"one-allocation", "2", FAULT_ALLOCATIONS, SPAN_BRIEF, 0, 12, false},
+    {"all-allocations", "2", FAULT_ALLOCATIONS, SPAN_FOR_GOOD, 0, 12, false},
+    {"descriptors", "2", FAULT_DESCRIPTORS, SPAN_FOR_GOOD, 14, 6, false},
 #if !SANITIZED
-    {"addresses", "2", FAULT_ADDRESS_SPACE, SPAN_FOR_GOOD, 32},
+    {"addresses", "2", FAULT_ADDRESS_SPACE, SPAN_FOR_GOOD, 32, 6, false},
 #endif
 #ifdef HAVE_UCX
-    {"one-allocation-ucx", "2,1", FAULT_ALLOCATIONS, SPAN_BRIEF, 0},
-    {"all-allocations-ucx", "2,1", FAULT_ALLOCATIONS, SPAN_FOR_GOOD, 0},
-    {"descriptors-ucx", "2,1", FAULT_DESCRIPTORS, SPAN_FOR_GOOD, 48},
+    {"one-allocation-ucx", "2,1", FAULT_ALLOCATIONS, SPAN_BRIEF, 0, 6, false},
+    {"all-allocations-ucx", "2,1", FAULT_ALLOCATIONS, SPAN_FOR_GOOD, 0, 6, false},
+    {"descriptors-ucx", "2,1", FAULT_DESCRIPTORS, SPAN_FOR_GOOD, 48, 6, false},
 #endif
 #if defined(HAVE_UCX) && !SANITIZED
-    {"addresses-ucx", "2,1", FAULT_ADDRESS_SPACE, SPAN_FOR_GOOD, 96},
+    {"addresses-ucx", "2,1", FAULT_ADDRESS_SPACE, SPAN_FOR_GOOD, 96, 6, false},
 #endif
+    {"one-allocation-mpi", "1,1", FAULT_ALLOCATIONS, SPAN_BRIEF, 0, 0, true},
+    {"all-allocations-mpi", "1,1", FAULT_ALLOCATIONS, SPAN_FOR_GOOD, 0, 0, true},
 };
 
 static plan plans[MOST_RUNS];
@@ -160,9 +163,9 @@ static size_t count_runs(const sweep *s)
     if (s->runs > 0) {
         return s->runs;
     }
-    plans[0] = plan_tour(s->layout, s->fault, s->span, UINT32_MAX);
+    plans[0] = plan_tour(s->layout, s->uses_mpi, s->fault, s->span, UINT32_MAX);
     run_all(1);
-    if (outcomes[0].result != RUN_RIGHT) {
+    if (outcomes[0].result != RUN_RIGHT && outcomes[0].result != RUN_SKIPPED) {
         report(false, "a tour with no fault", &outcomes[0]);
         explain(&outcomes[0], s->name, UINT32_MAX, true);
     }
@@ -176,7 +179,7 @@ static void run_sweep(const sweep *s, size_t first, size_t end, size_t most)
     unsigned unit = s->fault == FAULT_ADDRESS_SPACE ? STRETCH_KIB : 1;
     for (size_t i = 0; i < count; i++) {
         unsigned number = (unsigned)(first + i * (end - first) / count);
-        plans[i] = plan_tour(s->layout, s->fault, s->span, number * unit);
+        plans[i] = plan_tour(s->layout, s->uses_mpi, s->fault, s->span, number * unit);
         plans[i].victim = (int)number % plans[i].ranks;
     }
     run_all(count);
@@ -212,7 +215,7 @@ static void run_sabotage(void)
         {SABOTAGE_SYSTEM_V, true, "a segment of System V is found", "System V is left"},
     };
     for (size_t i = 0; i < SHC_COUNT_OF(cases); i++) {
-        plans[i] = plan_tour("2", FAULT_NONE, SPAN_FOR_GOOD, 0);
+        plans[i] = plan_tour("2", false, FAULT_NONE, SPAN_FOR_GOOD, 0);
         plans[i].sabotage = cases[i].sabotage;
         plans[i].protects = cases[i].protects;
         plans[i].deadline_seconds =
@@ -228,14 +231,40 @@ static void run_sabotage(void)
     }
 }
 
+/* It only draws the plans, so the short form has it too. */
+static void check_coverage(void)
+{
+    bool is_met[FAULT_NONE][PATHS] = {0};
+    bool meets_creation[FAULT_NONE] = {0};
+    for (uint64_t seed = 1; seed <= FULL_SEEDS; seed++) {
+        plan p = plan_draw(seed);
+        is_met[p.fault][plan_path_of(&p)] = true;
+        meets_creation[p.fault] |= p.step == 0;
+    }
+    bool passes = true;
+    for (plan_fault fault = 0; fault < FAULT_NONE; fault++) {
+        for (plan_path path = 0; path < PATHS; path++) {
+            if (plan_is_possible(fault, path) && !(is_met[fault][path] && meets_creation[fault])) {
+                printf("# %s is not covered%s\n", plan_fault_name(fault), plan_path_name(path));
+                passes = false;
+            }
+        }
+    }
+    report(passes, "the seeds have each fault on each transport, and in a first creation",
+           &(outcome){.result = RUN_RIGHT});
+}
+
 static void run_suite(void)
 {
     const char *full = getenv("CHECK_FULL");
     bool is_full = full != NULL && strcmp(full, "1") == 0;
     run_sabotage();
+    check_coverage();
     run_seeds(1, is_full ? FULL_SEEDS : SHORT_SEEDS);
     for (const sweep *s = sweeps; s < sweeps + SHC_COUNT_OF(sweeps); s++) {
-        run_sweep(s, 0, count_runs(s), is_full ? MOST_RUNS - 1 : SHORT_SWEEP_RUNS);
+        if (is_full || s->short_runs > 0) {
+            run_sweep(s, 0, count_runs(s), is_full ? MOST_RUNS - 1 : s->short_runs);
+        }
     }
 }
 

@@ -66,7 +66,7 @@ typedef struct mix {
     size_t upheaval_odds; /* one step in so many makes or ends something */
     size_t large_odds;    /* one collective in so many has megabytes */
     bool retries;         /* a call that ran out of memory is made again */
-    bool aborts; /* after a failure it aborts all that it has, before it destroys that */
+    bool aborts;          /* after a failure it aborts all that it has, before it destroys that */
     bool protects; /* a failed call's buffers fault when touched, and not only when checked */
     shc_status (*create)(struct mix *m, shc_comm **comm); /* one of all ranks */
     /* These may be NULL. */

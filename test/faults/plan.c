@@ -120,9 +120,13 @@ plan plan_draw(uint64_t seed)
     return p;
 }
 
-plan plan_tour(const char *layout, plan_fault fault, plan_span span, unsigned amount)
+plan plan_tour(const char *layout, bool uses_mpi, plan_fault fault, plan_span span, unsigned amount)
 {
-    plan p = {.ground = layout[1] == '\0' ? GROUND_ONE_HOST : GROUND_LOOPBACK,
+    plan p = {.ground = uses_mpi            ? GROUND_TEST_HOSTS
+                        : layout[1] == '\0' ? GROUND_ONE_HOST
+                                            : GROUND_LOOPBACK,
+              .starts_with_mpi = uses_mpi,
+              .moves_with_mpi = uses_mpi,
               .is_tour = true,
               .retries = span == SPAN_BRIEF,
               .aborts = true,
@@ -157,6 +161,29 @@ bool plan_recovers(const plan *p)
     return !p->moves_with_mpi && p->sabotage == SABOTAGE_NONE;
 }
 
+plan_path plan_path_of(const plan *p)
+{
+    return p->ground == GROUND_ONE_HOST ? PATH_ONE_HOST
+           : p->moves_with_mpi          ? PATH_MPI
+           : p->starts_with_mpi         ? PATH_UCX_FROM_MPI
+                                        : PATH_UCX;
+}
+
+bool plan_is_possible(plan_fault fault, plan_path path)
+{
+    if (SANITIZED && fault == FAULT_ADDRESS_SPACE) {
+        return false;
+    }
+    return path == PATH_ONE_HOST ? fault != FAULT_CUT && fault != FAULT_DROP
+                                 : path == PATH_MPI || WITH_UCX;
+}
+
+const char *plan_path_name(plan_path path)
+{
+    static const char *const names[] = {"", " with UCX", " with UCX from MPI", " with MPI"};
+    return names[path];
+}
+
 const char *plan_algorithm(const plan *p)
 {
     return algorithms[p->algorithm];
@@ -180,10 +207,5 @@ void plan_describe(const plan *p, char *text, size_t capacity)
     snprintf(text, capacity, "%s%s %s, rank %d, %u us into %s %u, on %s %s%s, %s",
              plan_fault_name(p->fault), amount, spans[p->span], p->victim, p->fuse_us,
              p->ends_at_step ? "the end at step" : "step", (unsigned)p->step, grounds[p->ground],
-             p->layout,
-             p->ground == GROUND_ONE_HOST ? ""
-             : p->moves_with_mpi          ? " with MPI"
-             : p->starts_with_mpi         ? " with UCX from MPI"
-                                          : " with UCX",
-             plan_algorithm(p));
+             p->layout, plan_path_name(plan_path_of(p)), plan_algorithm(p));
 }

@@ -16,6 +16,15 @@ typedef enum plan_ground {
     GROUND_TEST_HOSTS
 } plan_ground;
 
+/* How a job starts, and what joins its hosts. */
+typedef enum plan_path {
+    PATH_ONE_HOST,
+    PATH_UCX, /* with no MPI, as on one host */
+    PATH_UCX_FROM_MPI,
+    PATH_MPI,
+    PATHS
+} plan_path;
+
 typedef enum plan_fault {
     FAULT_KILL,
     FAULT_STOP,
@@ -77,8 +86,9 @@ typedef struct plan {
 
 plan plan_draw(uint64_t seed);
 
-/* A tour with a fault from its start, on that layout of this machine. */
-plan plan_tour(const char *layout, plan_fault fault, plan_span span, unsigned amount);
+/* A tour with a fault from its start, on that layout. Only MPI needs test hosts for it. */
+plan plan_tour(const char *layout, bool uses_mpi, plan_fault fault, plan_span span,
+               unsigned amount);
 
 /* Whether the fault is one that the job must ride out. */
 bool plan_is_harmless(const plan *p);
@@ -92,6 +102,12 @@ bool plan_dooms(const plan *p, int rank);
 /* Whether the survivors of a failure are to go on with a new communicator. */
 bool plan_recovers(const plan *p);
 
+plan_path plan_path_of(const plan *p);
+
+/* Whether this build can have that fault there. */
+bool plan_is_possible(plan_fault fault, plan_path path);
+
+const char *plan_path_name(plan_path path);
 const char *plan_algorithm(const plan *p);
 const char *plan_fault_name(plan_fault fault);
 void plan_describe(const plan *p, char *text, size_t capacity);

@@ -229,7 +229,8 @@ static void recover(const plan *p)
     seat->call_ns = 0;
     mix_free(&again);
     if (!seat->has_recovered) {
-        mix_complain(&game, "the survivors cannot start afresh: %s%s", again.complaint, again.error);
+        mix_complain(&game, "the survivors cannot start afresh: %s%s", again.complaint,
+                     again.error);
     }
 }
 
