@@ -8,12 +8,13 @@ dist_man1_MANS = \
 	man/shardcoll-topo.1
 dist_man5_MANS = man/shardcoll-records.5
 dist_man7_MANS = man/shardcoll.7 man/shardcoll-diagnostics.7 man/shardcoll-model.7 \
-	man/shardcoll-nccl.7 man/shardcoll-preload.7
+	man/shardcoll-nccl.7 man/shardcoll-network.7 man/shardcoll-preload.7
 dist_man3_MANS = \
 	man/shc_all_gather.3 \
 	man/shc_all_reduce.3 \
 	man/shc_barrier.3 \
 	man/shc_broadcast.3 \
+	man/shc_comm_abort.3 \
 	man/shc_comm_create.3 \
 	man/shc_comm_destroy.3 \
 	man/shc_comm_rank.3 \

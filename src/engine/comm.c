@@ -108,7 +108,9 @@ void shc_comm_leave_network(shc_comm *comm, shc_network *network)
     }
     bool is_last = --network->users == 0;
     if (engine != NULL) {
-        engine->ucx = is_last && engine->ucx == network ? NULL : engine->ucx;
+        for (int nics = 0; is_last && nics < SHC_NIC_CHOICES; nics++) {
+            engine->ucx[nics] = engine->ucx[nics] == network ? NULL : engine->ucx[nics];
+        }
         shc_engine_leave(engine);
     }
     if (is_last) {

@@ -1,4 +1,4 @@
-/* Tries UCX, and then the network that the program has brought. */
+/* Tries UCX on the nearest NICs, then on all, and then the network that the program has brought. */
 #include "engine/connect.h"
 
 #include <stdatomic.h>
@@ -43,19 +43,29 @@ static shc_segment *scratch_of(const shc_comm *comm)
 }
 
 /* The engine's lock is held. */
-static shc_status open_ucx(shc_opener *o)
+static shc_status share_ucx(shc_opener *o, shc_nic_choice nics)
 {
     shc_engine *engine = o->comm->engine;
     shc_ucx_config config = {.library = o->comm->settings.ucx_library,
-                             .nic_name = o->own.location.nic_name,
+                             .nic_name = nics == SHC_NIC_NEAREST ? o->own.location.nic_name : "",
                              .job_rank = engine->job_rank,
                              .bell = engine->bell};
-    SHC_TRY(engine->ucx == NULL ? shc_ucx_open(&config, &engine->ucx) : SHC_OK);
-    o->ucx = engine->ucx;
+    SHC_TRY(engine->ucx[nics] == NULL ? shc_ucx_open(&config, &engine->ucx[nics]) : SHC_OK);
+    o->ucx = engine->ucx[nics];
     o->ucx->users++;
     o->own.ucx.address_bytes = (uint32_t)o->ucx->address_bytes;
+    o->own.ucx.has_spare_devices = o->ucx->has_spare_devices;
     memcpy(o->own.ucx.devices, o->ucx->devices, sizeof o->own.ucx.devices);
     return take_tags(o->ucx, &o->own.ucx.first_tag);
+}
+
+/* Puts the outcome on the card. */
+static void open_ucx(shc_opener *o, shc_nic_choice nics)
+{
+    shc_engine_enter(o->comm->engine);
+    o->own.ucx.status = (int32_t)share_ucx(o, nics);
+    shc_engine_leave(o->comm->engine);
+    shc_copy_text(o->own.network_error, sizeof o->own.network_error, shc_last_error());
 }
 
 static bool tries_ucx(const shc_opener *o)
@@ -68,14 +78,13 @@ shc_status shc_connect_prepare(shc_opener *o)
     shc_comm *comm = o->comm;
     comm->spans_hosts = comm->placement->host_count > 1;
     shc_status status = SHC_OK;
-    shc_engine_enter(comm->engine);
     if (comm->spans_hosts && tries_ucx(o)) {
-        o->own.ucx.status = (int32_t)open_ucx(o);
-        shc_copy_text(o->own.network_error, sizeof o->own.network_error, shc_last_error());
+        open_ucx(o, SHC_NIC_NEAREST);
     } else if (comm->spans_hosts && comm->network != NULL) {
+        shc_engine_enter(comm->engine);
         status = shc_comm_register(comm, scratch_of(comm));
+        shc_engine_leave(comm->engine);
     }
-    shc_engine_leave(comm->engine);
     return status;
 }
 
@@ -193,6 +202,43 @@ static shc_status try_ucx(shc_opener *o, shc_status *obstacle)
     return SHC_OK;
 }
 
+/* Once in a process, since the next communicator will meet the same. */
+static void warn_of_fallback(const shc_comm *comm, const char *means, const char *why)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    if (comm->rank == 0 && !atomic_flag_test_and_set(&has_warned)) {
+        shc_warn("warning: \"%s\" joins its hosts with %s. %s", comm->name, means, why);
+    }
+}
+
+static bool any_has_spare_devices(const shc_opener *o)
+{
+    bool any_has = false;
+    for (int rank = 0; rank < o->comm->ranks; rank++) {
+        any_has |= o->cards[rank].ucx.has_spare_devices;
+    }
+    return any_has;
+}
+
+/* The nearest NIC may have no route to the other rails. If this fails too, the first error stands,
+ * since that names the devices. */
+static shc_status try_ucx_on_every_nic(shc_opener *o, shc_status *obstacle)
+{
+    char why[SHC_ERROR_BYTES];
+    shc_copy_text(why, sizeof why, shc_last_error());
+    shc_comm_leave_network(o->comm, o->ucx);
+    o->ucx = NULL;
+    open_ucx(o, SHC_NIC_ANY);
+    SHC_TRY(shc_opener_gather_cards(o, SHC_OK));
+    SHC_TRY(try_ucx(o, obstacle));
+    if (*obstacle == SHC_OK) {
+        warn_of_fallback(o->comm, "any NIC, and not each rank's nearest", why);
+    } else {
+        *obstacle = shc_fail(SHC_ERR_PEER, "%s", why);
+    }
+    return SHC_OK;
+}
+
 /* ---- The network that it came with ---- */
 
 static bool all_have_network(const shc_opener *o)
@@ -242,16 +288,17 @@ shc_status shc_connect_hosts(shc_opener *o)
     }
     shc_status obstacle;
     SHC_TRY(try_ucx(o, &obstacle));
+    if (obstacle == SHC_ERR_PEER && any_has_spare_devices(o)) {
+        SHC_TRY(try_ucx_on_every_nic(o, &obstacle));
+    }
     if (obstacle == SHC_OK) {
         return SHC_OK;
     }
     if (comm->settings.transport == SHC_TRANSPORT_UCX || !all_have_network(o)) {
         return obstacle == SHC_ERR_PEER ? obstacle : refuse(o, obstacle, shc_last_error());
     }
-    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
-    if (obstacle != SHC_ERR_UNSUPPORTED && comm->rank == 0 &&
-        !atomic_flag_test_and_set(&has_warned)) {
-        shc_warn("warning: \"%s\" joins its hosts with MPI. %s", comm->name, shc_last_error());
+    if (obstacle != SHC_ERR_UNSUPPORTED) {
+        warn_of_fallback(comm, "MPI", shc_last_error());
     }
     return keep_network(o);
 }

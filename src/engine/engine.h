@@ -11,6 +11,13 @@
 #include "topo/machine.h"
 #include "transport/bell.h"
 
+/* The devices of a UCX network. Ranks meet only on networks of the same choice. */
+typedef enum shc_nic_choice {
+    SHC_NIC_NEAREST,
+    SHC_NIC_ANY,
+    SHC_NIC_CHOICES
+} shc_nic_choice;
+
 typedef struct shc_engine {
     uint64_t job_id;
     int job_rank;
@@ -35,7 +42,7 @@ typedef struct shc_engine {
     shc_comm *comms;
     struct shc_lobby *lobbies;
     uint64_t passes;
-    struct shc_network *ucx; /* while any communicator uses it */
+    struct shc_network *ucx[SHC_NIC_CHOICES]; /* while any communicator uses them */
 
     shc_watchdog *watchdog; /* from the first communicator's second round on */
     shc_recorder *recorder;

@@ -153,16 +153,6 @@ static void describe_end(const shc_opener *o, const shc_card *card, char *text, 
              has_devices ? card->ucx.devices : "");
 }
 
-static const char *what_to_check(const shc_opener *o, const shc_card *from, const shc_card *to)
-{
-    if (o->comm->network->transport != SHC_TRANSPORT_UCX) {
-        return "which interfaces MPI uses";
-    }
-    return strcmp(from->ucx.devices, to->ucx.devices) == 0
-               ? "UCX_NET_DEVICES"
-               : "set UCX_NET_DEVICES=all if those two NICs have no route between them";
-}
-
 static shc_status find_obstacle(const shc_opener *o)
 {
     const shc_card *first = NULL;
@@ -190,7 +180,7 @@ static shc_status find_obstacle(const shc_opener *o)
         "links and firewalls between these hosts, and %s.",
         from, to, is_ucx ? "UCX" : "MPI",
         first->network_error[0] != '\0' ? first->network_error : silence, failures, o->comm->ranks,
-        what_to_check(o, first, &o->cards[first->unreached]));
+        is_ucx ? "UCX_NET_DEVICES" : "which interfaces MPI uses");
 }
 
 static shc_status try_to_meet(shc_opener *o, greeting *g, shc_status status, shc_status *obstacle)

@@ -45,6 +45,7 @@ typedef struct shc_card {
         int32_t first_tag;
         uint32_t address_bytes;
         char devices[SHC_DEVICES_BYTES];
+        bool has_spare_devices;
     } ucx;
     int32_t unreached;       /* a rank that it has greeted in vain, or -1 */
     char network_error[160]; /* why it has no UCX, or has not reached that rank */

@@ -73,6 +73,7 @@ struct shc_network {
     void *address; /* for a network that has `learn` */
     size_t address_bytes;
     char devices[SHC_DEVICES_BYTES]; /* those that it is limited to, or "" */
+    bool has_spare_devices;          /* that limit is only a preference, and leaves some out */
 
     int next_tag; /* the engine takes its tags from here on */
 

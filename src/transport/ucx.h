@@ -1,4 +1,4 @@
-/* The UCX transport. A rank has one, for all its communicators, whose peers are ranks in the job.
+/* The UCX transport. One serves many communicators, and its peers are ranks in the job.
  * libucp is loaded when the first is opened. */
 #ifndef SHC_TRANSPORT_UCX_H
 #define SHC_TRANSPORT_UCX_H
@@ -8,7 +8,7 @@
 
 typedef struct shc_ucx_config {
     const char *library;  /* SHC_UCX_LIBRARY */
-    const char *nic_name; /* the nearest, as hwloc calls it, or "" */
+    const char *nic_name; /* the nearest, as hwloc calls it, or "" for all */
     int job_rank;
     shc_bell *bell; /* it must outlast the network */
 } shc_ucx_config;

@@ -46,6 +46,7 @@ every_rank_gets() {
     no_device_on_rank3='((OMPI_COMM_WORLD_RANK != 3)) || export UCX_NET_DEVICES=eth7'
     cut_node1='((OMPI_COMM_WORLD_RANK != 2)) || "$TESTBED" --cut'
     drop_on_eth1='((OMPI_COMM_WORLD_RANK != 2)) || "$TESTBED" --cut 198.19.0.1'
+    rails_apart='ip route flush metric 100 2>/dev/null'
 }
 
 one_host_never_loads_it() {
@@ -82,6 +83,26 @@ the_users_choice_of_nic_comes_first() {
     testbed_options=(--rails 2)
     UCX_NET_DEVICES=eth1 SHC_TOPOLOGY=$two_nics CHECK_SHARES='0 100' without_mpi 2,2 \
         each_interface_carries_its_share
+}
+
+# UCX 1.13 leaves routing to the kernel, and later releases refuse to cross.
+rails_need_no_route_between_them() {
+    testbed_options=(--rails 2) prelude=$rails_apart
+    SHC_TOPOLOGY=$two_nics without_mpi 2,2 a_step_is_right_with_every_algorithm
+    if grep -q 'UCX  *ERROR' "$out"; then
+        has_once "$err" "joins its hosts with any NIC, and not each rank's nearest. network: rank"
+    else
+        [[ ! -s $err ]] || fail "it fell back for no reason"
+    fi
+}
+
+# Given all NICs, UCX 1.13 still uses the dead one, which leaves MPI.
+a_dead_rail_is_named_and_avoided() {
+    needs nft
+    testbed_options=(--rails 2) prelude=$drop_on_eth1
+    SHC_CONNECT_TIMEOUT=2 SHC_TOPOLOGY=$two_nics with_mpi 0 gradients_are_averaged_by_default
+    has "$err" '"world" joins its hosts with '
+    has "$err" ', on eth1)'
 }
 
 all_fall_back_to_mpi_if_one_host_lacks_it() {
@@ -141,6 +162,13 @@ an_unreachable_peer_is_named_with_both_addresses() {
         'rank 0 (node0 at 198.18.0.1) cannot reach rank 2 (node1 at 198.18.0.2) over UCX'
 }
 
+an_unreachable_peer_is_named_with_its_nearest_nic() {
+    needs nft
+    testbed_options=(--rails 2) prelude="$cut_node1; $drop_on_eth1"
+    SHC_CONNECT_TIMEOUT=1 SHC_TOPOLOGY=$two_nics every_rank_gets SHC_ERR_PEER \
+        'rank 0 (node0 at 198.18.0.1, on eth0) cannot reach rank 2 (node1 at 198.18.0.2, on eth0)'
+}
+
 check one_host_never_loads_it
 check it_joins_hosts_without_mpi
 check it_is_a_good_guest
@@ -149,6 +177,8 @@ check it_needs_no_mpi_thread_multiple a_call_advances_while_its_rank_is_outside_
 check it_needs_no_mpi_thread_multiple buckets_are_reduced_as_they_fill
 check each_rank_uses_its_nearest_nic
 check the_users_choice_of_nic_comes_first
+check rails_need_no_route_between_them
+check a_dead_rail_is_named_and_avoided
 check all_fall_back_to_mpi_if_one_host_lacks_it
 check all_fall_back_to_mpi_if_one_rank_has_no_device
 check all_fall_back_to_mpi_if_only_that_gets_through
@@ -158,4 +188,5 @@ check another_library_is_refused
 check two_releases_are_not_mixed
 check the_mpi_transport_needs_mpi
 check an_unreachable_peer_is_named_with_both_addresses
+check an_unreachable_peer_is_named_with_its_nearest_nic
 finish

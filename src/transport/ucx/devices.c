@@ -13,6 +13,7 @@ void shc_ucx_consider_device(shc_ucx_devices *devices, const char *nic_name, con
         (device[length] == '\0' || device[length] == ':')) {
         shc_copy_text(devices->nearest, sizeof devices->nearest, device);
     }
+    devices->has_others |= strcmp(device, devices->nearest) != 0 && strcmp(device, "lo") != 0;
 }
 
 static void look_at_domain(shc_ucx_devices *devices, const char *nic_name, uct_md_h domain)

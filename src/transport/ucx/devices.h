@@ -5,7 +5,8 @@
 #include "transport/ucx/library.h"
 
 typedef struct shc_ucx_devices {
-    bool has_rdma; /* any that is more than TCP */
+    bool has_rdma;                     /* any that is more than TCP */
+    bool has_others;                   /* than the nearest, and the loopback */
     char nearest[UCT_DEVICE_NAME_MAX]; /* "" if UCX does not have that NIC */
 } shc_ucx_devices;
 

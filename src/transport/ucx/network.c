@@ -55,6 +55,8 @@ static shc_status overlay_defaults(shc_ucx_network *ucx, const char *nic_name)
              devices.nearest[0] != '\0' ? devices.nearest : "all");
     shc_copy_text(ucx->base.devices, sizeof ucx->base.devices,
                   chosen != NULL ? chosen : devices.nearest);
+    ucx->base.has_spare_devices =
+        chosen == NULL && devices.nearest[0] != '\0' && devices.has_others;
     const char *const defaults[] = {
         nearest,
         "UCX_TLS=^sm,self", /* host-mates have a better way */
