@@ -60,9 +60,9 @@ static size_t count_behind(const shc_seat **sorted, size_t count, uint64_t needs
 static bool is_mere_guess(const shc_seat *seat)
 {
     const shc_comm_entry *entry = seat->entry;
-    return (entry->facts.flags & SHC_COMM_THREADED) &&
-           ((entry->facts.flags & SHC_COMM_OF_NCCL) ||
-            entry->stall.manner >= SHC_WAITS_FOR_ANY_WANT);
+    return seat->may_be_queued || ((entry->facts.flags & SHC_COMM_THREADED) &&
+                                   ((entry->facts.flags & SHC_COMM_OF_NCCL) ||
+                                    entry->stall.manner >= SHC_WAITS_FOR_ANY_WANT));
 }
 
 /* In NCCL only a split, which has no data, holds up its caller. */

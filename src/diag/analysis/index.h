@@ -25,7 +25,8 @@ typedef struct shc_seat {
      * one of them or all. */
     size_t first_partner;
     size_t partner_count;
-    bool is_partner; /* of any wait */
+    bool is_partner;    /* of any wait */
+    bool may_be_queued; /* its send lacks a receive, but may only be behind other data */
 } shc_seat;
 
 typedef struct shc_roster {

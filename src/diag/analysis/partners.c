@@ -46,13 +46,27 @@ static bool has_not_sent(const shc_seat *sender, const shc_seat *receiver, uint3
     return out != NULL && in != NULL && (bins_that_differ(out->sent, in->received) & bins) == 0;
 }
 
-static bool does_not_receive(const shc_seat *receiver, const shc_seat *sender, uint32_t bins)
+/* MPI may buffer a send that has no receive, but only after the data that is queued before it. The
+ * counts cannot tell such data from a message that has arrived and whose receive has not been
+ * waited for. So that wait is left alone until it is due, and even then proves nothing. */
+static bool lacks_receive(shc_seat *sender, const shc_seat *receiver, uint32_t bins)
 {
     const shc_flow *out = flow_between(sender, receiver);
     const shc_flow *in = flow_between(receiver, sender);
-    return out != NULL && in != NULL &&
-           (bins_that_differ(out->sent, in->received) & ~bins_expected(in) &
-            ~receiver->entry->tally.open_bins & bins) != 0;
+    if (out == NULL || in == NULL) {
+        return false;
+    }
+    uint32_t unreceived = bins_that_differ(out->sent, in->received);
+    uint32_t posted = bins_expected(in) | receiver->entry->tally.open_bins;
+    if ((unreceived & ~posted & bins) == 0) {
+        return false;
+    }
+    if ((unreceived & posted) == 0) {
+        return true;
+    }
+    bool is_long = shc_seat_is_due(sender) || shc_seat_is_overdue(sender);
+    sender->may_be_queued |= is_long;
+    return is_long;
 }
 
 static void add_partner(search *in, shc_seat *waiter, shc_seat *partner)
@@ -93,8 +107,8 @@ static bool add_wanted(search *in, shc_seat *waiter, const shc_want *want)
         return add_any_sender(in, waiter, want->bins);
     }
     shc_seat *peer = shc_roster_seat(waiter->roster, want->peer);
-    if (peer == NULL ||
-        !(want->is_send ? does_not_receive : has_not_sent)(peer, waiter, want->bins)) {
+    if (peer == NULL || !(want->is_send ? lacks_receive(waiter, peer, want->bins)
+                                        : has_not_sent(peer, waiter, want->bins))) {
         return false;
     }
     add_partner(in, waiter, peer);
@@ -152,7 +166,7 @@ static void find_all(search *in, shc_seat *waiter)
         const shc_flow *flow = &waiter->state->flows[i];
         shc_seat *peer = shc_roster_seat(waiter->roster, shc_flow_peer(flow));
         if (peer != NULL && (((bins_expected(flow) & bins) && has_not_sent(peer, waiter, bins)) ||
-                             does_not_receive(peer, waiter, bins))) {
+                             lacks_receive(waiter, peer, bins))) {
             add_partner(in, waiter, peer);
         }
     }

@@ -73,6 +73,22 @@ START_TEST(a_message_on_its_way_is_no_deadlock)
     ck_assert_int_ne(judge(), SHC_VERDICT_DEADLOCK);
 }
 
+START_TEST(a_send_that_may_be_behind_a_slow_message_is_no_deadlock)
+{
+    start_job(2, 1);
+    receive(0, 1, 2);
+    shc_stall *send = want(1, true, 0, 1);
+    flow_of(1, 0)->sent[1] = 1;
+    flow_of(0, 1)->expected[0] = 1;
+    assert_verdict(DEADLOCK, "0 1");
+    flow_of(1, 0)->sent[0] = 1;
+    assert_verdict(NONE, "");
+    entry_of(1, WORLD)->facts.warn_after_ns = send->waited_ns;
+    assert_verdict(SUSPECTED_DEADLOCK, "0 1");
+    flow_of(0, 1)->received[0] = 1;
+    assert_verdict(DEADLOCK, "0 1");
+}
+
 START_TEST(a_rank_that_lacks_a_peers_counts_proves_nothing)
 {
     start_job(2, 1);
@@ -345,6 +361,7 @@ START_TEST(programs_that_have_come_to_rest_too_early_are_deadlocked)
 void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_message_on_its_way_is_no_deadlock);
+    tcase_add_test(tests, a_send_that_may_be_behind_a_slow_message_is_no_deadlock);
     tcase_add_test(tests, a_rank_that_lacks_a_peers_counts_proves_nothing);
     tcase_add_test(tests, a_wait_for_any_of_two_needs_both_to_be_stuck);
     tcase_add_test(tests, a_wait_for_both_of_two_needs_only_one_to_be_stuck);
