@@ -49,6 +49,7 @@ APART void act(subject_job *job)
         job->was_cut_short = ARRIVE(sem_wait(job->semaphore)) != 0;
         break;
     case SUBJECT_COMPUTE:
+        KEEP(unused); /* or GCC would give the loop's last jump the line of the label */
         SPIN();
         break;
     default:
