@@ -74,7 +74,7 @@ the_example_of_a_hang_is_explained() {
     build_with shardcoll-mpi cc -g "$release/examples/hang.c"
     run_ranks 1 4 -x LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
         "$scratch/program" mismatch
-    has_once "$err" 'disagrees with 3 others at call 45 on "world"'
+    has_once "$err" 'disagrees with 3 others at call 46 on "world"'
     if grep -q 'define HAVE_LIBDW' "$top_builddir/config.h"; then
         has "$err" "$(grep -o 'f32 x 1 .*' "$top_srcdir/README.md")"
     fi
