@@ -393,6 +393,7 @@ void comms_stop(void)
         kept[i] = NULL;
     }
     table_clear(&by_handle);
+    PMPI_Comm_delete_attr(MPI_COMM_WORLD, comm_key); /* Open MPI 4 would keep it, and so the key */
     PMPI_Comm_free_keyval(&comm_key);
     PMPI_Group_free(&world_group);
 }
