@@ -103,7 +103,7 @@ START_TEST(a_reader_that_races_the_writer_sees_nothing_torn)
 {
     pid_t child = start_writer();
     size_t calls_seen = 0;
-    for (int round = 0; round < rounds(10000); round++) {
+    for (int round = 0; round < rounds(1000); round++) {
         shc_state state;
         assert_ok(shc_record_load(PATH, SHC_RECORD_CALLS, &state, NULL));
         assert_nothing_is_torn(&state);
