@@ -1,5 +1,7 @@
-/* Makes passes, and decides how to rest between them: first spinning, and then asleep. */
+/* Makes passes, and decides how to rest between them: spinning or yielding, and then asleep. */
 #include "engine/progress.h"
+
+#include <sched.h>
 
 #include "base/clock.h"
 #include "engine/comm.h"
@@ -12,12 +14,14 @@
 #define LONGEST_NAP_NS SHC_MILLISECOND
 /* Polling for the program's own messages can cost more than a short wait does. */
 #define NEGLECT_NS (500 * SHC_MICROSECOND)
+#define CROWDED_NEGLECT_NS (10 * SHC_MILLISECOND)
 /* Deadlines are looked at this often. */
 #define LOOK_NS (20 * SHC_MILLISECOND)
 #define FLUSH_NS (500 * SHC_MILLISECOND)
 
 enum {
-    PASSES_PER_CLOCK = 32
+    PASSES_PER_CLOCK = 32,
+    MOST_YIELDS = 8 /* in a row */
 };
 
 /* One thread's run of passes. */
@@ -29,6 +33,7 @@ typedef struct driver {
     uint64_t quiet_since_ns; /* 0 if something moved since the clock was read */
     uint64_t next_look_ns;
     bool may_sleep;
+    int yields;    /* since something moved */
     bool is_brief; /* it makes one pass */
 
     /* What the last pass had to do with networks. */
@@ -92,13 +97,19 @@ static bool poll_for_messages(driver *d, shc_comm *comm)
     return poll_once(d, network);
 }
 
+/* Each poll of MPI asks the kernel about every socket, which crowded ranks cannot afford. */
+static uint64_t neglect_ns(const driver *d)
+{
+    return d->engine->crowded ? CROWDED_NEGLECT_NS : NEGLECT_NS;
+}
+
 static bool poll_for_program(driver *d, shc_comm *comm)
 {
     if (d->comm == NULL || !may_use(d, comm->brought)) {
         return false;
     }
     d->serves_program = true;
-    bool is_due = d->is_brief || (d->may_sleep && d->now_ns - d->quiet_since_ns >= NEGLECT_NS);
+    bool is_due = d->is_brief || (d->may_sleep && d->now_ns - d->quiet_since_ns >= neglect_ns(d));
     return is_due && poll_once(d, comm->brought);
 }
 
@@ -172,10 +183,19 @@ static uint64_t spin_ns(const driver *d)
     return d->comm == NULL || d->engine->crowded ? 0 : SPIN_NS;
 }
 
+/* A message for a sleeper wakes the network's thread, which wakes the sleeper. Where ranks share
+ * CPUs, that costs more than letting the others have a turn and then looking again. */
+static bool should_yield(const driver *d)
+{
+    return d->engine->crowded && d->comm != NULL && d->ringing != NULL && !d->must_poll &&
+           d->yields < MOST_YIELDS;
+}
+
 static uint64_t nap_ns(const driver *d)
 {
     if (!d->must_poll) {
-        return d->serves_program ? LONGEST_NAP_NS : LOOK_NS;
+        bool is_patient = d->engine->crowded && d->now_ns - d->quiet_since_ns < neglect_ns(d);
+        return !d->serves_program ? LOOK_NS : is_patient ? neglect_ns(d) : LONGEST_NAP_NS;
     }
     uint64_t ns = SHORTEST_NAP_NS + (d->now_ns - d->quiet_since_ns) / 4;
     return ns < LONGEST_NAP_NS ? ns : LONGEST_NAP_NS;
@@ -194,14 +214,16 @@ static void drive(driver *d)
     bool moved = pass(d);
     if (moved) {
         d->quiet_since_ns = 0;
+        d->yields = 0;
         d->may_sleep = false;
     }
     bool sleeps = d->may_sleep && (d->ringing == NULL || d->ringing->ops->rest(d->ringing));
     if (sleeps || d->awaits_messages || ++d->passes % PASSES_PER_CLOCK == 0) {
         read_clock(d); /* a failure that this raises rings the bell */
-        d->may_sleep = !moved && d->now_ns - d->quiet_since_ns >= spin_ns(d);
+        d->may_sleep = !moved && d->now_ns - d->quiet_since_ns >= spin_ns(d) && !should_yield(d);
     }
 
+    bool yields = !moved && !sleeps && should_yield(d);
     bool shares = has_company(d);
     if (moved && shares) {
         shc_bell_ring(engine->bell); /* what moved may be what another thread waits for */
@@ -211,6 +233,9 @@ static void drive(driver *d)
     }
     if (sleeps) {
         shc_bell_sleep(engine->bell, token, nap_ns(d));
+    } else if (yields) {
+        d->yields++;
+        sched_yield();
     } else if (!moved) {
         relax_cpu();
     }
