@@ -7,7 +7,8 @@ enum {
     MOST_LEAN = 2,
 };
 
-/* Streaming costs the reader something too, so it has to win clearly. */
+/* Streaming costs the reader something too, so it has to win clearly. Not so where ranks share
+ * CPUs: the data has left the cache anyway by the time that the reader runs. */
 static const double CLEAR_WIN = 1.4;
 
 shc_staging shc_stager_choose(shc_stager *stager, size_t bytes)
@@ -25,9 +26,10 @@ shc_staging shc_stager_choose(shc_stager *stager, size_t bytes)
 void shc_stager_report(shc_stager *stager, shc_staging staging, size_t bytes, uint64_t ns)
 {
     double ns_per_byte = (double)ns / (double)bytes;
+    double margin = stager->is_crowded ? 1 : CLEAR_WIN;
     if (!staging.streams) {
         stager->cached_ns_per_byte = ns_per_byte;
-    } else if (stager->cached_ns_per_byte > CLEAR_WIN * ns_per_byte) {
+    } else if (stager->cached_ns_per_byte > margin * ns_per_byte) {
         stager->lean += stager->lean < MOST_LEAN;
     } else {
         stager->lean -= stager->lean > 1 - MOST_LEAN;

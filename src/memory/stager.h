@@ -15,6 +15,7 @@ typedef struct shc_stager {
     unsigned copies;
     int lean; /* it streams while this is positive */
     double cached_ns_per_byte;
+    bool is_crowded; /* the machine has more ranks than CPUs */
 } shc_stager;
 
 typedef struct shc_staging {

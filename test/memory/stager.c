@@ -33,6 +33,14 @@ START_TEST(the_choice_follows_the_machine_as_it_changes)
     ck_assert_int_lt(count_streamed(&stager, 3100, 3000), COPIES / 50);
 }
 
+START_TEST(a_narrow_win_is_enough_where_ranks_share_cpus)
+{
+    shc_stager stager = {.is_crowded = true};
+    ck_assert_int_lt(count_streamed(&stager, 2900, 3000), COPIES / 50);
+    count_streamed(&stager, 3100, 3000);
+    ck_assert_int_gt(count_streamed(&stager, 3100, 3000), COPIES - COPIES / 50);
+}
+
 START_TEST(both_choices_copy_the_same)
 {
     static char from[BYTES];
@@ -54,5 +62,6 @@ START_TEST(both_choices_copy_the_same)
 void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_choice_follows_the_machine_as_it_changes);
+    tcase_add_test(tests, a_narrow_win_is_enough_where_ranks_share_cpus);
     tcase_add_test(tests, both_choices_copy_the_same);
 }
