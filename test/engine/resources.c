@@ -1,12 +1,15 @@
 /* What the library takes from the process and from the network, and what it gives back. */
 #include "engine/cases.h"
 
+#include <linux/mempolicy.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "engine/comm.h"
 #include "engine/trial.h"
 #include "support/allocations.h"
 #include "support/census.h"
@@ -224,6 +227,38 @@ static void hosts_send_little_more_than_they_must(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
+static const char *numa_obstacle(void)
+{
+    int mode;
+    if (syscall(SYS_get_mempolicy, &mode, NULL, 0UL, NULL, 0UL) != 0) {
+        return "the kernel refuses NUMA policies";
+    }
+    return mode != MPOL_DEFAULT ? "the process has a NUMA policy of its own" : NULL;
+}
+
+static void expect_to_prefer(int node, const void *address)
+{
+    unsigned long nodes[16] = {0};
+    const int word_bits = 8 * sizeof *nodes;
+    int mode;
+    expect_equal(
+        syscall(SYS_get_mempolicy, &mode, nodes, 8 * sizeof nodes + 1, address, MPOL_F_ADDR), 0);
+    expect_equal(mode, MPOL_PREFERRED);
+    expect(node >= 0 && nodes[node / word_bits] == 1UL << node % word_bits,
+           "the memory does not prefer node %d", node);
+}
+
+static void shared_memory_prefers_its_owners_numa_node(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    int node = comm->placement->locations[self->rank].memory_node;
+    void *memory;
+    expect_ok(shc_mem_alloc(comm, MIB, &memory));
+    expect_to_prefer(node, memory);
+    expect_to_prefer(node, comm->lanes[0].scratch);
+    expect_ok(shc_comm_destroy(comm));
+}
+
 const rank_case resource_cases[] = {
     {CASE(a_repeated_call_allocates_nothing), .on = ON_EACH_TRANSPORT,
      .obstacle = allocations_obstacle},
@@ -231,6 +266,7 @@ const rank_case resource_cases[] = {
      .obstacle = allocations_obstacle},
     {CASE(destroy_leaves_nothing_behind), .on = ON_EACH_TRANSPORT},
     {CASE(shared_memory_is_zeroed_aligned_and_given_back), .on = ON_EACH_TRANSPORT},
+    {CASE(shared_memory_prefers_its_owners_numa_node), .on = ON_2, .obstacle = numa_obstacle},
     {CASE(one_rank_out_of_memory_is_an_error_on_all), .on = ON_EACH_TRANSPORT},
     {CASE(a_forked_child_is_refused_and_harms_nothing), .on = ON_2 | ON_2X2},
     {CASE(hosts_send_little_more_than_they_must), .on = ON_4X8 | ON_4X8_BY_NODE,
