@@ -1,4 +1,5 @@
-EXTRA_DIST += test/testbed test/support/hosts.sh test/mpi/gpt2.sh test/mpi/layouts.sh
+EXTRA_DIST += test/testbed test/support/hosts.sh test/mpi/gpt2.sh test/mpi/layouts.sh \
+	test/bench-hosts.sh
 
 if HAVE_MPI
 TESTS += test/mpi/layouts.sh test/mpi/gpt2.sh
