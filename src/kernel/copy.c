@@ -9,7 +9,8 @@
 #include <emmintrin.h>
 
 enum {
-    VECTORS = SHC_CACHE_LINE / sizeof(__m128i)
+    VECTORS = SHC_CACHE_LINE / sizeof(__m128i),
+    STRIPS = 4
 };
 
 static inline void copy_line(char *to, bool streams, char *also, const char *from, size_t at)
@@ -41,7 +42,16 @@ __attribute__((always_inline)) static inline void copy_lines(char *to, bool stre
 {
     size_t head = shc_min(bytes, -(uintptr_t)to % SHC_CACHE_LINE);
     size_t tail = bytes - (bytes - head) % SHC_CACHE_LINE;
-    for (size_t at = head; at < tail; at += SHC_CACHE_LINE) {
+    /* What is worth streaming mostly comes from DRAM, where a core's prefetcher stalls at each new
+     * page. Reading several strips side by side hides that. */
+    size_t strip_bytes =
+        streams && also == NULL ? (tail - head) / STRIPS / SHC_CACHE_LINE * SHC_CACHE_LINE : 0;
+    for (size_t at = head; at < head + strip_bytes; at += SHC_CACHE_LINE) {
+        for (size_t strip = 0; strip < STRIPS; strip++) {
+            copy_line(to, streams, also, from, at + strip * strip_bytes);
+        }
+    }
+    for (size_t at = head + STRIPS * strip_bytes; at < tail; at += SHC_CACHE_LINE) {
         copy_line(to, streams, also, from, at);
     }
     memcpy(to, from, head);

@@ -6,7 +6,7 @@
 enum {
     PAGE = 4096,
     MOST_SHIFT = 70,
-    MOST_BYTES = 200,
+    MOST_BYTES = 700, /* two lines in each strip of a streaming copy, and more */
     UNTOUCHED = 0xee
 };
 
