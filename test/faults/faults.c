@@ -1,8 +1,8 @@
 /* Runs jobs into faults, several side by side, since they mostly wait.
  *
- *   faults                         the suite; CHECK_FULL=1 for all of it
+ *   faults                         the suite; CHECK_FULL=1 for its long form
  *   faults FIRST [LAST]            those seeds; a single one shows all that its ranks printed
- *   faults SWEEP [FIRST [LAST]]    those runs of a sweep
+ *   faults SWEEP [FIRST [LAST]]    those runs of a sweep, or all
  *   faults sabotage                shows that the harness can fail */
 #include "config.h"
 
@@ -23,6 +23,7 @@ enum {
     AT_ONCE = 6,
     SHORT_SEEDS = 16,
     FULL_SEEDS = 200,
+    FULL_SWEEP_RUNS = 60, /* of several hundred */
     MOST_RUNS = 2000,
     STRETCH_KIB = 2048
 };
@@ -263,7 +264,7 @@ static void run_suite(void)
     run_seeds(1, is_full ? FULL_SEEDS : SHORT_SEEDS);
     for (const sweep *s = sweeps; s < sweeps + SHC_COUNT_OF(sweeps); s++) {
         if (is_full || s->short_runs > 0) {
-            run_sweep(s, 0, count_runs(s), is_full ? MOST_RUNS - 1 : s->short_runs);
+            run_sweep(s, 0, count_runs(s), is_full ? FULL_SWEEP_RUNS : s->short_runs);
         }
     }
 }

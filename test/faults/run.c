@@ -106,11 +106,13 @@ static void set_environment(const run *r, const plan *p)
     setenv("OMPI_MCA_osc", "^ucx", 1);
 }
 
+/* Beside a busy process, each yield of MPI's would cost a time slice of the short deadlines. */
 static void become_testbed(const run *r)
 {
     char self[PATH_MAX] = "";
     if (readlink("/proc/self/exe", self, sizeof self - 1) > 0) {
-        execl(TESTBED_PATH, TESTBED_PATH, r->board->plan.layout, self, "--rank", r->folder, NULL);
+        execl(TESTBED_PATH, TESTBED_PATH, r->board->plan.layout, "--mca", "mpi_yield_when_idle",
+              "0", self, "--rank", r->folder, NULL);
     }
     perror(TESTBED_PATH);
     _exit(EXIT_FAILURE);

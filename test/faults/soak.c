@@ -29,7 +29,7 @@ static const struct {
     const char *name;
     long most_in_all;
     long most_in_each_part;
-} figures[FIGURES] = {{"heap KiB", 8192, 32},      {"resident KiB", 16384, 512},
+} figures[FIGURES] = {{"heap KiB", 8192, 16},      {"resident KiB", 16384, 512},
                       {"mappings", 16, 1},         {"descriptors", 0, 0},
                       {"threads", 0, 0},           {"shared mappings", 0, 0},
                       {"shared descriptors", 0, 0}};
@@ -159,6 +159,10 @@ int main(int argc, char **argv)
             leak();
         }
         measure(&m, values[part]);
+        if (m.rank == 0) {
+            fprintf(stderr, "soak: %" PRIu64 " operations after %.0f s\n", m.steps,
+                    shc_seconds(shc_now_ns() - start_ns));
+        }
     }
     require(&m, mix_end(&m, SHC_OK));
     mix_free(&m);

@@ -9,6 +9,8 @@ soak=$top_builddir/test/faults/soak
 operations=2000
 [[ ${CHECK_FULL-} != 1 ]] || operations=100000 tap_deadline_seconds=1800
 export SHC_DIR=$scratch/records
+# malloc counts what lies in its threads' caches as in use, and those fill slowly.
+export GLIBC_TUNABLES=glibc.malloc.tcache_count=0
 # The library sleeps by itself. Beside a busy process, each yield of MPI's would cost a time slice.
 job=(--mca mpi_yield_when_idle 0 "$soak" "$operations")
 
