@@ -33,6 +33,8 @@ typedef struct run {
     board *board;
     pid_t children[PLAN_MOST_RANKS];
     int child_count;
+    int findings;
+    int early_errors; /* those of the findings that a slow machine could explain */
     outcome *outcome;
 } run;
 
@@ -47,7 +49,7 @@ static void append(char *text, size_t capacity, const char *format, ...)
 }
 
 #define CONDEMN(r, ...)                                                      \
-    ((r)->outcome->result = RUN_BAD,                                         \
+    ((r)->findings++, (r)->outcome->result = RUN_BAD,                        \
      (r)->outcome->text[0] == '\0'                                           \
          ? append((r)->outcome->text, sizeof(r)->outcome->text, __VA_ARGS__) \
          : (void)0)
@@ -92,11 +94,8 @@ static void set_environment(const run *r, const plan *p)
     setenv("SHC_DIR", text, 1);
     setenv("SHC_ALGORITHM", plan_algorithm(p), 1);
     setenv("SHC_READ_CACHE", "1M", 1);
-    setenv("SHC_TRANSPORT",
-           p->ground == GROUND_ONE_HOST ? "auto"
-           : p->moves_with_mpi          ? "mpi"
-                                        : "ucx",
-           1);
+    /* With "auto", a fault that keeps UCX from starting leads into the fallback to MPI. */
+    setenv("SHC_TRANSPORT", p->moves_with_mpi ? "mpi" : "auto", 1);
     setenv("UCX_NET_DEVICES", p->ground == GROUND_TEST_HOSTS ? "eth0" : "lo", 1);
     setenv("OMPI_MCA_orte_allowed_exit_without_sync", "1", 1);
     setenv("PRTE_MCA_prte_allowed_exit_without_sync", "1", 1);
@@ -218,6 +217,7 @@ static void judge_error(run *r, const board_seat *seat, int rank)
     uint64_t struck_ns = r->board->struck_ns;
     shc_status status = seat->status;
     if (struck_ns == 0 || seat->failed_ns < struck_ns) {
+        r->early_errors++;
         CONDEMN(r, "rank %d failed before any fault: %s", rank, seat->error);
     } else if (plan_is_harmless(p)) {
         CONDEMN(r, "rank %d did not ride it out: %s", rank, seat->error);
@@ -298,17 +298,13 @@ static int remove_entry(const char *path, const struct stat *file, int type, str
     return remove(path);
 }
 
-/* Whether the machine was so slow that the short deadlines passed with no fault. */
-static bool was_too_slow(const board *b)
+/* Whether the short deadlines passed before the fault, and nothing else was wrong. */
+static bool was_too_slow(const run *r)
 {
-    const board_seat *first = first_to_fail(b);
-    bool was_slow =
-        first != NULL && (b->struck_ns == 0 || first->failed_ns < b->struck_ns) &&
-        (first->status == SHC_ERR_TIMEOUT || strstr(first->error, "SHC_CONNECT_TIMEOUT") != NULL);
-    for (const board_seat *seat = b->seats; seat < b->seats + b->plan.ranks; seat++) {
-        was_slow &= seat->complaint[0] == '\0';
-    }
-    return was_slow;
+    const board_seat *first = first_to_fail(r->board);
+    return r->early_errors > 0 && r->findings == r->early_errors &&
+           (first->status == SHC_ERR_TIMEOUT ||
+            strstr(first->error, "SHC_CONNECT_TIMEOUT") != NULL);
 }
 
 /* Returns whether it is to be repeated, with longer deadlines. */
@@ -331,7 +327,7 @@ static bool attempt(run *r, const plan *p, bool has_own_ipc)
     }
     describe(r);
     r->outcome->allocations = r->board->allocations;
-    bool was_slow = was_too_slow(r->board);
+    bool was_slow = was_too_slow(r);
     munmap(r->board, sizeof *r->board);
     nftw(r->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     return was_slow;
