@@ -5,7 +5,8 @@
  * the call may be made again. A mismatch, a deadlock, a timeout or a rank's death is reported once,
  * as shardcoll-diagnostics(7) says, and fails every communicator of the job: pending and later
  * calls return the same error, and all that is left to do is shc_comm_destroy(). Memory that runs
- * out midway through a call fails them all too.
+ * out midway through a call fails them all too. hwloc, MPI and UCX may themselves crash a process
+ * that has reached its limit of descriptors or address space.
  *
  * Collectives. Every rank of a communicator makes the same calls in the same order, with the same
  * counts, dtype, operator, root and options. The library checks this, and returns
