@@ -24,6 +24,8 @@ enum {
     SHC_TAGS
 };
 
+_Static_assert((SHC_TAGS & (SHC_TAGS - 1)) == 0, "a network retires a power of two of tags");
+
 /* How to reach a rank over the network. Each picks its own tags, so no two need to agree. */
 typedef struct shc_address {
     int peer;

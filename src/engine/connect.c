@@ -24,15 +24,16 @@ static shc_status take_tags(shc_network *network, int *first_tag)
 shc_status shc_connect_introduce(shc_opener *o)
 {
     shc_comm *comm = o->comm;
-    if (comm->network == NULL) {
-        return SHC_OK;
-    }
-    o->own.has_network = true;
-    o->own.any_thread = comm->network->any_thread;
-    o->own.address.peer =
-        o->parent != NULL ? o->parent->addresses[o->parent->rank].peer : comm->rank;
+    shc_status status = SHC_OK;
     shc_engine_enter(comm->engine);
-    shc_status status = take_tags(comm->network, &o->own.address.first_tag);
+    o->own.ucx.has_needed_any_nic = comm->engine->has_needed_any_nic;
+    if (comm->network != NULL) {
+        o->own.has_network = true;
+        o->own.any_thread = comm->network->any_thread;
+        o->own.address.peer =
+            o->parent != NULL ? o->parent->addresses[o->parent->rank].peer : comm->rank;
+        status = take_tags(comm->network, &o->own.address.first_tag);
+    }
     shc_engine_leave(comm->engine);
     return status;
 }
@@ -56,6 +57,7 @@ static shc_status share_ucx(shc_opener *o, shc_nic_choice nics)
     o->own.ucx.address_bytes = (uint32_t)o->ucx->address_bytes;
     o->own.ucx.has_spare_devices = o->ucx->has_spare_devices;
     memcpy(o->own.ucx.devices, o->ucx->devices, sizeof o->own.ucx.devices);
+    SHC_TRY(o->ucx->ops->register_segment(o->ucx, scratch_of(o->comm)));
     return take_tags(o->ucx, &o->own.ucx.first_tag);
 }
 
@@ -66,6 +68,27 @@ static void open_ucx(shc_opener *o, shc_nic_choice nics)
     o->own.ucx.status = (int32_t)share_ucx(o, nics);
     shc_engine_leave(o->comm->engine);
     shc_copy_text(o->own.network_error, sizeof o->own.network_error, shc_last_error());
+}
+
+void shc_connect_leave_spare(shc_opener *o)
+{
+    if (o->ucx != NULL && o->ucx->ops->unregister_segment != NULL) {
+        shc_engine_enter(o->comm->engine);
+        o->ucx->ops->unregister_segment(o->ucx, scratch_of(o->comm));
+        shc_engine_leave(o->comm->engine);
+    }
+    shc_comm_leave_network(o->comm, o->ucx);
+    o->ucx = NULL;
+}
+
+/* Trying the nearest again could take SHC_CONNECT_TIMEOUT each time. */
+static shc_nic_choice first_choice(const shc_opener *o)
+{
+    bool has_needed_any = false;
+    for (int rank = 0; rank < o->comm->ranks; rank++) {
+        has_needed_any |= o->cards[rank].ucx.has_needed_any_nic;
+    }
+    return has_needed_any ? SHC_NIC_ANY : SHC_NIC_NEAREST;
 }
 
 static bool tries_ucx(const shc_opener *o)
@@ -79,7 +102,7 @@ shc_status shc_connect_prepare(shc_opener *o)
     comm->spans_hosts = comm->placement->host_count > 1;
     shc_status status = SHC_OK;
     if (comm->spans_hosts && tries_ucx(o)) {
-        open_ucx(o, SHC_NIC_NEAREST);
+        open_ucx(o, first_choice(o));
     } else if (comm->spans_hosts && comm->network != NULL) {
         shc_engine_enter(comm->engine);
         status = shc_comm_register(comm, scratch_of(comm));
@@ -121,7 +144,7 @@ static shc_status take_up_ucx(shc_opener *o, const char *addresses, size_t strid
                                           addresses + (size_t)rank * stride,
                                           card->ucx.address_bytes));
     }
-    return shc_comm_register(comm, scratch_of(comm));
+    return SHC_OK;
 }
 
 static void swap_networks(shc_opener *o)
@@ -182,7 +205,6 @@ static void take_link_speeds(const shc_opener *o)
  * do, and the communicator is as it was. */
 static shc_status try_ucx(shc_opener *o, shc_status *obstacle)
 {
-    shc_comm *comm = o->comm;
     *obstacle = check_all_have_ucx(o);
     if (*obstacle != SHC_OK) {
         return SHC_OK;
@@ -195,9 +217,6 @@ static shc_status try_ucx(shc_opener *o, shc_status *obstacle)
         take_link_speeds(o);
         return SHC_OK;
     }
-    shc_engine_enter(comm->engine);
-    shc_comm_unregister(comm, scratch_of(comm));
-    shc_engine_leave(comm->engine);
     swap_networks(o);
     return SHC_OK;
 }
@@ -226,12 +245,14 @@ static shc_status try_ucx_on_every_nic(shc_opener *o, shc_status *obstacle)
 {
     char why[SHC_ERROR_BYTES];
     shc_copy_text(why, sizeof why, shc_last_error());
-    shc_comm_leave_network(o->comm, o->ucx);
-    o->ucx = NULL;
+    shc_connect_leave_spare(o);
     open_ucx(o, SHC_NIC_ANY);
     SHC_TRY(shc_opener_gather_cards(o, SHC_OK));
     SHC_TRY(try_ucx(o, obstacle));
     if (*obstacle == SHC_OK) {
+        shc_engine_enter(o->comm->engine);
+        o->comm->engine->has_needed_any_nic = true;
+        shc_engine_leave(o->comm->engine);
         warn_of_fallback(o->comm, "any NIC, and not each rank's nearest", why);
     } else {
         *obstacle = shc_fail(SHC_ERR_PEER, "%s", why);

@@ -14,4 +14,7 @@ shc_status shc_connect_prepare(shc_opener *o);
 /* After the third: chooses the network, and sees that it works. */
 shc_status shc_connect_hosts(shc_opener *o);
 
+/* At the end, however it went: gives up the network that the communicator has not taken. */
+void shc_connect_leave_spare(shc_opener *o);
+
 #endif

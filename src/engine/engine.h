@@ -43,6 +43,7 @@ typedef struct shc_engine {
     struct shc_lobby *lobbies;
     uint64_t passes;
     struct shc_network *ucx[SHC_NIC_CHOICES]; /* while any communicator uses them */
+    bool has_needed_any_nic;
 
     shc_watchdog *watchdog; /* from the first communicator's second round on */
     shc_recorder *recorder;

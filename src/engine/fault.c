@@ -24,6 +24,7 @@ typedef struct note {
 typedef struct shc_notes {
     note incoming;
     shc_transfer receive;
+    bool is_connected;
     note failure;
     int send_count;
     shc_transfer sends[MOST_NOTES]; /* of `failure` */
@@ -32,6 +33,7 @@ typedef struct shc_notes {
 static shc_status await_note(shc_comm *comm)
 {
     shc_notes *notes = comm->fault.notes;
+    notes->is_connected = true;
     return shc_comm_receive(comm, SHC_ANY_PEER, SHC_TAG_NOTE, &notes->incoming, sizeof(note),
                             &notes->receive);
 }
@@ -86,6 +88,9 @@ void shc_fault_close(shc_comm *comm)
     bool released = shc_comm_abandon(comm, &notes->receive);
     for (int i = 0; i < notes->send_count; i++) {
         released &= shc_comm_abandon(comm, &notes->sends[i]);
+    }
+    if (notes->is_connected && comm->fault.status != SHC_OK && comm->network->ops->retire != NULL) {
+        comm->network->ops->retire(comm->network, comm->addresses[comm->rank].first_tag, SHC_TAGS);
     }
     if (released) {
         free(notes);
@@ -179,7 +184,10 @@ void shc_fault_abort(shc_comm *comm, const char *reason)
              comm->engine->job_rank, shc_comm_host_name(comm, comm->rank), comm->name,
              has_reason ? ": " : "", has_reason ? reason : "");
     fault->abort_is_due = true;
-    if (!comm->spans_hosts || shc_network_admits_caller(comm->network)) {
+    /* With MPI_THREAD_SERIALIZED, another thread may be in MPI now. */
+    const shc_network *network = comm->network;
+    if (!comm->spans_hosts || network->any_thread ||
+        (network->one_thread && shc_network_admits_caller(network))) {
         shc_fault_heed(comm);
     }
 }

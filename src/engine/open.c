@@ -416,7 +416,7 @@ static shc_status open_comm(shc_comm *comm, shc_comm *parent, const shc_bootstra
         status = meet(&o, config);
     }
     shc_lobby_close(&o.lobby);
-    shc_comm_leave_network(comm, o.ucx);
+    shc_connect_leave_spare(&o);
     shc_segment_release(o.segment);
     free(o.cards);
     free(o.members);

@@ -46,6 +46,7 @@ typedef struct shc_card {
         uint32_t address_bytes;
         char devices[SHC_DEVICES_BYTES];
         bool has_spare_devices;
+        bool has_needed_any_nic; /* for an earlier communicator */
     } ucx;
     int32_t unreached;       /* a rank that it has greeted in vain, or -1 */
     char network_error[160]; /* why it has no UCX, or has not reached that rank */

@@ -39,7 +39,7 @@ typedef struct driver {
     /* What the last pass had to do with networks. */
     bool awaits_messages;
     bool must_poll;       /* for some of them */
-    shc_network *ringing; /* can ring for the others */
+    shc_network *ringing; /* the list of those that can ring for the others */
     bool serves_program;  /* it has the program's own messages to keep moving */
 } driver;
 
@@ -93,7 +93,10 @@ static bool poll_for_messages(driver *d, shc_comm *comm)
     }
     d->awaits_messages = true;
     d->must_poll |= network->ops->rest == NULL;
-    d->ringing = network->ops->rest != NULL ? network : d->ringing;
+    if (network->ops->rest != NULL && network->polled_in_pass != d->engine->passes) {
+        network->next_ringing = d->ringing;
+        d->ringing = network;
+    }
     return poll_once(d, network);
 }
 
@@ -206,6 +209,15 @@ static bool has_company(const driver *d)
     return atomic_load_explicit(&d->engine->callers, memory_order_relaxed) > (d->comm != NULL);
 }
 
+static bool let_networks_rest(const driver *d)
+{
+    bool all_rest = true;
+    for (shc_network *network = d->ringing; network != NULL; network = network->next_ringing) {
+        all_rest &= network->ops->rest(network);
+    }
+    return all_rest;
+}
+
 /* Makes one pass, and then rests if nothing moved. */
 static void drive(driver *d)
 {
@@ -217,7 +229,7 @@ static void drive(driver *d)
         d->yields = 0;
         d->may_sleep = false;
     }
-    bool sleeps = d->may_sleep && (d->ringing == NULL || d->ringing->ops->rest(d->ringing));
+    bool sleeps = d->may_sleep && let_networks_rest(d);
     if (sleeps || d->awaits_messages || ++d->passes % PASSES_PER_CLOCK == 0) {
         read_clock(d); /* a failure that this raises rings the bell */
         d->may_sleep = !moved && d->now_ns - d->quiet_since_ns >= spin_ns(d) && !should_yield(d);

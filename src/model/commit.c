@@ -164,6 +164,7 @@ shc_status shc_model_commit(shc_model *model)
     }
     model->parent = NULL;
     model->phase = SHC_MODEL_TRAINING;
+    atomic_store_explicit(&model->committed_comm, model->state.comm, memory_order_release);
     return SHC_OK;
 }
 

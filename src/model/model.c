@@ -54,8 +54,9 @@ shc_status shc_model_leave(shc_model *model, shc_status status)
 shc_status shc_model_abort(shc_model *model, const char *reason)
 {
     SHC_REQUIRE(model);
-    return model->state.comm != NULL
-               ? shc_comm_abort(model->state.comm, reason)
+    shc_comm *comm = atomic_load_explicit(&model->committed_comm, memory_order_acquire);
+    return comm != NULL
+               ? shc_comm_abort(comm, reason)
                : shc_fail(SHC_ERR_STATE, "%s: %s", __func__, phase_problem(SHC_MODEL_DECLARING, 0));
 }
 

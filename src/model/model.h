@@ -43,6 +43,8 @@ struct shc_model {
     shc_declaration declaration;
     shc_model_phase phase;
     shc_model_state state;
+    /* For shc_model_abort(), from any thread. Commit's release pairs with its acquire. */
+    _Atomic(shc_comm *) committed_comm;
 };
 
 /* Refuses a call of `function` unless the model is in one of `phases`. */

@@ -6,6 +6,7 @@ libcore_la_SOURCES += \
 libcore_la_SOURCES += src/transport/ucx.h
 if HAVE_UCX
 libcore_la_SOURCES += \
+	src/transport/ucx/defaults.c \
 	src/transport/ucx/devices.c src/transport/ucx/devices.h \
 	src/transport/ucx/environment.c src/transport/ucx/environment.h \
 	src/transport/ucx/library.c src/transport/ucx/library.h \
@@ -14,7 +15,8 @@ libcore_la_SOURCES += \
 	src/transport/ucx/parts.h \
 	src/transport/ucx/peers.c \
 	src/transport/ucx/porter.c \
-	src/transport/ucx/regions.c
+	src/transport/ucx/regions.c \
+	src/transport/ucx/strays.c
 else
 libcore_la_SOURCES += src/transport/ucx/absent.c
 endif

@@ -57,6 +57,9 @@ typedef struct shc_network_ops {
     shc_status (*register_segment)(shc_network *network, shc_segment *segment);
     /* Does nothing to one that is not registered. */
     void (*unregister_segment)(shc_network *network, shc_segment *segment);
+    /* Drops whatever has come or will come with these tags. Their number is a power of two, and
+     * divides the first. */
+    void (*retire)(shc_network *network, int first_tag, int tags);
     /* Takes a peer's `address`. It opens no connection. */
     shc_status (*learn)(shc_network *network, int peer, const void *address, size_t bytes);
     /* The speed of the link to a peer that has been sent something; 0 if it is not known. */
@@ -81,6 +84,7 @@ struct shc_network {
     int users;
     bool has_strays; /* a communicator failed, so messages may arrive that nobody receives */
     uint64_t polled_in_pass;
+    shc_network *next_ringing; /* in that pass */
 };
 
 static inline bool shc_network_admits_caller(const shc_network *network)

@@ -1,6 +1,8 @@
 /* shc_model_abort() from a second thread. The last rank stays away until the others have heard. */
 #include "model/cases.h"
 
+#include <sched.h>
+
 #include "model/toy.h"
 
 #define REASON "the loss is NaN"
@@ -146,10 +148,38 @@ static void a_model_goes_on_when_its_parent_is_aborted(const test_rank *self)
     toy_destroy(net);
 }
 
+/* The abort is refused until the commit is over, and so never meets a half-built model. */
+static void commit_or_abort(const test_rank *self, void *argument)
+{
+    toy *net = argument;
+    if (self->strand == 0) {
+        expect_ok(shc_model_commit(net->model));
+    } else if (self->strand == 1) {
+        while (shc_model_abort(net->model, REASON) == SHC_ERR_STATE) {
+            sched_yield();
+        }
+    }
+}
+
+static void an_abort_waits_for_the_commit(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    for (int i = 0; i < 20; i++) {
+        toy *net = toy_create(self, comm, toy_config());
+        toy_add(net, toy_add_group(net, 0), SHC_F32, ELEMENTS);
+        rank_run_strands(self, commit_or_abort, net);
+        expect_aborted(shc_model_destroy(net->model));
+        net->model = NULL;
+        toy_destroy(net);
+    }
+    expect_ok(shc_comm_destroy(comm));
+}
+
 const rank_case model_abort_cases[] = {
     {CASE(an_abort_ends_the_waits_of_a_model), .on = ON_EACH_TRANSPORT},
     {CASE(a_gather_that_meets_an_abort_is_right_or_aborted), .on = ON_EACH_TRANSPORT,
      .full_on = ON_SMALL},
     {CASE(a_model_goes_on_when_its_parent_is_aborted), .on = ON_EACH_TRANSPORT},
+    {CASE(an_abort_waits_for_the_commit), .on = ON_1},
     {0},
 };

@@ -11,9 +11,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "engine/comm.h"
 #include "engine/open.h"
 #include "engine/trial.h"
 #include "shardcoll_model.h"
+#include "support/census.h"
 #include "support/wire.h"
 #include "transport/ucx/library.h"
 
@@ -286,6 +288,63 @@ static void an_abort_reaches_ranks_that_the_aborter_does_not_tell(const test_ran
     expect_error(shc_comm_destroy(comm), SHC_ERR_ABORTED, "enough");
 }
 
+/* The root sends until one message waits for a receive that never comes. */
+static void abort_a_broadcast(const test_rank *self, shc_comm *parent)
+{
+    static char data[16 * MIB];
+    shc_comm *comm = NULL;
+    shc_request *request = NULL;
+    expect_ok(shc_comm_split(parent, 0, 0, NULL, &comm));
+    if (self->rank == 0) {
+        expect_ok(shc_ibroadcast(data, sizeof data, SHC_U8, 0, comm, NULL, &request));
+        rank_sleep_ms(200);
+        expect_ok(shc_comm_abort(comm, "enough"));
+        expect_error(shc_wait(&request), SHC_ERR_ABORTED, "enough");
+    }
+    rank_meet(self);
+    expect_error(shc_comm_destroy(comm), SHC_ERR_ABORTED, "enough");
+}
+
+static void an_abort_leaves_nothing_on_a_network_that_lives_on(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    census before = census_take(self);
+    for (int i = 0; i < 3; i++) {
+        abort_a_broadcast(self, comm);
+    }
+    for (int retry = 0;
+         retry < 500 && rank_sum(self, census_take(self).mappings > before.mappings) > 0; retry++) {
+        expect_ok(shc_barrier(comm, NULL));
+        rank_sleep_ms(10);
+    }
+    census_expect_as_before(self, before);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void set_any_thread(shc_comm *comm, bool any_thread)
+{
+    shc_engine_enter(comm->engine);
+    comm->network->any_thread = any_thread;
+    shc_engine_leave(comm->engine);
+}
+
+/* As the MPI transport is with MPI_THREAD_SERIALIZED, where another thread may be in MPI. */
+static void an_abort_keeps_off_a_serialized_network_until_the_next_call(const test_rank *self)
+{
+    start_counting();
+    shc_comm *comm = rank_open(self, NULL);
+    set_any_thread(comm, false);
+    size_t before = other_bytes_sent;
+    if (self->rank == 0) {
+        expect_ok(shc_comm_abort(comm, "enough"));
+        expect_equal(other_bytes_sent, before);
+    }
+    expect_error(shc_barrier(comm, NULL), SHC_ERR_ABORTED, "enough");
+    expect(self->rank != 0 || other_bytes_sent > before, "the news was not counted");
+    expect_error(shc_comm_destroy(comm), SHC_ERR_ABORTED, "enough");
+    stop_counting();
+}
+
 /* CHECK_STATUS names the status, and ucx.sh reads the text. */
 static void creation_fails_on_every_rank(const test_rank *self)
 {
@@ -306,6 +365,8 @@ const rank_case ucx_cases[] = {
     {CASE(a_late_rank_is_not_flooded)},
     {CASE(each_interface_carries_its_share)},
     {CASE(an_abort_reaches_ranks_that_the_aborter_does_not_tell)},
+    {CASE(an_abort_leaves_nothing_on_a_network_that_lives_on)},
+    {CASE(an_abort_keeps_off_a_serialized_network_until_the_next_call)},
     {CASE(creation_fails_on_every_rank)},
     {0},
 };

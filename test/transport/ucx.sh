@@ -69,6 +69,11 @@ a_failure_is_passed_on_in_a_large_job() {
     without_mpi 66,1 an_abort_reaches_ranks_that_the_aborter_does_not_tell
 }
 
+an_abort_is_tidy() {
+    without_mpi 1,1 an_abort_leaves_nothing_on_a_network_that_lives_on \
+        an_abort_keeps_off_a_serialized_network_until_the_next_call
+}
+
 it_needs_no_mpi_thread_multiple() {
     CHECK_FUNNELED=1 with_mpi 0 "$1"
 }
@@ -82,6 +87,13 @@ each_rank_uses_its_nearest_nic() {
 the_users_choice_of_nic_comes_first() {
     testbed_options=(--rails 2)
     UCX_NET_DEVICES=eth1 SHC_TOPOLOGY=$two_nics CHECK_SHARES='0 100' without_mpi 2,2 \
+        each_interface_carries_its_share
+}
+
+a_choice_of_nic_in_ucx_conf_comes_first_too() {
+    testbed_options=(--rails 2)
+    echo UCX_NET_DEVICES=eth1 >"$scratch/ucx.conf"
+    UCX_CONFIG_DIR=$scratch SHC_TOPOLOGY=$two_nics CHECK_SHARES='0 100' without_mpi 2,2 \
         each_interface_carries_its_share
 }
 
@@ -173,10 +185,12 @@ check one_host_never_loads_it
 check it_joins_hosts_without_mpi
 check it_is_a_good_guest
 check a_failure_is_passed_on_in_a_large_job
+check an_abort_is_tidy
 check it_needs_no_mpi_thread_multiple a_call_advances_while_its_rank_is_outside_the_library
 check it_needs_no_mpi_thread_multiple buckets_are_reduced_as_they_fill
 check each_rank_uses_its_nearest_nic
 check the_users_choice_of_nic_comes_first
+check a_choice_of_nic_in_ucx_conf_comes_first_too
 check rails_need_no_route_between_them
 check a_dead_rail_is_named_and_avoided
 check all_fall_back_to_mpi_if_one_host_lacks_it

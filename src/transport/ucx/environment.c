@@ -7,17 +7,20 @@
 
 #include "base/error.h"
 
-/* A thread may still be reading a copy after its time, so none is freed or changed. A process
- * needs few different ones. */
+/* A thread may still be reading a copy after its time, so none is freed. A process needs few
+ * different ones. */
 typedef struct copy {
     struct copy *next;
-    char **entries;
+    char **entries; /* which setenv() and unsetenv() may change */
+    char **as_made;
+    size_t own_count; /* the program's entries come first */
     size_t count;
+    bool is_given_away;
 } copy;
 
 static copy *copies;
 static char **original;
-static char **overlay;
+static copy *overlay;
 
 static size_t count_entries(const char *const *entries)
 {
@@ -30,7 +33,7 @@ static size_t count_entries(const char *const *entries)
 
 static bool is_equal(const copy *kept, const char *const *entries, size_t own_count, size_t count)
 {
-    bool equal = kept->count == count;
+    bool equal = !kept->is_given_away && kept->own_count == own_count && kept->count == count;
     for (size_t i = 0; equal && i < count; i++) {
         equal = i < own_count ? kept->entries[i] == entries[i]
                               : strcmp(kept->entries[i], entries[i]) == 0;
@@ -41,7 +44,7 @@ static bool is_equal(const copy *kept, const char *const *entries, size_t own_co
 /* The entries past `own_count` are the caller's, so their texts are kept too. */
 static copy *keep(const char *const *entries, size_t own_count, size_t count)
 {
-    size_t bytes = sizeof(copy) + (count + 1) * sizeof(char *);
+    size_t bytes = sizeof(copy) + 2 * (count + 1) * sizeof(char *);
     for (size_t i = own_count; i < count; i++) {
         bytes += strlen(entries[i]) + 1;
     }
@@ -49,13 +52,16 @@ static copy *keep(const char *const *entries, size_t own_count, size_t count)
     if (kept == NULL) {
         return NULL;
     }
-    *kept = (copy){.next = copies, .entries = (char **)(kept + 1), .count = count};
+    *kept = (copy){
+        .next = copies, .entries = (char **)(kept + 1), .own_count = own_count, .count = count};
+    kept->as_made = kept->entries + count + 1;
     memcpy(kept->entries, entries, own_count * sizeof(char *));
-    char *text = (char *)(kept->entries + count + 1);
+    char *text = (char *)(kept->as_made + count + 1);
     for (size_t i = own_count; i < count; i++) {
         kept->entries[i] = text;
         text = stpcpy(text, entries[i]) + 1;
     }
+    memcpy(kept->as_made, kept->entries, count * sizeof(char *));
     copies = kept;
     return kept;
 }
@@ -84,7 +90,7 @@ shc_status shc_environment_overlay(const char *const *defaults)
         entries[count] = original[count];
     }
     for (; *defaults != NULL; defaults++) {
-        if (!is_among(*defaults, entries, own_count)) {
+        if (**defaults != '\0' && !is_among(*defaults, entries, own_count)) {
             entries[count++] = *defaults;
         }
     }
@@ -97,14 +103,37 @@ shc_status shc_environment_overlay(const char *const *defaults)
     if (kept == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for UCX's settings");
     }
-    overlay = kept->entries;
-    __atomic_store_n(&environ, overlay, __ATOMIC_RELEASE); /* publishes the copy to getenv() */
+    overlay = kept;
+    __atomic_store_n(&environ, kept->entries, __ATOMIC_RELEASE); /* publishes it to getenv() */
     return SHC_OK;
 }
 
-/* If the program has called setenv() meanwhile, the environment that came of that stays. */
+static bool is_untouched(void)
+{
+    return memcmp(overlay->entries, overlay->as_made, overlay->count * sizeof(char *)) == 0;
+}
+
+/* Unless the program has given it a value of its own. */
+static void withdraw(const char *assignment)
+{
+    char name[64];
+    size_t length = strcspn(assignment, "=");
+    shc_copy_text(name, shc_min(sizeof name, length + 1), assignment);
+    if (getenv(name) == assignment + length + 1) {
+        unsetenv(name);
+    }
+}
+
+/* If the program has changed its environment meanwhile, the one that came of that stays. */
 void shc_environment_restore(void)
 {
-    __atomic_compare_exchange_n(&environ, &overlay, original, false, __ATOMIC_RELEASE,
-                                __ATOMIC_RELAXED);
+    char **expected = overlay->entries;
+    if (is_untouched() && __atomic_compare_exchange_n(&environ, &expected, original, false,
+                                                      __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
+        return;
+    }
+    overlay->is_given_away = true;
+    for (size_t i = overlay->own_count; i < overlay->count; i++) {
+        withdraw(overlay->as_made[i]);
+    }
 }

@@ -8,8 +8,8 @@
 
 #include "base/util.h"
 
-/* Adds each "NAME=value" of a NULL-terminated list, unless the user has set that name. Overlays
- * must not overlap. */
+/* Adds each "NAME=value" of a NULL-terminated list, unless the user has set that name. Empty
+ * strings are skipped. Overlays must not overlap. */
 shc_status shc_environment_overlay(const char *const *defaults);
 void shc_environment_restore(void);
 

@@ -2,13 +2,11 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/headroom.h"
-#include "transport/ucx/devices.h"
 #include "transport/ucx/environment.h"
 #include "transport/ucx/parts.h"
 
@@ -45,35 +43,6 @@ static void watch_process(void)
     (void)atexit(stop_porters);
 }
 
-/* Each of these yields to the user's own variable. */
-static shc_status overlay_defaults(shc_ucx_network *ucx, const char *nic_name)
-{
-    shc_ucx_devices devices = shc_ucx_find_devices(nic_name);
-    const char *chosen = getenv("UCX_NET_DEVICES");
-    char nearest[sizeof devices.nearest + 32];
-    snprintf(nearest, sizeof nearest, "UCX_NET_DEVICES=%s",
-             devices.nearest[0] != '\0' ? devices.nearest : "all");
-    shc_copy_text(ucx->base.devices, sizeof ucx->base.devices,
-                  chosen != NULL ? chosen : devices.nearest);
-    ucx->base.has_spare_devices =
-        chosen == NULL && devices.nearest[0] != '\0' && devices.has_others;
-    const char *const defaults[] = {
-        nearest,
-        "UCX_TLS=^sm,self", /* host-mates have a better way */
-        /* By default connect() blocks, for minutes if packets are dropped. */
-        "UCX_TCP_CONN_NB=yes",
-        /* A link that is down may come back, and the watchdog says meanwhile which it is. */
-        "UCX_KEEPALIVE_INTERVAL=inf",
-        "UCX_TCP_KEEPIDLE=inf",
-        /* A slice takes one system call. */
-        "UCX_TCP_TX_SEG_SIZE=64K",
-        /* TCP copies anyway, and a handshake would wait behind the data of earlier messages. */
-        devices.has_rdma ? NULL : "UCX_RNDV_THRESH=inf",
-        NULL,
-    };
-    return shc_environment_overlay(defaults);
-}
-
 static shc_status create_worker(shc_ucx_network *ucx)
 {
     ucp_config_t *config;
@@ -81,7 +50,7 @@ static shc_status create_worker(shc_ucx_network *ucx)
     ucp_params_t context = {.field_mask =
                                 UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK,
                             .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
-                            .tag_sender_mask = UINT32_MAX};
+                            .tag_sender_mask = SHC_UCX_SENDER_BITS};
     ucs_status_t status =
         shc_ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &context, config, &ucx->context);
     shc_ucx.ucp_config_release(config);
@@ -129,7 +98,7 @@ static shc_status start(shc_ucx_network *ucx, const shc_ucx_config *config)
     SHC_TRY(shc_ucx_stock_parcels(ucx));
     SHC_TRY(shc_ucx_load(config->library));
     pthread_once(&once, watch_process);
-    SHC_TRY(overlay_defaults(ucx, config->nic_name));
+    SHC_TRY(shc_ucx_overlay_defaults(ucx, config->nic_name));
     shc_status status = create_worker(ucx);
     shc_environment_restore();
     SHC_TRY(status);
@@ -157,10 +126,10 @@ static void flush(shc_ucx_network *ucx)
 
 static void close_worker(shc_ucx_network *ucx)
 {
-    shc_ucx_drop_strays(ucx);
+    shc_ucx_drop_all(ucx);
     flush(ucx);
     shc_ucx_forget_peers(ucx);
-    shc_ucx_drop_strays(ucx);
+    shc_ucx_drop_all(ucx);
     shc_ucx_release_requests(ucx);
     if (ucx->base.address != NULL) {
         shc_ucx.ucp_worker_release_address(ucx->worker, ucx->base.address);
@@ -199,6 +168,7 @@ shc_status shc_ucx_open(const shc_ucx_config *config, shc_network **network)
                                         .rest = shc_ucx_rest,
                                         .register_segment = shc_ucx_register,
                                         .unregister_segment = shc_ucx_unregister,
+                                        .retire = shc_ucx_retire,
                                         .learn = shc_ucx_learn,
                                         .bytes_per_s = shc_ucx_bytes_per_s};
     shc_ucx_network *ucx = malloc(sizeof *ucx);

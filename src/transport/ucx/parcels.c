@@ -10,17 +10,11 @@ enum {
      * filling the memory of a rank that is late. After this much, a send waits for its receive. */
     MOST_UNCONFIRMED_BYTES = 4 << 20,
     ENVELOPE_BYTES = 4 << 10,
-    STOCKED_PARCELS = 80,
+    RESERVED_PARCELS = 80,
+    /* The rest are used first, so that most jobs never allocate one. */
+    STOCKED_PARCELS = 256,
     STOCKED_BYTES = SHC_ERROR_BYTES + 64
 };
-
-/* The low half of a UCX tag is the sender's rank. */
-#define SENDER_BITS UINT64_C(0xffffffff)
-
-static ucp_tag_t tag_of(int tag, int sender)
-{
-    return (ucp_tag_t)tag << 32 | (uint32_t)sender;
-}
 
 static void move(shc_ucx_parcel *parcel, shc_ucx_parcels *list)
 {
@@ -58,6 +52,7 @@ shc_status shc_ucx_stock_parcels(shc_ucx_network *ucx)
         return shc_fail(SHC_ERR_MEMORY, "out of memory for the UCX transport");
     }
     ucx->stock_memory = parcels;
+    ucx->stock_count = STOCKED_PARCELS;
     for (size_t i = 0; i < STOCKED_PARCELS; i++) {
         parcels[i] =
             (shc_ucx_parcel){.ucx = ucx,
@@ -71,6 +66,9 @@ shc_status shc_ucx_stock_parcels(shc_ucx_network *ucx)
 /* One that can copy that many bytes, or NULL. */
 static shc_ucx_parcel *find_parcel(shc_ucx_network *ucx, size_t bytes)
 {
+    if (bytes <= STOCKED_BYTES && ucx->stock_count > RESERVED_PARCELS) {
+        return LIST_FIRST(&ucx->stock);
+    }
     shc_ucx_parcel *parcel = LIST_FIRST(&ucx->spare);
     if (parcel == NULL && (parcel = calloc(1, sizeof *parcel)) != NULL) {
         parcel->ucx = ucx;
@@ -91,6 +89,7 @@ static shc_status pack(shc_ucx_network *ucx, shc_transfer *transfer, bool receiv
         shc_ucx_leave_region(ucx, region);
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a message");
     }
+    ucx->stock_count -= parcel->is_of_stock;
     parcel->region = region;
     parcel->transfer = transfer;
     parcel->receives = receives;
@@ -151,7 +150,7 @@ static shc_status start_send(shc_ucx_network *ucx, shc_transfer *transfer)
     how.cb.send = sent;
     note_start(parcel, (confirms ? shc_ucx.ucp_tag_send_sync_nbx : shc_ucx.ucp_tag_send_nbx)(
                            peer->endpoint, data_of(parcel), transfer->bytes,
-                           tag_of(transfer->tag, ucx->job_rank), &how));
+                           shc_ucx_tag(transfer->tag, ucx->job_rank), &how));
     return SHC_OK;
 }
 
@@ -162,9 +161,10 @@ static shc_status start_receive(shc_ucx_network *ucx, shc_transfer *transfer)
     ucp_request_param_t how = describe(parcel);
     how.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL; /* the callback alone tells of the arrival */
     how.cb.recv = received;
-    ucp_tag_t mask = transfer->peer == SHC_ANY_PEER ? ~SENDER_BITS : UINT64_MAX;
-    note_start(parcel, shc_ucx.ucp_tag_recv_nbx(ucx->worker, data_of(parcel), transfer->bytes,
-                                                tag_of(transfer->tag, transfer->peer), mask, &how));
+    ucp_tag_t mask = transfer->peer == SHC_ANY_PEER ? ~SHC_UCX_SENDER_BITS : UINT64_MAX;
+    note_start(parcel,
+               shc_ucx.ucp_tag_recv_nbx(ucx->worker, data_of(parcel), transfer->bytes,
+                                        shc_ucx_tag(transfer->tag, transfer->peer), mask, &how));
     return SHC_OK;
 }
 
@@ -199,7 +199,7 @@ static void report(const shc_ucx_parcel *parcel, shc_transfer *transfer)
     }
     if (transfer->state == SHC_TRANSFER_DONE && parcel->receives) {
         transfer->bytes = parcel->arrival.length;
-        transfer->peer = (int)(parcel->arrival.sender_tag & SENDER_BITS);
+        transfer->peer = (int)(parcel->arrival.sender_tag & SHC_UCX_SENDER_BITS);
         if (parcel->region == NULL && transfer->bytes > 0) {
             memcpy(transfer->data, parcel->copy, transfer->bytes);
         }
@@ -215,6 +215,7 @@ static void unpack(shc_ucx_parcel *parcel)
         shc_ucx.ucp_request_free(parcel->request);
     }
     shc_ucx_leave_region(parcel->ucx, parcel->region);
+    parcel->ucx->stock_count += parcel->is_of_stock;
     move(parcel, parcel->is_of_stock ? &parcel->ucx->stock : &parcel->ucx->spare);
 }
 
@@ -251,20 +252,6 @@ bool shc_ucx_abandon(shc_network *network, shc_transfer *transfer)
     }
     pthread_mutex_unlock(&ucx->lock);
     return true;
-}
-
-void shc_ucx_drop_strays(shc_ucx_network *ucx)
-{
-    ucp_tag_recv_info_t arrival;
-    ucp_tag_message_h stray;
-    while ((stray = shc_ucx.ucp_tag_probe_nb(ucx->worker, 0, 0, 1, &arrival)) != NULL) {
-        ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE,
-                                   .memory_type = UCS_MEMORY_TYPE_HOST};
-        void *request = shc_ucx.ucp_tag_msg_recv_nbx(ucx->worker, NULL, 0, stray, &how);
-        if (UCS_PTR_IS_PTR(request)) {
-            shc_ucx.ucp_request_free(request);
-        }
-    }
 }
 
 static void release_requests(shc_ucx_parcels *list)

@@ -13,6 +13,19 @@
 #include "transport/ucx.h"
 #include "transport/ucx/library.h"
 
+/* The low half of a UCX tag is the sender's rank. */
+#define SHC_UCX_SENDER_BITS UINT64_C(0xffffffff)
+
+static inline ucp_tag_t shc_ucx_tag(int tag, int sender)
+{
+    return (ucp_tag_t)(uint32_t)tag << 32 | (uint32_t)sender;
+}
+
+typedef struct shc_ucx_tag_range {
+    ucp_tag_t tag;
+    ucp_tag_t mask;
+} shc_ucx_tag_range;
+
 /* A registered segment. It stays mapped until the engine and UCX are both done with it. */
 typedef struct shc_ucx_region {
     shc_segment *segment;
@@ -76,9 +89,17 @@ typedef struct shc_ucx_network {
     shc_ucx_parcels active;
     shc_ucx_parcels ended;
     shc_ucx_parcels spare;
-    shc_ucx_parcels stock; /* for when memory has run out */
+    shc_ucx_parcels stock; /* made in advance */
+    size_t stock_count;
     void *stock_memory;
+    shc_ucx_tag_range retired[64]; /* the latest, in a ring */
+    size_t retirements;
 } shc_ucx_network;
+
+/* ---- defaults.c ---- */
+
+/* Overlays the environment with those that the user has not set, and notes the devices. */
+shc_status shc_ucx_overlay_defaults(shc_ucx_network *ucx, const char *nic_name);
 
 /* ---- peers.c. The first two are the network's, and take the lock. ---- */
 
@@ -108,11 +129,16 @@ bool shc_ucx_abandon(shc_network *network, shc_transfer *transfer);
 
 /* Sets parcels aside, so that a rank which has no memory left can still tell the others. */
 shc_status shc_ucx_stock_parcels(shc_ucx_network *ucx);
-/* Takes and drops the messages that nobody has received. */
-void shc_ucx_drop_strays(shc_ucx_network *ucx);
 /* Gives back the requests that UCX still has, before the worker is destroyed. */
 void shc_ucx_release_requests(shc_ucx_network *ucx);
 void shc_ucx_free_parcels(shc_ucx_network *ucx);
+
+/* ---- strays.c. The first is the network's, and takes the lock. ---- */
+
+void shc_ucx_retire(shc_network *network, int first_tag, int tags);
+/* Returns whether there were any. */
+bool shc_ucx_drop_retired(shc_ucx_network *ucx);
+void shc_ucx_drop_all(shc_ucx_network *ucx);
 
 /* ---- porter.c. These take the lock. ---- */
 

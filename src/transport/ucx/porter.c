@@ -49,6 +49,9 @@ static int take_turn(shc_ucx_network *ucx)
     shc_ucx_porter *porter = &ucx->porter;
     porter->has_worker |= !porter->saw_engine;
     porter->saw_engine = false;
+    if (shc_ucx_drop_retired(ucx)) {
+        return AT_ONCE;
+    }
     if (!porter->has_worker) {
         return PATIENCE_MS;
     }
