@@ -29,7 +29,7 @@ heading() {
 
 # bench RATE LAYOUT MAPPING OPTION...
 bench() {
-    timeout -s KILL 600 "$testbed" --rate "$1" "$2" --map-by "$3" \
+    timeout --foreground -s KILL 600 "$testbed" --rate "$1" "$2" --map-by "$3" \
         "$shardcoll" bench --link-rate "$1" --json "${@:4}" </dev/null
 }
 
@@ -69,18 +69,20 @@ small() {
     done
 }
 
-# Only the prediction is told the links' rate, so auto chooses as it would for a user.
+# Only the prediction is told the links' rate, so auto chooses as it would for a user. direct is
+# left out: it sends several times the bytes, or with one rank a host the same messages as hier.
 choice() {
-    heading hosts collective MiB auto 'auto / best' auto:\ ms direct ring hier log
+    heading hosts collective MiB auto 'auto / best' auto:\ ms ring hier log
     for layout in $layouts; do
         local sizes=(--min 1M --max 16M --dtype f32) plans
         plans=$("$shardcoll" topo --hosts "$layout" --link-rate 1gbit "${sizes[@]}" --json)
-        bench 1gbit "$layout" slot "${sizes[@]}" --factor 4 --algorithms all --only shardcoll \
-            --rounds 7 |
+        bench 1gbit "$layout" slot "${sizes[@]}" --factor 4 --algorithms ring,hier,log \
+            --only shardcoll --rounds 7 |
             rows "(.bytes / 1048576 | round) as \$mib | .forced as \$forced |
                 (\$topo.plans[.name][] | select(.bytes / 1048576 | round == \$mib)) as \$plan |
                 [\"$layout\", .name, \$mib, .shardcoll.algorithm, (.over_best_forced | ratio),
                  (.shardcoll.seconds | ms), (\$plan.predicted_seconds | to_entries[] |
+                    select(.key != \"direct\") |
                     \"\\(\$forced[.key].seconds | ms) (\\(.value.total | ms))\")]" \
                 --argjson topo "$plans"
     done

@@ -153,6 +153,11 @@ static double larger(double a, double b)
     return a > b ? a : b;
 }
 
+static double smaller(double a, double b)
+{
+    return a < b ? a : b;
+}
+
 static shc_cost estimate(const shc_plan *plan, const shc_speeds *speeds, const shc_task *task)
 {
     const shc_load *load = &plan->load;
@@ -180,6 +185,8 @@ static shc_cost estimate(const shc_plan *plan, const shc_speeds *speeds, const s
     } else {
         /* A lane takes its next wave only when the last has come all the way. */
         cost.latency *= (double)shc_divide_up(plan->waves, SHC_LANES);
+        /* One wave's work within hosts has nothing on the wire to overlap with, or the reverse. */
+        cost.latency += smaller(cost.nic, larger(cost.numa, cost.memory)) / (double)plan->waves;
     }
     cost.total = cost.latency + cost.messages + larger(cost.nic, larger(cost.numa, cost.memory));
     return cost;
