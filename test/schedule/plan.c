@@ -39,13 +39,18 @@ START_TEST(the_choice_follows_the_hosts_and_the_size)
 /* Both send the least bytes there, and log has fewer messages, but it copies more. */
 START_TEST(two_hosts_get_hier_and_not_log_for_long_messages)
 {
-    char *xml = made_up_xml();
-    xml_replace_all(xml, "200 Gb/sec", "10 Gb/sec");
-    xml_remove(xml, "type=\"NUMANode\" os_index=\"1\"");
-    for (size_t bytes = KIB * KIB; bytes <= 16 * KIB * KIB; bytes *= 4) {
-        ck_assert_str_eq(choice(xml, "2x8", SHC_REDUCE_SCATTER, bytes), "hier");
-        ck_assert_str_eq(choice(xml, "2x8", SHC_ALL_GATHER, bytes), "hier");
+    shc_location at[16];
+    for (int rank = 0; rank < 16; rank++) {
+        at[rank] = (shc_location){.host = rank / 8, .gpu = -1, .nic = -1};
     }
+    shc_placement *placement;
+    assert_ok(shc_placement_create(at, SHC_COUNT_OF(at), &placement));
+    for (size_t bytes = KIB * KIB; bytes <= 16 * KIB * KIB; bytes *= 4) {
+        shc_task task = {(shc_collective)_i, SHC_F32, SHC_F32, SHC_SUM, bytes / 16 / sizeof(float)};
+        ck_assert_int_eq(shc_plan_choose(placement, &defaults, &task).algorithm,
+                         SHC_ALGORITHM_HIER);
+    }
+    shc_placement_free(placement);
 }
 
 /* A ring leaves a host through one NIC, and hier through all. With only one, what is left is that a
@@ -216,7 +221,8 @@ START_TEST(the_blocks_of_an_all_reduce_cover_it)
 void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_choice_follows_the_hosts_and_the_size);
-    tcase_add_test(tests, two_hosts_get_hier_and_not_log_for_long_messages);
+    tcase_add_loop_test(tests, two_hosts_get_hier_and_not_log_for_long_messages, SHC_REDUCE_SCATTER,
+                        SHC_ALL_GATHER + 1);
     tcase_add_test(tests, the_same_hosts_get_hier_with_four_nics_and_ring_with_one);
     tcase_add_test(tests, the_same_hosts_get_ring_with_two_numa_nodes_and_hier_with_one);
     tcase_add_test(tests, a_setting_wins_over_what_was_detected);
