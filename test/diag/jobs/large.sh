@@ -4,6 +4,8 @@
 . "${top_srcdir:?}/test/diag/jobs/jobs.sh"
 
 a_worker_thread_is_stuck() {
+    # On few CPUs, the creation of 32 ranks may itself outlast the short SHC_WARN_AFTER.
+    sed -i '/ ranks to create "world"\. It is still waiting\.$/d' "$folder/stderr"
     only_warns straggler "$1"
     line_says '^shardcoll: ' "rank $1\b" "$(host_of "$1")"
     line_says "ranks 0-$(($1 - 1)),$(($1 + 1))-$(($(rank_count) - 1)) " \
