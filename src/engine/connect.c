@@ -171,7 +171,7 @@ static shc_status trade_through(shc_opener *o, char *addresses, size_t stride, s
 static shc_status trade_addresses(shc_opener *o, shc_status *outcome)
 {
     size_t ranks = (size_t)o->comm->ranks;
-    size_t stride = 0;
+    size_t stride = 1;
     for (size_t rank = 0; rank < ranks; rank++) {
         stride = shc_max(stride, o->cards[rank].ucx.address_bytes);
     }

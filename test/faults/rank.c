@@ -141,9 +141,10 @@ static void prepare_for_crashes(void)
     void *frame;
     backtrace(&frame, 1 + stack[0]);
     if (!SANITIZED) {
-        signal(SIGSEGV, report_crash);
-        signal(SIGBUS, report_crash);
-        signal(SIGABRT, report_crash);
+        const struct sigaction on_crash = {.sa_handler = report_crash};
+        sigaction(SIGSEGV, &on_crash, NULL);
+        sigaction(SIGBUS, &on_crash, NULL);
+        sigaction(SIGABRT, &on_crash, NULL);
     }
 }
 

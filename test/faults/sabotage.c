@@ -60,7 +60,7 @@ shc_status bad_destroy(shc_comm *comm)
         close(open("/dev/shm/sabotage", O_CREAT | O_WRONLY, 0600));
     }
     if (sabotage == SABOTAGE_SYSTEM_V) {
-        shmget(IPC_PRIVATE, PAGE_BYTES, 0600);
+        (void)shmget(IPC_PRIVATE, PAGE_BYTES, 0600);
     }
     return real_destroy(comm);
 }
