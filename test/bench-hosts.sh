@@ -4,11 +4,10 @@
 #   bench-hosts.sh SHARDCOLL [PART...]       such as: test/bench-hosts.sh build/tools/shardcoll
 #
 #   wire     16 MiB on 4x8 against the wire's time and MPI, for each transport and mapping
-#   limit    the same with other link rates, which shows whether the links or the CPUs bound it
 #   small    4 KiB on 4x8 against MPI
 #   choice   auto against each forced algorithm, and `shardcoll topo` against both
 #
-# The default is all four. LAYOUTS="8,8 8,8,3" narrows the last. A wrong result ends the script.
+# The default is all three. LAYOUTS="8,8 8,8,3" narrows the last. A wrong result ends the script.
 # Needs jq, and a machine that does nothing else.
 set -euo pipefail
 testbed=$(dirname "$0")/testbed
@@ -50,17 +49,6 @@ wire() {
     done
 }
 
-limit() {
-    heading link transport collective ms "time / wire's"
-    for rate in 500mbit 100gbit; do
-        for transport in ucx mpi; do
-            SHC_TRANSPORT=$transport bench "$rate" 8,8,8,8 slot --min 16M --max 16M \
-                --only shardcoll | rows "[\"$rate\", \$transport, .name,
-                    (.shardcoll | (.seconds | ms), (.wire_ratio | ratio))]"
-        done
-    done
-}
-
 small() {
     heading transport collective ms 'MPI: ms' speed-up
     for transport in ucx mpi; do
@@ -88,17 +76,16 @@ choice() {
     done
 }
 
-if [[ ! -x ${1-} || ! " ${*:2}" =~ ^(\ (wire|limit|small|choice)?)*$ ]]; then
-    echo "usage: bench-hosts.sh SHARDCOLL [wire|limit|small|choice]..." >&2
+if [[ ! -x ${1-} || ! " ${*:2}" =~ ^(\ (wire|small|choice)?)*$ ]]; then
+    echo "usage: bench-hosts.sh SHARDCOLL [wire|small|choice]..." >&2
     exit 2
 fi
 shardcoll=$(readlink -f "$1")
 shift
-(($# > 0)) || set -- wire limit small choice
+(($# > 0)) || set -- wire small choice
 for part; do
     case $part in
     wire) wire ;;
-    limit) limit ;;
     small) small ;;
     choice) choice ;;
     esac
