@@ -226,6 +226,17 @@ static site choose_site(const shc_machine *machine, size_t rank, size_t ranks, b
     return place;
 }
 
+/* The site of a rank that is not bound is only a guess, and first touch knows better. */
+static bool is_bound_within(const shc_machine *machine, hwloc_obj_t numa)
+{
+    hwloc_cpuset_t binding = hwloc_bitmap_alloc();
+    bool is_within = binding != NULL && hwloc_topology_is_thissystem(machine->topology) &&
+                     hwloc_get_cpubind(machine->topology, binding, HWLOC_CPUBIND_THREAD) == 0 &&
+                     hwloc_bitmap_isincluded(binding, numa->cpuset);
+    hwloc_bitmap_free(binding);
+    return is_within;
+}
+
 void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ranks,
                         bool use_binding, shc_location *location)
 {
@@ -236,8 +247,7 @@ void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ra
     memcpy(location->gpu_name, gpu->name, sizeof location->gpu_name);
     memcpy(location->nic_name, nic->name, sizeof location->nic_name);
     location->numa = (int)place.numa->logical_index;
-    location->memory_node =
-        hwloc_topology_is_thissystem(machine->topology) ? (int)place.numa->os_index : -1;
+    location->memory_node = is_bound_within(machine, place.numa) ? (int)place.numa->os_index : -1;
     location->gpu = place.gpu;
     location->nic = place.nic;
     location->nic_bytes_per_s = nic->bytes_per_s;

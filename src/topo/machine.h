@@ -15,7 +15,7 @@ typedef struct shc_location {
      * have one name and no common memory. It is below the number of ranks. */
     int host;
     int numa;        /* hwloc's logical index */
-    int memory_node; /* that node's number in the kernel; -1 if the topology is not the real one */
+    int memory_node; /* that node's number in the kernel; -1 unless the caller is bound to it */
     int gpu;         /* among the machine's GPUs, in PCI order; -1 if there is none */
     int nic; /* among the machine's fastest kind of NIC, in PCI order; -1 if there is none */
     double nic_bytes_per_s;    /* these three are 0 where they are not known */

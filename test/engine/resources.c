@@ -243,6 +243,10 @@ static void expect_to_prefer(int node, const void *address)
     int mode;
     expect_equal(
         syscall(SYS_get_mempolicy, &mode, nodes, 8 * sizeof nodes + 1, address, MPOL_F_ADDR), 0);
+    if (node < 0 && access("/sys/devices/system/node/node1", F_OK) == 0) {
+        expect_equal(mode, MPOL_DEFAULT); /* the rank may run on several nodes */
+        return;
+    }
     expect_equal(mode, MPOL_PREFERRED);
     expect(node >= 0 && nodes[node / word_bits] == 1UL << node % word_bits,
            "the memory does not prefer node %d", node);

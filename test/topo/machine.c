@@ -166,14 +166,21 @@ START_TEST(a_name_from_a_file_cannot_drive_a_terminal)
     ck_assert_str_eq(seat_on(xml, 1).first.nic_name, "a?name that is longer t");
 }
 
+static void bind_to(int first_cpu, int last_cpu)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (int cpu = first_cpu; cpu <= last_cpu; cpu++) {
+        CPU_SET(cpu, &cpus);
+    }
+    ck_assert_int_eq(sched_setaffinity(0, sizeof cpus, &cpus), 0);
+}
+
 /* HWLOC_THISSYSTEM makes hwloc take the made-up machine for the real one. */
 START_TEST(a_bound_rank_stays_in_its_numa_node)
 {
     int cpu = sched_getcpu();
-    cpu_set_t only;
-    CPU_ZERO(&only);
-    CPU_SET(cpu, &only);
-    ck_assert_int_eq(sched_setaffinity(0, sizeof only, &only), 0);
+    bind_to(cpu, cpu);
     shc_machine *foreign = load_machine(made_up_xml());
     setenv("HWLOC_THISSYSTEM", "1", 1);
     shc_machine *real = load_machine(made_up_xml());
@@ -286,12 +293,22 @@ START_TEST(memory_speeds_come_from_bandwidths_or_else_distances)
 #endif
 }
 
-START_TEST(only_the_real_machine_names_a_node_for_memory)
+/* The made-up machine has CPUs 0 to 7, of which the odd ones are on node 1. */
+START_TEST(only_a_rank_that_is_bound_to_a_real_node_has_its_memory_there)
 {
+    int cpu = sched_getcpu();
+    bind_to(cpu, cpu);
     ck_assert_int_eq(seat_on(made_up_xml(), 2).first.memory_node, -1);
-    shc_machine *machine;
-    assert_ok(shc_machine_load("", &machine));
-    ck_assert_int_ge(seat_ranks(machine, 1, true).first.memory_node, 0);
+    setenv("HWLOC_THISSYSTEM", "1", 1);
+    shc_machine *machine = load_machine(made_up_xml());
+    ck_assert_int_eq(seat_ranks(machine, 1, true).first.memory_node, cpu < 8 ? cpu % 2 : -1);
+
+    cpu_set_t granted;
+    bind_to(cpu & ~1, cpu | 1);
+    ck_assert_int_eq(sched_getaffinity(0, sizeof granted, &granted), 0);
+    if (CPU_COUNT(&granted) == 2) {
+        ck_assert_int_eq(seat_ranks(machine, 1, true).first.memory_node, -1);
+    }
     shc_machine_free(machine);
 }
 
@@ -332,7 +349,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, a_name_from_a_file_cannot_drive_a_terminal);
     tcase_add_test(tests, a_bound_rank_stays_in_its_numa_node);
     tcase_add_test(tests, memory_speeds_come_from_bandwidths_or_else_distances);
-    tcase_add_test(tests, only_the_real_machine_names_a_node_for_memory);
+    tcase_add_test(tests, only_a_rank_that_is_bound_to_a_real_node_has_its_memory_there);
     tcase_add_test(tests, threads_share_this_machine);
     tcase_add_test(tests, a_bad_file_is_named_with_the_reason);
     for (int index = 0; index < (int)SHC_COUNT_OF(real_machines); index++) {
