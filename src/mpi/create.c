@@ -1,5 +1,6 @@
 /* Starts a communicator from one of MPI's. Only non-blocking calls are used, so that a rank which
  * never comes ends in a timeout and not in a hang. */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,10 +17,13 @@
 
 /* What MPI writes to. It is left to MPI for good if a call does not end. */
 typedef struct landing {
+    struct landing *next; /* among those left */
     MPI_Comm copy;
     size_t bytes; /* for each rank */
     char cards[];
 } landing;
+
+static _Atomic(landing *) left_to_mpi; /* so that a leak checker sees that this is meant */
 
 typedef struct starter {
     MPI_Comm theirs;
@@ -100,9 +104,10 @@ static shc_status all_gather(void *context, const void *send, void *recv, size_t
         memcpy(recv, place->cards, (size_t)s->ranks * bytes);
     }
     if (s->network->base.has_strays) {
+        place->next = atomic_exchange(&left_to_mpi, place);
         s->place = NULL;
     }
-    return status; // NOLINT(clang-analyzer-unix.Malloc)
+    return status;
 }
 
 static shc_status check_usable(MPI_Comm mpi)
