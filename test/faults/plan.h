@@ -55,7 +55,7 @@ typedef enum plan_sabotage {
     SABOTAGE_SYSTEM_V
 } plan_sabotage;
 
-typedef struct plan {
+typedef struct plan { // NOLINT(*.Padding): the fields are in the order in which they are read
     uint64_t seed;
     plan_ground ground;
     const char *layout; /* the ranks of each host, as in "3,1,2"; only for the director */

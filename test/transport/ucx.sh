@@ -25,7 +25,7 @@ without_mpi() {
 
 # with_mpi STATUS CASE
 with_mpi() {
-    CHECK_ONLY="$2 on 2x2:" launch "$1" 2,2 "$job" 2x2
+    CHECK_LAYOUTS=2x2 CHECK_ONLY="$2 on 2x2:" launch "$1" 2,2 "$job" 2x2
     (($1 != 0)) || has "$out" "done: $2"
 }
 
