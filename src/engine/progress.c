@@ -237,6 +237,7 @@ static void drive(driver *d)
 
     bool yields = !moved && !sleeps && should_yield(d);
     bool shares = has_company(d);
+    uint64_t sleep_ns = sleeps ? nap_ns(d) : 0; /* which needs the lock */
     if (moved && shares) {
         shc_bell_ring(engine->bell); /* what moved may be what another thread waits for */
     }
@@ -244,7 +245,7 @@ static void drive(driver *d)
         pthread_mutex_unlock(&engine->lock);
     }
     if (sleeps) {
-        shc_bell_sleep(engine->bell, token, nap_ns(d));
+        shc_bell_sleep(engine->bell, token, sleep_ns);
     } else if (yields) {
         d->yields++;
         sched_yield();
