@@ -39,6 +39,15 @@ static inline bool shc_is_fault_of_job(shc_status status)
            status == SHC_ERR_PEER;
 }
 
+/* Fails with what another rank's failure means to this one. */
+static inline shc_status shc_fail_after(int rank, const char *host_name, shc_status status,
+                                        const char *error)
+{
+    return shc_is_fault_of_job(status)
+               ? shc_fail(status, "%s", error)
+               : shc_fail(SHC_ERR_PEER, "rank %d (%s) failed: %s", rank, host_name, error);
+}
+
 /* Writes to stderr without stdio, whose lock a stuck thread may hold. It gives up after a second if
  * nobody reads. */
 void shc_write_stderr(const char *text);

@@ -83,19 +83,6 @@ bool shc_comm_abandon(shc_comm *comm, shc_transfer *transfer)
     return released;
 }
 
-shc_status shc_comm_register(shc_comm *comm, shc_segment *segment)
-{
-    const shc_network_ops *ops = comm->network->ops;
-    return ops->register_segment != NULL ? ops->register_segment(comm->network, segment) : SHC_OK;
-}
-
-void shc_comm_unregister(shc_comm *comm, shc_segment *segment)
-{
-    if (comm->network->ops->unregister_segment != NULL) {
-        comm->network->ops->unregister_segment(comm->network, segment);
-    }
-}
-
 /* Closing may wait for peers, so the other communicators must be free to run. */
 void shc_comm_leave_network(shc_comm *comm, shc_network *network)
 {
@@ -153,7 +140,7 @@ static void withdraw(shc_comm *comm)
     shc_fault_close(comm);
     shc_watch_close(comm);
     if (comm->spans_hosts && comm->network != NULL && comm->shm.size > 0) {
-        shc_comm_unregister(comm, comm->shm.mates[comm->shm.self].segment);
+        shc_network_unregister(comm->network, comm->shm.mates[comm->shm.self].segment);
     }
 }
 

@@ -73,7 +73,6 @@ struct shc_comm {
     bool spans_hosts;
     bool all_progress; /* every rank's background thread can advance it */
 
-    shc_stager stager;
     shc_heap heap;
     shc_programs programs;
     shc_queue queue;
@@ -112,10 +111,6 @@ shc_status shc_comm_receive(shc_comm *comm, int rank, int tag, void *data, size_
 
 /* Ends a transfer in any state. Returns false if its data must never be freed. */
 bool shc_comm_abandon(shc_comm *comm, shc_transfer *transfer);
-
-/* Go round the transfers that use one of this rank's segments. The engine's lock is held. */
-shc_status shc_comm_register(shc_comm *comm, shc_segment *segment);
-void shc_comm_unregister(shc_comm *comm, shc_segment *segment);
 
 /* Gives up a share of a network, which may be NULL. The engine's lock is not held, and the engine
  * may be NULL too. */

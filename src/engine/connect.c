@@ -72,9 +72,9 @@ static void open_ucx(shc_opener *o, shc_nic_choice nics)
 
 void shc_connect_leave_spare(shc_opener *o)
 {
-    if (o->ucx != NULL && o->ucx->ops->unregister_segment != NULL) {
+    if (o->ucx != NULL) {
         shc_engine_enter(o->comm->engine);
-        o->ucx->ops->unregister_segment(o->ucx, scratch_of(o->comm));
+        shc_network_unregister(o->ucx, scratch_of(o->comm));
         shc_engine_leave(o->comm->engine);
     }
     shc_comm_leave_network(o->comm, o->ucx);
@@ -105,7 +105,7 @@ shc_status shc_connect_prepare(shc_opener *o)
         open_ucx(o, first_choice(o));
     } else if (comm->spans_hosts && comm->network != NULL) {
         shc_engine_enter(comm->engine);
-        status = shc_comm_register(comm, scratch_of(comm));
+        status = shc_network_register(comm->network, scratch_of(comm));
         shc_engine_leave(comm->engine);
     }
     return status;

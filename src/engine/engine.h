@@ -8,6 +8,7 @@
 
 #include "diag/watchdog/watchdog.h"
 #include "memory/segment.h"
+#include "memory/stager.h"
 #include "topo/machine.h"
 #include "transport/bell.h"
 
@@ -39,6 +40,7 @@ typedef struct shc_engine {
     pthread_cond_t work;  /* for the background thread, which has some or is to stop */
     bool stopping;
     bool crowded; /* the machine has more ranks than CPUs, so spinning holds others up */
+    shc_stager stager;
     shc_comm *comms;
     struct shc_lobby *lobbies;
     uint64_t passes;

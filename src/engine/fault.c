@@ -192,15 +192,14 @@ void shc_fault_abort(shc_comm *comm, const char *reason)
     }
 }
 
-/* One rank's own trouble is a peer's failure to the others. */
 static void adopt(shc_comm *comm, int rank, shc_status status, const char *error)
 {
     if (comm->fault.status != SHC_OK) {
         return;
     }
-    if (!shc_is_fault_of_job(status) && status != SHC_ERR_ABORTED) {
-        status = shc_fail(SHC_ERR_PEER, "rank %d (%s) failed: %s", comm->job_ranks[rank],
-                          shc_comm_host_name(comm, rank), error);
+    if (status != SHC_ERR_ABORTED) {
+        status =
+            shc_fail_after(comm->job_ranks[rank], shc_comm_host_name(comm, rank), status, error);
         error = shc_last_error();
     }
     fail(comm, status, error);

@@ -370,7 +370,7 @@ static void join_engine(shc_opener *o)
     shc_comm *comm = o->comm;
     shc_engine_enter(comm->engine);
     comm->engine->crowded |= is_crowded(o);
-    comm->stager.is_crowded = comm->engine->crowded;
+    comm->engine->stager.is_crowded = comm->engine->crowded;
     warn_if_impaired(o);
     shc_watch_open(comm, o->cards[0].random, o->members);
     comm->next = comm->engine->comms;

@@ -274,8 +274,8 @@ static void close_relay(shc_service *service)
             shc_segment_pin(shc_heap_segment(comm, relay->desk_region));
         }
     }
-    shc_comm_unregister(comm, shc_heap_segment(comm, relay->memory_region));
-    shc_comm_unregister(comm, shc_heap_segment(comm, relay->desk_region));
+    shc_network_unregister(comm->network, shc_heap_segment(comm, relay->memory_region));
+    shc_network_unregister(comm->network, shc_heap_segment(comm, relay->desk_region));
     free(relay->clients);
     if (released) {
         free(relay);
@@ -305,8 +305,8 @@ shc_status shc_relay_start(shc_comm *comm, int memory_region, size_t memory_byte
                          .entry_count = entry_count};
     shc_comm_add_service(comm, &relay->service);
     *result = relay;
-    SHC_TRY(shc_comm_register(comm, shc_heap_segment(comm, memory_region)));
-    SHC_TRY(shc_comm_register(comm, shc_heap_segment(comm, desk_region)));
+    SHC_TRY(shc_network_register(comm->network, shc_heap_segment(comm, memory_region)));
+    SHC_TRY(shc_network_register(comm->network, shc_heap_segment(comm, desk_region)));
     return listen_for_fetch(relay);
 }
 

@@ -113,8 +113,8 @@ static void copy_run(const shc_slice *slice, const shc_step *step, bool delivers
     size_t bytes = at->elements * shc_dtype_bytes(dtype_of(slice, step->value));
     if (step->kind == SHC_STEP_STAGE && !slice->schedule->values[step->value].exported) {
         char *also = delivers ? address(slice, SHC_OUTPUT, at) : NULL;
-        device->stage(&comm->stager, to, also != from ? also : NULL, slice->request->outgrows_cache,
-                      from, bytes);
+        device->stage(&comm->engine->stager, to, also != from ? also : NULL,
+                      slice->request->outgrows_cache, from, bytes);
     } else if (to != from) {
         bool is_far = step->value == SHC_OUTPUT && slice->request->outgrows_cache;
         (is_far ? device->copy_far : device->copy)(to, from, bytes);

@@ -18,15 +18,18 @@ static int floor_log2(int value)
     return 31 - __builtin_clz((unsigned)value);
 }
 
-static cube find_cube(const shc_schedule *schedule)
+static cube cube_at(const shc_placement *placement, int position)
 {
-    cube c = {.placement = schedule->placement,
-              .dimensions = floor_log2(schedule->placement->ranks)};
-    int position = c.placement->seats[schedule->rank].position;
+    cube c = {.placement = placement, .dimensions = floor_log2(placement->ranks)};
     c.guests = c.placement->ranks - (1 << c.dimensions);
     c.corner = position < 2 * c.guests ? position / 2 : position - c.guests;
     c.is_guest = position < 2 * c.guests && position % 2 == 1;
     return c;
+}
+
+static cube find_cube(const shc_schedule *schedule)
+{
+    return cube_at(schedule->placement, schedule->placement->seats[schedule->rank].position);
 }
 
 static bool has_guest(const cube *c, int corner)
@@ -192,6 +195,44 @@ static int local_dimensions(const shc_placement *placement)
                : 0;
 }
 
+/* The most blocks that pass one way between the rank at `position` and other hosts. */
+static int blocks_abroad(const shc_placement *placement, int position)
+{
+    cube c = cube_at(placement, position);
+    int blocks = 0;
+    if (has_guest(&c, c.corner) &&
+        !shc_placement_are_mates(placement, member_at(&c, c.corner), guest_at(&c, c.corner))) {
+        blocks += placement->ranks;
+    }
+    for (int bit = 0; bit < c.dimensions && !c.is_guest; bit++) {
+        int other = member_at(&c, c.corner ^ (1 << bit));
+        if (!shc_placement_are_mates(placement, placement->ring[position], other)) {
+            blocks += blocks_like(&c, c.corner & ~(1 << bit), bit + 1); /* the larger half */
+        }
+    }
+    return blocks;
+}
+
+/* A NIC carries no more than its whole host does, nor than its ranks would if all were the busiest.
+ */
+static size_t nic_blocks(const shc_placement *placement)
+{
+    size_t most_of_rank = 0;
+    size_t most_of_host = 0;
+    for (int position = 0; position < placement->ranks;) {
+        int end =
+            position + placement->hosts[placement->seats[placement->ring[position]].host].size;
+        size_t of_host = 0;
+        for (; position < end; position++) {
+            size_t blocks = (size_t)blocks_abroad(placement, position);
+            most_of_rank = shc_max(most_of_rank, blocks);
+            of_host += blocks;
+        }
+        most_of_host = shc_max(most_of_host, of_host);
+    }
+    return shc_min(most_of_host, most_of_rank * (size_t)placement->most_nic_ranks);
+}
+
 static shc_load load(const shc_placement *placement, shc_collective collective, const double *width)
 {
     int ranks = placement->ranks;
@@ -222,10 +263,9 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
     double moved = width[reduces ? SHC_FORM_PARTIAL : SHC_FORM_OUTPUT];
     int halves = guests ? ranks + dimensions : ranks - 1; /* the blocks of all exchanges, one way */
     int sent = halves + guests * ranks;
-    int sent_away = hops == local ? 0 : guests ? sent : (ranks >> local) - 1;
     load.cells =
         reduces ? 3 * halves + guests * (2 * ranks + 1) : 2 * halves + guests * (ranks + 1);
-    load.nic_bytes = moved * sent_away * placement->most_nic_ranks;
+    load.nic_bytes = hops > local ? moved * (double)nic_blocks(placement) : 0;
     load.numa_bytes = spans_numa ? moved * sent * placement->most_local : 0;
     load.memory_bytes = moved * (sent * (reduces ? 5 : 4) + 2);
     return load;

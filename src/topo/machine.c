@@ -211,43 +211,38 @@ static site follow_binding(const shc_machine *machine, size_t index, size_t stri
     return place;
 }
 
-static site choose_site(const shc_machine *machine, size_t rank, size_t ranks, bool use_binding)
+/* Where this thread may run; NULL if that is not known. */
+static hwloc_cpuset_t read_binding(const shc_machine *machine)
 {
-    size_t index = rank * machine->site_count / ranks;
-    site place = machine->sites[index];
-    if (use_binding && hwloc_topology_is_thissystem(machine->topology)) {
-        hwloc_cpuset_t binding = hwloc_bitmap_alloc();
-        if (binding != NULL &&
-            hwloc_get_cpubind(machine->topology, binding, HWLOC_CPUBIND_THREAD) == 0) {
-            place = follow_binding(machine, index, machine->site_count / ranks, binding);
-        }
+    hwloc_cpuset_t binding =
+        hwloc_topology_is_thissystem(machine->topology) ? hwloc_bitmap_alloc() : NULL;
+    if (binding != NULL &&
+        hwloc_get_cpubind(machine->topology, binding, HWLOC_CPUBIND_THREAD) != 0) {
         hwloc_bitmap_free(binding);
+        return NULL;
     }
-    return place;
-}
-
-/* The site of a rank that is not bound is only a guess, and first touch knows better. */
-static bool is_bound_within(const shc_machine *machine, hwloc_obj_t numa)
-{
-    hwloc_cpuset_t binding = hwloc_bitmap_alloc();
-    bool is_within = binding != NULL && hwloc_topology_is_thissystem(machine->topology) &&
-                     hwloc_get_cpubind(machine->topology, binding, HWLOC_CPUBIND_THREAD) == 0 &&
-                     hwloc_bitmap_isincluded(binding, numa->cpuset);
-    hwloc_bitmap_free(binding);
-    return is_within;
+    return binding;
 }
 
 void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ranks,
                         bool use_binding, shc_location *location)
 {
-    site place = choose_site(machine, (size_t)local_rank, (size_t)local_ranks, use_binding);
+    size_t index = (size_t)local_rank * machine->site_count / (size_t)local_ranks;
+    size_t stride = machine->site_count / (size_t)local_ranks;
+    hwloc_cpuset_t binding = use_binding ? read_binding(machine) : NULL;
+    site place =
+        binding != NULL ? follow_binding(machine, index, stride, binding) : machine->sites[index];
+    /* The site of a rank that is not bound is only a guess, and first touch knows better. */
+    bool is_bound = binding != NULL && hwloc_bitmap_isincluded(binding, place.numa->cpuset);
+    hwloc_bitmap_free(binding);
+
     static const shc_pci_device none;
     const shc_pci_device *gpu = place.gpu >= 0 ? &machine->gpus.items[place.gpu] : &none;
     const shc_pci_device *nic = place.nic >= 0 ? &machine->nics.items[place.nic] : &none;
     memcpy(location->gpu_name, gpu->name, sizeof location->gpu_name);
     memcpy(location->nic_name, nic->name, sizeof location->nic_name);
     location->numa = (int)place.numa->logical_index;
-    location->memory_node = is_bound_within(machine, place.numa) ? (int)place.numa->os_index : -1;
+    location->memory_node = is_bound ? (int)place.numa->os_index : -1;
     location->gpu = place.gpu;
     location->nic = place.nic;
     location->nic_bytes_per_s = nic->bytes_per_s;

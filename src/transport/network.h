@@ -92,4 +92,18 @@ static inline bool shc_network_admits_caller(const shc_network *network)
     return !network->one_thread || pthread_equal(network->thread, pthread_self());
 }
 
+/* Go round the transfers that use one of this rank's segments. */
+static inline shc_status shc_network_register(shc_network *network, shc_segment *segment)
+{
+    const shc_network_ops *ops = network->ops;
+    return ops->register_segment != NULL ? ops->register_segment(network, segment) : SHC_OK;
+}
+
+static inline void shc_network_unregister(shc_network *network, shc_segment *segment)
+{
+    if (network->ops->unregister_segment != NULL) {
+        network->ops->unregister_segment(network, segment);
+    }
+}
+
 #endif

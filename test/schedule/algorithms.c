@@ -99,6 +99,15 @@ START_TEST(on_equal_hosts_the_load_on_a_nic_is_exact)
     shc_placement_free(placement);
 }
 
+START_TEST(on_unequal_hosts_the_load_of_log_on_a_nic_is_close)
+{
+    static const char *const unequal[] = {"8,8,3", "3x8", "5,7,2,6"};
+    shc_placement *placement = place_on(made_up_xml(), unequal[_i], SHC_MAP_BY_SLOT);
+    shc_claim claim = claim_of(SHC_ALGORITHM_LOG, placement, bf16_task(SHC_ALL_GATHER));
+    ck_assert_double_le(claim.plan.load.nic_bytes, 1.5 * prove(claim).traffic.host_bytes);
+    shc_placement_free(placement);
+}
+
 /* No algorithm can do with less than each block passing once between its owner's host and each
  * other host. */
 static void assert_least_bytes(shc_placement *placement)
@@ -171,6 +180,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, so_it_is_for_a_large_job);
     tcase_add_loop_test(tests, on_equal_hosts_the_load_on_a_nic_is_exact, SHC_MAP_BY_SLOT,
                         SHC_MAP_BY_NODE + 1);
+    tcase_add_loop_test(tests, on_unequal_hosts_the_load_of_log_on_a_nic_is_close, 0, 3);
     tcase_add_test(tests, hier_sends_the_least_possible_bytes_between_hosts);
     tcase_add_test(tests, hier_loads_all_nics_alike);
     tcase_add_test(tests, the_ring_enters_each_host_once);

@@ -79,14 +79,9 @@ static bool has_missed(const shc_state *other, const shc_comm_entry *ours)
 
 static void take_failure(shc_watchdog *watchdog, const shc_state_head *other)
 {
-    shc_notice notice = {.verdict = SHC_VERDICT_DEAD_RANK,
-                         .status = other->failure.status,
-                         .culprits = other->losses};
-    shc_set_error("%s", other->failure.error);
-    if (!shc_is_fault_of_job((shc_status)notice.status)) {
-        notice.status = shc_fail(SHC_ERR_PEER, "rank %d (%s) failed: %s", other->identity.rank,
-                                 other->identity.host_name, other->failure.error);
-    }
+    shc_notice notice = {.verdict = SHC_VERDICT_DEAD_RANK, .culprits = other->losses};
+    notice.status = shc_fail_after(other->identity.rank, other->identity.host_name,
+                                   (shc_status)other->failure.status, other->failure.error);
     shc_copy_text(notice.summary, sizeof notice.summary, shc_last_error());
     shc_watchdog_heed(watchdog, &notice, false);
 }
