@@ -57,20 +57,18 @@ small() {
     done
 }
 
-# Only the prediction is told the links' rate, so auto chooses as it would for a user. direct is
-# left out: it sends several times the bytes, or with one rank a host the same messages as hier.
+# Only the prediction is told the links' rate, so auto chooses as it would for a user.
 choice() {
-    heading hosts collective MiB auto 'auto / best' auto:\ ms ring hier log
+    heading hosts collective MiB auto 'auto / best' auto:\ ms direct ring hier log
     for layout in $layouts; do
         local sizes=(--min 1M --max 16M --dtype f32) plans
         plans=$("$shardcoll" topo --hosts "$layout" --link-rate 1gbit "${sizes[@]}" --json)
-        bench 1gbit "$layout" slot "${sizes[@]}" --factor 4 --algorithms ring,hier,log \
+        bench 1gbit "$layout" slot "${sizes[@]}" --factor 4 --algorithms all \
             --only shardcoll --rounds 7 |
             rows "(.bytes / 1048576 | round) as \$mib | .forced as \$forced |
                 (\$topo.plans[.name][] | select(.bytes / 1048576 | round == \$mib)) as \$plan |
                 [\"$layout\", .name, \$mib, .shardcoll.algorithm, (.over_best_forced | ratio),
                  (.shardcoll.seconds | ms), (\$plan.predicted_seconds | to_entries[] |
-                    select(.key != \"direct\") |
                     \"\\(\$forced[.key].seconds | ms) (\\(.value.total | ms))\")]" \
                 --argjson topo "$plans"
     done
