@@ -45,6 +45,11 @@ static inline bool shc_dtype_uses_f32(shc_dtype dtype)
     return dtype == SHC_F32 || shc_dtype_is_half(dtype);
 }
 
+static inline bool shc_dtypes_convert(shc_dtype from, shc_dtype to)
+{
+    return from == to || (shc_dtype_uses_f32(from) && shc_dtype_uses_f32(to));
+}
+
 static inline bool shc_dtype_is_float(shc_dtype dtype)
 {
     return dtype == SHC_F64 || shc_dtype_uses_f32(dtype);

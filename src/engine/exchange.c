@@ -46,6 +46,15 @@ shc_status shc_exchange_broadcast(shc_comm *comm, const char *function, void *da
                                       .root = root});
 }
 
+shc_status shc_exchange_reduce(shc_comm *comm, const char *function, void *data, size_t count,
+                               shc_dtype dtype, shc_op op)
+{
+    return exchange_within(
+        comm, function,
+        (shc_call){
+            .kind = SHC_CALL_ALL_REDUCE, .buffer = {data, data, count}, .dtype = dtype, .op = op});
+}
+
 void shc_exchange_blame(int job_rank, const char *host_name, const char *error)
 {
     shc_set_error("rank %d (%s): %s", job_rank, host_name, error);
@@ -60,11 +69,7 @@ shc_status shc_exchange_agree(shc_comm *comm, const char *function, shc_status s
     shc_copy_text(outcome.error, sizeof outcome.error, status == SHC_OK ? "" : shc_last_error());
 
     int32_t failed = status == SHC_OK ? comm->ranks : comm->rank;
-    SHC_TRY(exchange_within(comm, function,
-                            (shc_call){.kind = SHC_CALL_ALL_REDUCE,
-                                       .buffer = {&failed, &failed, 1},
-                                       .dtype = SHC_I32,
-                                       .op = SHC_MIN}));
+    SHC_TRY(shc_exchange_reduce(comm, function, &failed, 1, SHC_I32, SHC_MIN));
     if (failed == comm->ranks) {
         return status;
     }

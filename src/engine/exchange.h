@@ -13,6 +13,8 @@ shc_status shc_exchange_gather(shc_comm *comm, const char *function, const void 
                                size_t bytes);
 shc_status shc_exchange_broadcast(shc_comm *comm, const char *function, void *data, size_t bytes,
                                   int root);
+shc_status shc_exchange_reduce(shc_comm *comm, const char *function, void *data, size_t count,
+                               shc_dtype dtype, shc_op op);
 
 /* Returns SHC_OK if every rank passed that. Otherwise all return the status of the lowest rank that
  * did not, with its error text. The communicator stays usable. */

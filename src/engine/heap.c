@@ -158,13 +158,7 @@ shc_status shc_mem_free(shc_comm *comm, void *memory)
     /* A rank that got NULL learns the region from the others. Calls end in order, so after this
      * one, no earlier call still reads the memory. */
     int32_t region = own;
-    shc_options options = {.size = sizeof options, .label = __func__};
-    SHC_TRY(shc_exchange(comm, &(shc_call){.kind = SHC_CALL_ALL_REDUCE,
-                                           .buffer = {&region, &region, 1},
-                                           .dtype = SHC_I32,
-                                           .op = SHC_MAX,
-                                           .options = &options,
-                                           .is_internal = true}));
+    SHC_TRY(shc_exchange_reduce(comm, __func__, &region, 1, SHC_I32, SHC_MAX));
     shc_status status = SHC_OK;
     if (region >= 0 && shc_heap_base(comm, region, comm->shm.self) != memory) {
         status = shc_fail(SHC_ERR_MISMATCH,

@@ -12,20 +12,22 @@
 #include "engine/progress.h"
 #include "engine/relay.h"
 
-/* Walks the queue of reads: each chunk in turn, and within a chunk each of some owners. */
+/* Walks the queue of reads: each chunk in turn, and within a chunk each of some owners. It rests
+ * only on those that the read wants. */
 typedef struct cursor {
+    const int *owners;
+    int owner_count;
     shc_read *read; /* NULL at the end of the queue */
     size_t chunk;
     int owner;
 } cursor;
 
 typedef struct source {
+    int rank;
     shc_desk *desk;
     const char *memory;
     cursor copying;
 
-    const int *proxied;
-    int proxied_count;
     cursor asking;
     cursor taking;
     uint64_t asked;
@@ -38,6 +40,7 @@ struct shc_window {
     char *memory;
     uint64_t version;
     uint64_t published_at; /* the call that every rank has posted once it has that version */
+    uint64_t copied_bytes;
     bool is_awaited;
     shc_relay *relay; /* NULL on one host */
     shc_read *oldest;
@@ -54,42 +57,109 @@ static size_t read_end(const shc_read *read)
 
 static size_t count_chunks(const shc_read *read)
 {
-    return shc_divide_up(read_end(read) - read->pieces[0].offset, SHC_CHUNK_BYTES);
+    size_t bytes = read->only_waits ? 0 : read_end(read) - read->pieces[0].offset;
+    return shc_divide_up(bytes, SHC_CHUNK_BYTES);
 }
 
-static shc_chunk chunk_at(const shc_window *window, const cursor *at, int owner)
+static shc_chunk chunk_of(const shc_read *read, size_t index, int owner)
 {
-    size_t offset = at->read->pieces[0].offset + at->chunk * SHC_CHUNK_BYTES;
-    return (shc_chunk){.version = window->version,
-                       .offset = offset,
-                       .bytes = (uint32_t)shc_min(SHC_CHUNK_BYTES, read_end(at->read) - offset),
+    size_t offset = read->pieces[0].offset + index * SHC_CHUNK_BYTES;
+    return (shc_chunk){.offset = offset,
+                       .bytes = (uint32_t)shc_min(SHC_CHUNK_BYTES, read_end(read) - offset),
                        .owner = owner};
 }
 
-static void step(cursor *at, int owners)
+static shc_chunk chunk_at(const shc_window *window, const cursor *at)
 {
-    if (++at->owner == owners) {
-        at->owner = 0;
-        if (++at->chunk == count_chunks(at->read)) {
-            *at = (cursor){.read = at->read->next};
+    shc_chunk chunk = chunk_of(at->read, at->chunk, at->owners[at->owner]);
+    chunk.version = window->version;
+    return chunk;
+}
+
+/* What a chunk has of a piece: bytes [start, end) of all ranks', from `chunk_offset` on. */
+typedef struct overlap {
+    const shc_piece *piece; /* NULL after the last */
+    size_t chunk_offset;
+    size_t start;
+    size_t end;
+} overlap;
+
+static overlap overlap_with(const shc_read *read, const shc_chunk *chunk, const shc_piece *piece)
+{
+    size_t chunk_end = chunk->offset + chunk->bytes;
+    if (piece == read->pieces + read->piece_count || piece->offset >= chunk_end) {
+        return (overlap){0};
+    }
+    size_t from = shc_max(piece->offset, chunk->offset);
+    size_t start = (size_t)chunk->owner * piece->bytes + (from - piece->offset);
+    return (overlap){piece, from - chunk->offset, start,
+                     start + (shc_min(piece->offset + piece->bytes, chunk_end) - from)};
+}
+
+static overlap first_overlap(const shc_read *read, const shc_chunk *chunk)
+{
+    size_t low = 0;
+    for (size_t high = read->piece_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (read->pieces[middle].offset + read->pieces[middle].bytes <= chunk->offset) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return overlap_with(read, chunk, &read->pieces[low]);
+}
+
+static bool wants(const shc_read *read, size_t index, int owner)
+{
+    shc_chunk chunk = chunk_of(read, index, owner);
+    overlap part = first_overlap(read, &chunk);
+    while (part.piece != NULL && !shc_runs_touch(&part.piece->wanted, part.start, part.end)) {
+        part = overlap_with(read, &chunk, part.piece + 1);
+    }
+    return part.piece != NULL;
+}
+
+/* Moves on to the first place that is wanted, from this one on. */
+static void settle(cursor *at)
+{
+    while (at->read != NULL) {
+        if (at->chunk == count_chunks(at->read)) {
+            at->read = at->read->next;
+            at->chunk = 0;
+        } else if (at->owner == at->owner_count) {
+            at->chunk++;
+            at->owner = 0;
+        } else if (wants(at->read, at->chunk, at->owners[at->owner])) {
+            return;
+        } else {
+            at->owner++;
         }
     }
 }
 
-/* Copies a chunk, which is at `data`, to wherever the read's pieces want its bytes. */
-static void land(const shc_window *window, shc_read *read, const shc_chunk *chunk, const char *data)
+static void step(cursor *at)
 {
+    at->owner++;
+    settle(at);
+}
+
+/* Copies a chunk, which is at `data`, to wherever the read's pieces want its bytes. */
+static void land(shc_window *window, shc_read *read, const shc_chunk *chunk, const char *data)
+{
+    enum {
+        LEAST_FAR_BYTES = 4096 /* each streaming copy ends with a fence */
+    };
     const shc_comm *comm = window->comm;
-    bool is_far = shc_outgrows_cache(
+    bool is_large = shc_outgrows_cache(
         (read_end(read) - read->pieces[0].offset) * (size_t)comm->ranks, comm->shm.size);
-    void (*copy)(void *, const void *, size_t) = is_far ? comm->device.copy_far : comm->device.copy;
-    for (const shc_piece *piece = read->pieces; piece < read->pieces + read->piece_count; piece++) {
-        size_t start = shc_max(piece->offset, chunk->offset);
-        size_t end = shc_min(piece->offset + piece->bytes, chunk->offset + chunk->bytes);
-        if (start < end) {
-            char *shard = piece->destination + (size_t)chunk->owner * piece->bytes;
-            copy(shard + (start - piece->offset), data + (start - chunk->offset), end - start);
-        }
+    for (overlap part = first_overlap(read, chunk); part.piece != NULL;
+         part = overlap_with(read, chunk, part.piece + 1)) {
+        const shc_runs *runs = &part.piece->wanted;
+        bool is_far = is_large && runs->bytes >= LEAST_FAR_BYTES;
+        window->copied_bytes +=
+            shc_runs_copy(runs, is_far ? comm->device.copy_far : comm->device.copy,
+                          data + part.chunk_offset, part.start, part.end);
     }
     read->parts_left--;
 }
@@ -106,9 +176,9 @@ static bool copy_from_mate(shc_window *window, int mate)
     if (from->copying.read == NULL || !is_published(window, from)) {
         return false;
     }
-    shc_chunk chunk = chunk_at(window, &from->copying, shc_comm_mate_rank(window->comm, mate));
+    shc_chunk chunk = chunk_at(window, &from->copying);
     land(window, from->copying.read, &chunk, from->memory + chunk.offset);
-    step(&from->copying, 1);
+    step(&from->copying);
     return true;
 }
 
@@ -125,12 +195,11 @@ static bool deal_with_proxy(shc_window *window, int mate)
         size_t slot = from->taken % SHC_OPEN_ASKS;
         land(window, from->taking.read, &counter->chunks[slot],
              (const char *)from->desk + counter->offsets[slot]);
-        step(&from->taking, from->proxied_count);
+        step(&from->taking);
     }
     for (; from->asking.read != NULL && from->asked - from->taken < SHC_OPEN_ASKS; from->asked++) {
-        counter->chunks[from->asked % SHC_OPEN_ASKS] =
-            chunk_at(window, &from->asking, from->proxied[from->asking.owner]);
-        step(&from->asking, from->proxied_count);
+        counter->chunks[from->asked % SHC_OPEN_ASKS] = chunk_at(window, &from->asking);
+        step(&from->asking);
     }
     if (from->taken + from->asked == before) {
         return false;
@@ -138,6 +207,30 @@ static bool deal_with_proxy(shc_window *window, int mate)
     atomic_store(&counter->taken, from->taken);
     atomic_store(&counter->asked, from->asked);
     shc_bell_ring(window->comm->shm.mates[mate].bell);
+    return true;
+}
+
+static void ring_mates(const shc_window *window)
+{
+    const shc_shm *shm = &window->comm->shm;
+    for (int mate = 0; mate < shm->size; mate++) {
+        shc_bell_ring(shm->mates[mate].bell);
+    }
+}
+
+/* A shared read is started before any rank waits for it, so waits for them make no cycle. */
+static bool end_oldest(shc_window *window)
+{
+    shc_read *read = window->oldest;
+    if (read->parts_left > 0 || (read->only_waits && !atomic_load(&read->shared->is_done))) {
+        return false;
+    }
+    if (read->shared != NULL && !read->only_waits) {
+        atomic_store(&read->shared->is_done, true);
+        ring_mates(window);
+    }
+    read->is_pending = false;
+    window->oldest = read->next;
     return true;
 }
 
@@ -151,8 +244,8 @@ static shc_status advance(shc_service *service, bool *moved)
     for (int i = 0; window->oldest != NULL && i < shm->size; i++) {
         *moved |= copy_from_mate(window, (shm->self + i) % shm->size);
     }
-    while (window->oldest != NULL && window->oldest->parts_left == 0) {
-        window->oldest = window->oldest->next;
+    while (window->oldest != NULL && end_oldest(window)) {
+        *moved = true;
     }
     return SHC_OK;
 }
@@ -164,16 +257,18 @@ static bool is_busy(const shc_service *service)
 
 static int find_awaited(const shc_window *window)
 {
-    for (int mate = 0; mate < window->comm->shm.size; mate++) {
-        const source *from = &window->sources[mate];
+    if (window->oldest->only_waits) {
+        return window->sources[window->oldest->shared->mate].rank;
+    }
+    const source *end = window->sources + window->comm->shm.size;
+    for (const source *from = window->sources; from < end; from++) {
         if (from->copying.read != NULL && !is_published(window, from)) {
-            return shc_comm_mate_rank(window->comm, mate);
+            return from->rank;
         }
     }
-    for (int mate = 0; mate < window->comm->shm.size; mate++) {
-        const source *from = &window->sources[mate];
+    for (const source *from = window->sources; from < end; from++) {
         if (from->taking.read != NULL) {
-            return from->proxied[from->taking.owner];
+            return from->taking.owners[from->taking.owner];
         }
     }
     return -1;
@@ -209,9 +304,11 @@ static void find_sources(shc_window *window, int memory_region, int desk_region)
         source *from = &window->sources[mate];
         from->desk = (shc_desk *)shc_heap_base(comm, desk_region, mate);
         from->memory = shc_heap_base(comm, memory_region, mate);
-        from->proxied = next;
+        from->rank = shc_comm_mate_rank(comm, mate);
+        from->copying = (cursor){.owners = &from->rank, .owner_count = 1};
+        const int *proxied = next;
         /* Each host starts with its successor in the ring, so that none is everyone's first. */
-        int proxy = shc_comm_mate_rank(comm, mate);
+        int proxy = from->rank;
         for (int distance = 1; distance < comm->ranks; distance++) {
             int rank =
                 comm->placement
@@ -220,7 +317,8 @@ static void find_sources(shc_window *window, int memory_region, int desk_region)
                 *next++ = rank;
             }
         }
-        from->proxied_count = (int)(next - from->proxied);
+        from->asking = from->taking =
+            (cursor){.owners = proxied, .owner_count = (int)(next - proxied)};
     }
     window->memory = shc_heap_base(comm, memory_region, comm->shm.self);
 }
@@ -272,31 +370,36 @@ char *shc_window_memory(const shc_window *window)
 
 static void resume(cursor *at, shc_read *read)
 {
-    if (at->read == NULL) {
+    if (at->read == NULL && at->owner_count > 0) {
         at->read = read;
+        settle(at);
     }
 }
 
 void shc_window_read(shc_window *window, shc_read *read)
 {
-    read->parts_left = count_chunks(read) * (size_t)window->comm->ranks;
+    read->is_pending = true;
+    read->parts_left = 0;
+    for (size_t chunk = 0; chunk < count_chunks(read); chunk++) {
+        for (int owner = 0; owner < window->comm->ranks; owner++) {
+            read->parts_left += wants(read, chunk, owner);
+        }
+    }
     read->next = NULL;
     *(window->oldest != NULL ? &window->newest->next : &window->oldest) = read;
     window->newest = read;
     for (int mate = 0; mate < window->comm->shm.size; mate++) {
         source *from = &window->sources[mate];
         resume(&from->copying, read);
-        if (from->proxied_count > 0) {
-            resume(&from->asking, read);
-            resume(&from->taking, read);
-        }
+        resume(&from->asking, read);
+        resume(&from->taking, read);
     }
 }
 
 static bool is_read(const shc_comm *comm, const void *read)
 {
     (void)comm;
-    return ((const shc_read *)read)->parts_left == 0;
+    return !((const shc_read *)read)->is_pending;
 }
 
 shc_status shc_window_wait(shc_window *window, const shc_read *read)
@@ -313,12 +416,9 @@ shc_status shc_window_wait(shc_window *window, const shc_read *read)
 
 void shc_window_publish(shc_window *window)
 {
-    const shc_shm *shm = &window->comm->shm;
     window->published_at = window->comm->queue.calls;
-    atomic_store(&window->sources[shm->self].desk->version, ++window->version);
-    for (int mate = 0; mate < shm->size; mate++) {
-        shc_bell_ring(shm->mates[mate].bell);
-    }
+    atomic_store(&window->sources[window->comm->shm.self].desk->version, ++window->version);
+    ring_mates(window);
 }
 
 uint64_t shc_window_version(const shc_window *window)
@@ -329,4 +429,9 @@ uint64_t shc_window_version(const shc_window *window)
 uint64_t shc_window_fetched_bytes(const shc_window *window)
 {
     return window->relay != NULL ? shc_relay_fetched_bytes(window->relay) : 0;
+}
+
+uint64_t shc_window_copied_bytes(const shc_window *window)
+{
+    return window->copied_bytes;
 }

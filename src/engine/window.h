@@ -10,22 +10,35 @@
 #ifndef SHC_ENGINE_WINDOW_H
 #define SHC_ENGINE_WINDOW_H
 
-#include "base/util.h"
+#include <stdatomic.h>
+
+#include "memory/runs.h"
 
 typedef struct shc_window shc_window;
 
-/* Rank r's `bytes` from `offset` land at destination + r * bytes. */
+/* Every rank's `bytes` from `offset`, end to end in rank order, and the runs of that to copy. */
 typedef struct shc_piece {
     size_t offset;
     size_t bytes;
-    char *destination;
+    shc_runs wanted;
 } shc_piece;
+
+/* Lets one rank read into shared memory for its whole host. */
+typedef struct shc_shared_read {
+    int32_t mate;         /* who reads */
+    _Atomic bool is_done; /* publishes the data. It is sequentially consistent, for the bells. */
+} shc_shared_read;
 
 typedef struct shc_read {
     const shc_piece *pieces; /* at least one; in ascending order, and close together */
     size_t piece_count;
-    const char *name;  /* of what is read, for errors */
-    size_t parts_left; /* 0 once it is done */
+    const char *name;        /* of what is read, for errors */
+    shc_shared_read *shared; /* or NULL */
+    bool only_waits;         /* for the shared read, which has been started already */
+
+    /* The window's. */
+    bool is_pending;
+    size_t parts_left;
     struct shc_read *next;
 } shc_read;
 
@@ -38,7 +51,7 @@ char *shc_window_memory(const shc_window *window);
 
 /* The engine's lock is held in the rest. */
 
-/* Starts reading every rank at this rank's version. Reads end in the order of their starts. */
+/* Starts reading at this rank's version. Reads end in the order of their starts. */
 void shc_window_read(shc_window *window, shc_read *read);
 
 /* Waits for one read, or with NULL for all. */
@@ -50,5 +63,8 @@ uint64_t shc_window_version(const shc_window *window);
 
 /* What this rank has fetched from other hosts, as a proxy. */
 uint64_t shc_window_fetched_bytes(const shc_window *window);
+
+/* What its reads have copied. */
+uint64_t shc_window_copied_bytes(const shc_window *window);
 
 #endif

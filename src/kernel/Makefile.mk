@@ -9,6 +9,7 @@ libcore_la_SOURCES += \
 	src/kernel/kernel.h \
 	src/kernel/neon.c \
 	src/kernel/portable.c \
+	src/kernel/squares.c src/kernel/squares.h \
 	src/kernel/vector.h \
 	src/kernel/vector_loop.h \
 	src/kernel/vector_math.h \

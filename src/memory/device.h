@@ -19,7 +19,19 @@ typedef struct shc_device {
     void (*stage)(shc_stager *stager, void *to, void *also, bool also_is_far, const void *from,
                   size_t bytes);
     void (*reduce)(const shc_reduction *reduction);
+    /* As shc_sum_squares(). */
+    double (*sum_squares)(const shc_kernel *kernel, const void *data, shc_dtype dtype,
+                          size_t elements);
+    const shc_kernel *kernel;
 } shc_device;
+
+/* to = from * scale. The two are the very same range, or else apart. */
+void shc_device_convert(const shc_device *device, void *to, shc_dtype to_dtype,
+                        shc_kernel_input from, size_t elements, double scale);
+
+/* to += from, or to = from if `is_first`. */
+void shc_device_add(const shc_device *device, void *to, shc_dtype to_dtype, shc_kernel_input from,
+                    size_t elements, bool is_first);
 
 /* Whether a result of that size, on each of a host's ranks, would leave the cache before it is
  * used. The limit is the last-level cache of a typical server. */

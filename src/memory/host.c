@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "kernel/copy.h"
+#include "kernel/squares.h"
 #include "memory/device.h"
 
 static shc_status allocate(size_t bytes, char **memory)
@@ -62,5 +63,7 @@ shc_device shc_host_device(const shc_kernel *kernel)
                         .copy = shc_copy,
                         .copy_far = shc_copy_streaming,
                         .stage = stage,
-                        .reduce = kernel->reduce};
+                        .reduce = kernel->reduce,
+                        .sum_squares = shc_sum_squares,
+                        .kernel = kernel};
 }

@@ -237,6 +237,28 @@ void shc_segment_seal(shc_segment *segment)
     unlock_mapped();
 }
 
+shc_status shc_segment_view(const shc_segment *segment, const char **view)
+{
+    size_t bytes = segment->key.bytes;
+    void *twin =
+        mremap(segment->base, 0, bytes, MREMAP_MAYMOVE); /* from 0 bytes, it makes a twin */
+    if (twin != MAP_FAILED && mprotect(twin, bytes, PROT_READ) == 0) {
+        *view = twin;
+        return SHC_OK;
+    }
+    shc_status status = shc_fail(SHC_ERR_MEMORY, "cannot map %zu bytes of shared memory again: %s",
+                                 bytes, strerror(errno));
+    shc_segment_unview(twin != MAP_FAILED ? twin : NULL, bytes);
+    return status;
+}
+
+void shc_segment_unview(const char *view, size_t bytes)
+{
+    if (view != NULL) {
+        munmap((void *)view, bytes);
+    }
+}
+
 void shc_segment_pin(shc_segment *segment)
 {
     lock_mapped();

@@ -46,6 +46,11 @@ shc_status shc_segment_attach(const shc_segment_key *key, shc_segment_use use,
 /* Gives up the descriptor, once all have attached. */
 void shc_segment_seal(shc_segment *segment);
 
+/* Maps a segment once more, for reading only. shc_segment_unview() ends that, and takes NULL too.
+ */
+shc_status shc_segment_view(const shc_segment *segment, const char **view);
+void shc_segment_unview(const char *view, size_t bytes);
+
 void shc_segment_pin(shc_segment *segment);
 
 /* NULL is allowed. */

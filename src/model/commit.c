@@ -1,12 +1,10 @@
 /* Brings a declared model to life, and ends it. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/dtype.h"
 #include "engine/exchange.h"
-#include "engine/open.h"
 #include "model/model.h"
+#include "model/persistence.h"
 
 static const char COMMIT[] = "shc_model_commit";
 
@@ -58,90 +56,81 @@ static shc_status check_declarations_agree(const shc_model *model)
     return status;
 }
 
-static shc_piece piece_of(const shc_flat *flat)
-{
-    return (shc_piece){.offset = flat->shard_offset,
-                       .bytes = flat->shard_elements * shc_dtype_bytes(flat->dtype)};
-}
-
-static void plan_reads(shc_model *model)
-{
-    shc_model_state *state = &model->state;
-    const shc_flat *flats = state->layout.flats;
-    shc_piece *next = state->pieces;
-    state->refresh = (shc_read){.pieces = next, .name = "the persistent parameters"};
-    for (const shc_flat *flat = flats; flat < flats + state->layout.flat_count; flat++) {
-        if (flat->persists) {
-            *next = piece_of(flat);
-            next++->destination = state->persistent + flat->gathered_offset;
-            state->refresh.piece_count++;
-        }
-    }
-    for (const shc_flat *flat = flats; flat < flats + state->layout.flat_count; flat++) {
-        shc_group_state *group = &state->groups[flat->group];
-        if (!flat->persists) {
-            if (group->pieces == NULL) {
-                group->pieces = next;
-                group->read =
-                    (shc_read){.pieces = next, .name = model->declaration.groups[flat->group].name};
-            }
-            *next++ = piece_of(flat);
-            group->read.piece_count++;
-        }
-    }
-}
-
 /* All that needs no other rank. */
 static shc_status build(shc_model *model)
 {
     const shc_declaration *declaration = &model->declaration;
     shc_model_state *state = &model->state;
+    shc_layout *layout = &state->layout;
     state->device = state->comm->device;
     state->pool.device = &state->device;
-    SHC_TRY(shc_layout_build(&state->layout, declaration, state->comm->ranks));
+    SHC_TRY(shc_layout_build(layout, declaration, state->comm->spans_hosts));
+    shc_layout_announce(layout, declaration->group_count, &state->pool);
+
+    size_t parameters = (size_t)declaration->parameter_count;
     state->groups = calloc((size_t)declaration->group_count + 1, sizeof *state->groups);
-    state->has_gradient =
-        calloc((size_t)declaration->parameter_count + 1, sizeof *state->has_gradient);
-    state->pieces = calloc((size_t)state->layout.flat_count + 1, sizeof *state->pieces);
-    if (state->groups == NULL || state->has_gradient == NULL || state->pieces == NULL) {
-        return shc_fail(SHC_ERR_MEMORY, "out of memory for the state of %d parameters",
-                        declaration->parameter_count);
+    state->parameters = calloc(parameters + 1, sizeof *state->parameters);
+    state->pieces = calloc((size_t)layout->flat_count + 1, sizeof *state->pieces);
+    state->tally = calloc(1, sizeof *state->tally + parameters + (size_t)layout->span_count);
+    if (state->groups == NULL || state->parameters == NULL || state->pieces == NULL ||
+        state->tally == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for the state of %zu parameters",
+                        parameters);
     }
-    SHC_TRY(state->device.allocate(state->layout.persistent_bytes, &state->persistent));
-    for (int group = 0; group < declaration->group_count; group++) {
-        shc_pool_expect(&state->pool, state->layout.groups[group].gathered_bytes);
-        shc_pool_expect(&state->pool, state->layout.groups[group].gradient_bytes);
+    if (layout->persistent_bytes > 0) {
+        SHC_TRY(state->device.allocate(layout->persistent_bytes, &state->persistent));
     }
-    plan_reads(model);
-    return shc_turns_start(&state->turns, state->comm, declaration, &state->layout);
+    SHC_TRY(shc_gathers_start(model));
+    state->reducer = (shc_reducer){.team = &state->team,
+                                   .declaration = declaration,
+                                   .layout = layout,
+                                   .counters = &state->counters};
+    SHC_TRY(shc_reducer_open(&state->reducer));
+    return shc_turns_start(&state->turns, &state->reducer);
 }
 
-/* The communicator goes first: until then, the background thread may use the rest. */
+static shc_status share_memory(shc_model *model)
+{
+    shc_model_state *state = &model->state;
+    size_t host_copy_bytes = model->declaration.config.host_copy_bytes;
+    SHC_TRY(
+        shc_window_create(state->team.shards, COMMIT, state->layout.shard_bytes, &state->window));
+    return host_copy_bytes == 0
+               ? SHC_OK
+               : shc_host_copies_open(&state->host_copies, state->team.shards, COMMIT,
+                                      host_copy_bytes, model->declaration.group_count);
+}
+
+static shc_status start(shc_model *model)
+{
+    shc_model_state *state = &model->state;
+    SHC_TRY(
+        shc_team_form(&state->team, model->parent, COMMIT, model->declaration.config.shard_ranks));
+    state->comm = state->team.all;
+    SHC_TRY(shc_exchange_agree(state->comm, COMMIT, build(model)));
+    shc_status status = share_memory(model); /* which is the same within a replica */
+    return state->team.replicas != NULL ? shc_exchange_agree(state->comm, COMMIT, status) : status;
+}
+
+/* The communicators go first: until then, the background thread may use the rest. */
 static shc_status dismantle(shc_model_state *state)
 {
-    shc_status status = shc_comm_end(state->comm, "shc_model_destroy");
-    shc_turns_free(&state->turns, &state->device);
+    shc_status status = shc_team_end(&state->team, "shc_model_destroy");
+    shc_turns_free(&state->turns);
+    shc_reducer_free(&state->reducer, &state->device);
+    shc_host_copies_close(&state->host_copies);
+    shc_residents_free(&state->residents);
     shc_pool_clear(&state->pool);
     if (state->persistent != NULL) {
         state->device.free(state->persistent, state->layout.persistent_bytes);
     }
     shc_layout_free(&state->layout);
     free(state->groups);
-    free(state->has_gradient);
+    free(state->parameters);
     free(state->pieces);
+    free(state->tally);
     *state = (shc_model_state){0};
     return status;
-}
-
-static shc_status start(shc_model *model)
-{
-    shc_model_state *state = &model->state;
-    char name[2 * SHC_COMM_NAME_BYTES];
-    snprintf(name, sizeof name, "%s/model", model->parent->name);
-    shc_config config = {.size = sizeof config, .name = name};
-    SHC_TRY(shc_comm_split_within(model->parent, COMMIT, 0, 0, &config, &state->comm));
-    SHC_TRY(shc_exchange_agree(state->comm, COMMIT, build(model)));
-    return shc_window_create(state->comm, COMMIT, state->layout.shard_bytes, &state->window);
 }
 
 shc_status shc_model_commit(shc_model *model)
@@ -154,6 +143,7 @@ shc_status shc_model_commit(shc_model *model)
                         "it needs UCX, or MPI_Init_thread(MPI_THREAD_MULTIPLE) on every rank",
                         __func__);
     }
+    shc_persistence_decide(&model->declaration);
     SHC_TRY(check_declarations_agree(model));
     shc_status status = start(model);
     if (status != SHC_OK) {
@@ -178,7 +168,8 @@ shc_status shc_model_destroy(shc_model *model)
     if (model->phase == SHC_MODEL_TRAINING) {
         /* Other ranks may have gradients under way. A failure shows in the communicator's end. */
         shc_model_enter(model);
-        shc_model_leave(model, shc_model_drain(model));
+        shc_status drained = shc_model_drain_reads(&model->state);
+        shc_model_leave(model, drained == SHC_OK ? shc_turns_finish(&model->state.turns) : drained);
     }
     shc_status status = dismantle(&model->state);
     shc_declaration_free(&model->declaration);

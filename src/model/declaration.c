@@ -7,31 +7,13 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
-#include "base/sized.h"
+#include "model/choices.h"
 
 /* Within these, no size or offset in a layout can overflow, padding included. */
 #define MOST_ELEMENTS ((size_t)1 << 56)
 enum {
     MOST_NAMES = 1 << 24
 };
-
-shc_status shc_declare_config(shc_declaration *declaration, const shc_model_config *given)
-{
-    shc_model_config config = SHC_MODEL_CONFIG_INIT;
-    SHC_TRY(shc_sized_read(&config, sizeof config, given, "config"));
-    if (config.gradient_op != SHC_AVG && config.gradient_op != SHC_SUM) {
-        return shc_fail(SHC_ERR_ARGUMENT,
-                        "config->gradient_op is %d: it must be SHC_AVG or SHC_SUM",
-                        (int)config.gradient_op);
-    }
-    if (config.gradient_dtype != SHC_DTYPE_DEFAULT && config.gradient_dtype != SHC_F32) {
-        return shc_fail(SHC_ERR_ARGUMENT,
-                        "config->gradient_dtype is %d: it must be SHC_DTYPE_DEFAULT or SHC_F32",
-                        (int)config.gradient_dtype);
-    }
-    declaration->config = config;
-    return SHC_OK;
-}
 
 static shc_status check_name(const shc_names *names, const char *kind, const char *name)
 {
@@ -93,32 +75,96 @@ static shc_status read_shape(const shc_declaration *declaration, const char *nam
     return SHC_OK;
 }
 
-shc_status shc_declare_parameter(shc_declaration *declaration, int group, const char *name,
-                                 shc_dtype dtype, int dimensions, const size_t *shape)
+static shc_status add_parameter(shc_declaration *declaration, const char *name,
+                                shc_parameter parameter)
 {
-    SHC_TRY(check_name(&declaration->parameter_names, "parameter", name));
-    SHC_TRY(shc_declaration_check_group(declaration, group));
-    if (shc_dtype_bytes(dtype) == 0) {
-        return shc_fail(SHC_ERR_ARGUMENT, "parameter \"%s\": dtype is %d, which is not a dtype",
-                        name, (int)dtype);
-    }
-    shc_parameter parameter = {
-        .group = group, .next_in_group = -1, .dtype = dtype, .dimensions = dimensions};
-    SHC_TRY(read_shape(declaration, name, shape, &parameter));
     SHC_TRY(shc_reserve(&declaration->parameters, &declaration->parameter_capacity,
                         (size_t)declaration->parameter_count + 1, sizeof parameter));
     SHC_TRY(shc_names_add(&declaration->parameter_names, name, &parameter.name));
 
     int number = declaration->parameter_count++;
-    shc_group *home = &declaration->groups[group];
+    shc_group *home = &declaration->groups[parameter.group];
+    parameter.next_in_group = -1;
     declaration->parameters[number] = parameter;
     *(home->first_parameter < 0 ? &home->first_parameter
                                 : &declaration->parameters[home->last_parameter].next_in_group) =
         number;
     home->last_parameter = number;
-    home->elements += parameter.elements;
+    return SHC_OK;
+}
+
+shc_status shc_declare_parameter(shc_declaration *declaration, int group, const char *name,
+                                 shc_dtype dtype, int dimensions, const size_t *shape)
+{
+    SHC_TRY(check_name(&declaration->parameter_names, "parameter", name));
+    SHC_TRY(shc_declaration_check_group(declaration, group));
+    dtype = dtype == SHC_DTYPE_DEFAULT ? declaration->config.dtype : dtype;
+    if (shc_dtype_bytes(dtype) == 0) {
+        return shc_fail(SHC_ERR_ARGUMENT, "parameter \"%s\": dtype is %d, which is not a dtype%s",
+                        name, (int)dtype,
+                        dtype == SHC_DTYPE_DEFAULT ? ", and the config gives none" : "");
+    }
+    shc_parameter parameter = {.group = group,
+                               .dtype = dtype,
+                               .dimensions = dimensions,
+                               .is_frozen = !shc_dtype_is_float(dtype),
+                               .original = declaration->parameter_count,
+                               .next_tied = -1};
+    SHC_TRY(read_shape(declaration, name, shape, &parameter));
+    SHC_TRY(add_parameter(declaration, name, parameter));
+    declaration->groups[group].elements += parameter.elements;
     declaration->elements += parameter.elements;
     return SHC_OK;
+}
+
+shc_status shc_declare_tie(shc_declaration *declaration, int group, const char *name, int original)
+{
+    SHC_TRY(check_name(&declaration->parameter_names, "parameter", name));
+    SHC_TRY(shc_declaration_check_group(declaration, group));
+    SHC_TRY(shc_declaration_check_parameter(declaration, original));
+    shc_parameter tied = *shc_original_of(declaration, original);
+    tied.group = group;
+    tied.is_frozen = tied.persists = false;
+    SHC_TRY(add_parameter(declaration, name, tied));
+    declaration->parameters[tied.original].next_tied = declaration->parameter_count - 1;
+    declaration->groups[group].has_ties = true;
+    return SHC_OK;
+}
+
+shc_status shc_declare_frozen(shc_declaration *declaration, int parameter)
+{
+    SHC_TRY(shc_declaration_check_parameter(declaration, parameter));
+    declaration->parameters[declaration->parameters[parameter].original].is_frozen = true;
+    return SHC_OK;
+}
+
+shc_parameter_info shc_declaration_describe(const shc_declaration *declaration, int parameter)
+{
+    const shc_parameter *declared = &declaration->parameters[parameter];
+    shc_parameter_info info = {
+        .size = sizeof info,
+        .name = declared->name,
+        .group = declared->group,
+        .dtype = declared->dtype,
+        .dimensions = declared->dimensions,
+        .elements = declared->elements,
+        .is_frozen = shc_original_of(declaration, parameter)->is_frozen,
+        .tied_to = shc_is_tied(declaration, parameter) ? declared->original : -1,
+    };
+    memcpy(info.shape, declared->shape, sizeof info.shape);
+    return info;
+}
+
+shc_shape_text shc_format_shape(int dimensions, const size_t *shape)
+{
+    shc_shape_text result = {"["};
+    size_t at = 1;
+    for (int i = 0; i < dimensions; i++) {
+        at += (size_t)snprintf(result.text + at, sizeof result.text - at, "%s%zu",
+                               i > 0 ? ", " : "", shape[i]);
+    }
+    result.text[at] = ']';
+    return result;
 }
 
 static shc_status check_number(const char *kind, int number, int count)
@@ -142,14 +188,7 @@ shc_status shc_declaration_check_parameter(const shc_declaration *declaration, i
 
 static void write_lines(const shc_declaration *declaration, FILE *out)
 {
-    const shc_model_config *config = &declaration->config;
-    fprintf(out, "bucket_bytes %zu%c", config->bucket_bytes, '\0');
-    fprintf(out, "parameter_persistence_elements %zu%c", config->parameter_persistence_elements,
-            '\0');
-    fprintf(out, "model_persistence_elements %zu%c", config->model_persistence_elements, '\0');
-    fprintf(out, "gradient_op %s%c", shc_op_name(config->gradient_op), '\0');
-    fprintf(out, "gradient_dtype %s%c", config->gradient_dtype == SHC_F32 ? "f32" : "default",
-            '\0');
+    shc_choices_write(&declaration->config, out);
     for (int i = 0; i < declaration->group_count; i++) {
         const shc_group *group = &declaration->groups[i];
         fprintf(out, "%sgroup \"%s\"%c", group->flags & SHC_GROUP_CONTIGUOUS ? "contiguous " : "",
@@ -158,11 +197,15 @@ static void write_lines(const shc_declaration *declaration, FILE *out)
     fprintf(out, "no more groups%c", '\0');
     for (int i = 0; i < declaration->parameter_count; i++) {
         const shc_parameter *parameter = &declaration->parameters[i];
-        fprintf(out, "parameter \"%s\" %s [", parameter->name, shc_dtype_name(parameter->dtype));
-        for (int k = 0; k < parameter->dimensions; k++) {
-            fprintf(out, "%s%zu", k > 0 ? ", " : "", parameter->shape[k]);
+        fprintf(out, "parameter \"%s\" %s %s in group \"%s\"%s%s", parameter->name,
+                shc_dtype_name(parameter->dtype),
+                shc_format_shape(parameter->dimensions, parameter->shape).text,
+                declaration->groups[parameter->group].name, parameter->is_frozen ? ", frozen" : "",
+                parameter->persists ? ", persistent" : "");
+        if (shc_is_tied(declaration, i)) {
+            fprintf(out, ", tied to \"%s\"", shc_original_of(declaration, i)->name);
         }
-        fprintf(out, "] in group \"%s\"%c", declaration->groups[parameter->group].name, '\0');
+        fputc('\0', out);
     }
     fprintf(out, "no more parameters%c", '\0');
 }

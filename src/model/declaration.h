@@ -13,6 +13,10 @@ typedef struct shc_parameter {
     int dimensions;
     size_t shape[SHC_MAX_DIMENSIONS];
     size_t elements;
+    bool is_frozen; /* this and `persists` are set only in an original */
+    bool persists;  /* once that has been decided */
+    int original;   /* its own number, unless it is tied */
+    int next_tied;  /* from an original through all that are tied to it; -1 after the last */
 } shc_parameter;
 
 typedef struct shc_group {
@@ -20,7 +24,8 @@ typedef struct shc_group {
     unsigned flags;
     int first_parameter; /* -1 if it has none */
     int last_parameter;
-    size_t elements;
+    size_t elements; /* without those of tied parameters */
+    bool has_ties;   /* some of its parameters are tied ones */
 } shc_group;
 
 /* Starts as a config and zeros. */
@@ -38,10 +43,35 @@ typedef struct shc_declaration {
     size_t parameter_capacity;
 } shc_declaration;
 
-shc_status shc_declare_config(shc_declaration *declaration, const shc_model_config *given);
-shc_status shc_declare_group(shc_declaration *declaration, const char *name, unsigned flags);
-shc_status shc_declare_parameter(shc_declaration *declaration, int group, const char *name,
-                                 shc_dtype dtype, int dimensions, const size_t *shape);
+SHC_PRIVATE shc_status shc_declare_group(shc_declaration *declaration, const char *name,
+                                         unsigned flags);
+SHC_PRIVATE shc_status shc_declare_parameter(shc_declaration *declaration, int group,
+                                             const char *name, shc_dtype dtype, int dimensions,
+                                             const size_t *shape);
+shc_status shc_declare_tie(shc_declaration *declaration, int group, const char *name, int original);
+shc_status shc_declare_frozen(shc_declaration *declaration, int parameter);
+
+static inline bool shc_is_tied(const shc_declaration *declaration, int parameter)
+{
+    return declaration->parameters[parameter].original != parameter;
+}
+
+static inline const shc_parameter *shc_original_of(const shc_declaration *declaration,
+                                                   int parameter)
+{
+    return &declaration->parameters[declaration->parameters[parameter].original];
+}
+
+/* Its residence is SHC_SHARDED. */
+shc_parameter_info shc_declaration_describe(const shc_declaration *declaration, int parameter);
+
+/* Returned by value, so that it can be an argument of printf(). */
+typedef struct shc_shape_text {
+    char text[SHC_MAX_DIMENSIONS * 22 + 3];
+} shc_shape_text;
+
+/* Such as "[768, 512]". */
+shc_shape_text shc_format_shape(int dimensions, const size_t *shape);
 
 shc_status shc_declaration_check_group(const shc_declaration *declaration, int group);
 shc_status shc_declaration_check_parameter(const shc_declaration *declaration, int parameter);
@@ -50,6 +80,6 @@ shc_status shc_declaration_check_parameter(const shc_declaration *declaration, i
  * the text. */
 shc_status shc_declaration_write(const shc_declaration *declaration, char **text, size_t *bytes);
 
-void shc_declaration_free(shc_declaration *declaration);
+SHC_PRIVATE void shc_declaration_free(shc_declaration *declaration);
 
 #endif

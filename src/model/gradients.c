@@ -1,20 +1,66 @@
-/* Hands out gradient views, and passes finished groups on to their buckets' turns. */
+/* Hands out gradient views, and takes them back whole: zeroed where the caller wrote nothing, and
+ * with the gradients of tied parameters added in. */
+#include <string.h>
+
 #include "base/dtype.h"
 #include "model/model.h"
 
-static shc_status open_block(shc_model_state *state, int group)
+/* The address of an element of a parameter, in a block of views of its original's group. */
+static char *element_at(const shc_model *model, const shc_block *block, int parameter,
+                        size_t element)
 {
-    SHC_TRY(shc_turns_make_room(&state->turns));
-    return shc_pool_take(&state->pool, state->layout.groups[group].gradient_bytes,
-                         &state->groups[group].gradient);
+    const shc_layout *layout = &model->state.layout;
+    const shc_flat *flat = shc_flat_of(layout, parameter);
+    return block->memory + flat->gradient[SHC_GRADIENT_VIEW].offset +
+           (layout->slots[parameter].start + element) * shc_dtype_bytes(flat->dtype);
 }
 
-/* The address of an element of the parameter's flat, in its group's gradient block. */
-static char *element_at(const shc_model_state *state, int parameter, size_t element)
+static shc_block **block_of(shc_model *model, int parameter)
 {
-    const shc_flat *flat = &state->layout.flats[state->layout.slots[parameter].flat];
-    return state->groups[flat->group].gradient->memory + flat->gradient_offset +
-           element * shc_dtype_bytes(flat->dtype);
+    return shc_is_tied(&model->declaration, parameter)
+               ? &model->state.parameters[parameter].view
+               : &model->state.groups[model->declaration.parameters[parameter].group].view;
+}
+
+static shc_status open_block(shc_model *model, int parameter)
+{
+    shc_model_state *state = &model->state;
+    shc_block **block = block_of(model, parameter);
+    if (*block != NULL) {
+        return SHC_OK;
+    }
+    shc_model_enter(model);
+    SHC_TRY(shc_model_leave(model, shc_turns_make_room(&state->turns)));
+    int home = shc_original_of(&model->declaration, parameter)->group;
+    return shc_pool_take(&state->pool, state->layout.groups[home].gradient_bytes[SHC_GRADIENT_VIEW],
+                         block);
+}
+
+/* The parameter's block is open. */
+static void add_to_view(shc_model *model, int parameter, shc_kernel_input addend)
+{
+    const shc_parameter *declared = &model->declaration.parameters[parameter];
+    bool *has_view = &model->state.parameters[parameter].has_view;
+    shc_device_add(&model->state.device,
+                   element_at(model, *block_of(model, parameter), parameter, 0), declared->dtype,
+                   addend, declared->elements, !*has_view);
+    *has_view = true;
+}
+
+static shc_status check_trained(const shc_model *model, const char *function, int parameter)
+{
+    SHC_TRY(shc_model_check(model, function, SHC_MODEL_TRAINING));
+    SHC_TRY(shc_declaration_check_parameter(&model->declaration, parameter));
+    const shc_parameter *declared = &model->declaration.parameters[parameter];
+    if (!shc_dtype_is_float(declared->dtype)) {
+        return shc_fail(SHC_ERR_ARGUMENT, "parameter \"%s\" is %s, and integers have no gradient",
+                        declared->name, shc_dtype_name(declared->dtype));
+    }
+    if (shc_original_of(&model->declaration, parameter)->is_frozen) {
+        return shc_fail(SHC_ERR_ARGUMENT, "parameter \"%s\" is frozen, and so has no gradient",
+                        declared->name);
+    }
+    return SHC_OK;
 }
 
 shc_status shc_model_gradient(shc_model *model, int parameter, void **gradient)
@@ -22,38 +68,136 @@ shc_status shc_model_gradient(shc_model *model, int parameter, void **gradient)
     SHC_NOTE_CALLER();
     SHC_REQUIRE(gradient);
     *gradient = NULL;
-    SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_TRAINING));
-    SHC_TRY(shc_declaration_check_parameter(&model->declaration, parameter));
-    const shc_parameter *declared = &model->declaration.parameters[parameter];
-    shc_model_state *state = &model->state;
-    if (!shc_dtype_is_float(declared->dtype)) {
-        return shc_fail(SHC_ERR_ARGUMENT, "parameter \"%s\" is %s, and integers have no gradient",
-                        declared->name, shc_dtype_name(declared->dtype));
-    }
-    if (state->groups[declared->group].gradient == NULL) {
-        shc_model_enter(model);
-        SHC_TRY(shc_model_leave(model, open_block(state, declared->group)));
-    }
-    state->has_gradient[parameter] = true;
-    *gradient = element_at(state, parameter, state->layout.slots[parameter].start);
+    SHC_TRY(check_trained(model, __func__, parameter));
+    SHC_TRY(open_block(model, parameter));
+    model->state.parameters[parameter].has_view = true;
+    *gradient = element_at(model, *block_of(model, parameter), parameter, 0);
     return SHC_OK;
 }
 
-/* Zeroes all that the caller did not write: the padding, and gradients that it did not ask for. */
-static void zero_the_rest(shc_model *model, int group)
+static shc_status check_shape(const shc_parameter *declared, shc_dtype dtype, int dimensions,
+                              const size_t *shape)
 {
-    shc_model_state *state = &model->state;
+    if (dimensions < 0 || dimensions > SHC_MAX_DIMENSIONS || (shape == NULL && dimensions > 0)) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "the gradient of parameter \"%s\" needs a shape of 0 to %d dimensions",
+                        declared->name, SHC_MAX_DIMENSIONS);
+    }
+    bool is_same_shape = dimensions == declared->dimensions &&
+                         (dimensions == 0 ||
+                          memcmp(shape, declared->shape, (size_t)dimensions * sizeof *shape) == 0);
+    if (!is_same_shape || !shc_dtypes_convert(dtype, declared->dtype)) {
+        return shc_fail(SHC_ERR_ARGUMENT, "parameter \"%s\" is %s %s, but its gradient is %s %s",
+                        declared->name, shc_dtype_name(declared->dtype),
+                        shc_format_shape(declared->dimensions, declared->shape).text,
+                        shc_dtype_name(dtype), shc_format_shape(dimensions, shape).text);
+    }
+    return SHC_OK;
+}
+
+shc_status shc_model_add_gradient(shc_model *model, int parameter, const void *gradient,
+                                  shc_dtype dtype, int dimensions, const size_t *shape)
+{
+    SHC_NOTE_CALLER();
+    SHC_TRY(check_trained(model, __func__, parameter));
+    const shc_parameter *declared = &model->declaration.parameters[parameter];
+    SHC_TRY(check_shape(declared, dtype, dimensions, shape));
+    if (declared->elements > 0) {
+        SHC_REQUIRE(gradient);
+    }
+    SHC_TRY(open_block(model, parameter));
+    add_to_view(model, parameter, (shc_kernel_input){gradient, dtype});
+    return SHC_OK;
+}
+
+/* Zeroes the padding, and all gradients but those with views, or but `only` if that is not -1. */
+static void zero_the_rest(const shc_model *model, const shc_block *block, int group, int only)
+{
     const shc_parameter *parameters = model->declaration.parameters;
     for (int p = model->declaration.groups[group].first_parameter; p >= 0;
          p = parameters[p].next_in_group) {
-        const shc_slot *slot = &state->layout.slots[p];
-        size_t start = slot->start + (state->has_gradient[p] ? parameters[p].elements : 0);
-        if (shc_dtype_is_float(parameters[p].dtype)) {
-            state->device.zero(element_at(state, p, start),
-                               (slot->padded_end - start) * shc_dtype_bytes(parameters[p].dtype));
+        if (!parameters[p].is_frozen && !shc_is_tied(&model->declaration, p)) {
+            const shc_slot *slot = &model->state.layout.slots[p];
+            bool is_written = only >= 0 ? p == only : model->state.parameters[p].has_view;
+            size_t kept = is_written ? parameters[p].elements : 0;
+            model->state.device.zero(element_at(model, block, p, kept),
+                                     (slot->padded_end - slot->start - kept) *
+                                         shc_dtype_bytes(parameters[p].dtype));
         }
-        state->has_gradient[p] = false;
     }
+}
+
+static void note_gradient(shc_model *model, int original)
+{
+    model->state.tally->has_gradient[original] = 1;
+    model->state.has_submitted = true;
+}
+
+/* A carried gradient goes on alone if its original's group has not come in time. */
+static shc_status pass_on_carried(shc_model *model, int tied)
+{
+    shc_block **carried = &model->state.parameters[tied].carried;
+    if (*carried == NULL) {
+        return SHC_OK;
+    }
+    int home = shc_original_of(&model->declaration, tied)->group;
+    zero_the_rest(model, *carried, home, model->declaration.parameters[tied].original);
+    return shc_passes_add(model, home, carried, false);
+}
+
+static shc_status carry(shc_model *model, int tied)
+{
+    shc_parameter_state *state = &model->state.parameters[tied];
+    if (state->view != NULL) {
+        SHC_TRY(pass_on_carried(model, tied));
+        *state = (shc_parameter_state){.carried = state->view};
+        note_gradient(model, model->declaration.parameters[tied].original);
+    }
+    return SHC_OK;
+}
+
+static shc_status add_carried(shc_model *model, int original)
+{
+    const shc_parameter *parameters = model->declaration.parameters;
+    for (int tied = parameters[original].next_tied; tied >= 0; tied = parameters[tied].next_tied) {
+        shc_block **carried = &model->state.parameters[tied].carried;
+        if (*carried != NULL) {
+            SHC_TRY(open_block(model, original));
+            add_to_view(
+                model, original,
+                (shc_kernel_input){element_at(model, *carried, tied, 0), parameters[tied].dtype});
+            shc_pool_give(carried);
+        }
+    }
+    return SHC_OK;
+}
+
+/* Each step leaves a whole state, so that a call that ran out of memory can be made again. */
+static shc_status submit(shc_model *model, int group)
+{
+    const shc_declaration *declaration = &model->declaration;
+    shc_model_state *state = &model->state;
+    int first = declaration->groups[group].first_parameter;
+    for (int p = first; p >= 0; p = declaration->parameters[p].next_in_group) {
+        SHC_TRY(shc_is_tied(declaration, p) ? carry(model, p) : SHC_OK);
+    }
+    if (state->layout.groups[group].bucket < 0) {
+        return SHC_OK;
+    }
+    for (int p = first; p >= 0; p = declaration->parameters[p].next_in_group) {
+        SHC_TRY(shc_is_tied(declaration, p) ? SHC_OK : add_carried(model, p));
+    }
+    if (state->groups[group].view != NULL) {
+        zero_the_rest(model, state->groups[group].view, group, -1);
+    }
+    SHC_TRY(shc_passes_add(model, group, &state->groups[group].view, true));
+    for (int p = first; p >= 0; p = declaration->parameters[p].next_in_group) {
+        if (state->parameters[p].has_view) {
+            state->parameters[p].has_view = false;
+            note_gradient(model, p);
+        }
+    }
+    return SHC_OK;
 }
 
 shc_status shc_model_submit_gradients(shc_model *model, int group)
@@ -61,22 +205,14 @@ shc_status shc_model_submit_gradients(shc_model *model, int group)
     SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_TRAINING));
     SHC_TRY(shc_declaration_check_group(&model->declaration, group));
-    shc_model_state *state = &model->state;
-    if (state->layout.groups[group].bucket < 0) {
-        return SHC_OK;
-    }
-    if (state->groups[group].gradient != NULL) {
-        zero_the_rest(model, group);
-    }
-    shc_model_enter(model);
-    return shc_model_leave(model,
-                           shc_turns_submit(&state->turns, group, &state->groups[group].gradient));
+    return submit(model, group);
 }
 
-shc_status shc_model_check_submitted(const shc_model *model, const char *function)
+shc_status shc_gradients_check_submitted(const shc_model *model, const char *function)
 {
-    for (int group = 0; group < model->declaration.group_count; group++) {
-        if (model->state.groups[group].gradient != NULL) {
+    for (int p = 0; p < model->declaration.parameter_count; p++) {
+        if (model->state.parameters[p].has_view) {
+            int group = model->declaration.parameters[p].group;
             return shc_fail(SHC_ERR_STATE,
                             "%s: group \"%s\" has gradients that would be lost: call "
                             "shc_model_submit_gradients() first",
@@ -86,11 +222,20 @@ shc_status shc_model_check_submitted(const shc_model *model, const char *functio
     return SHC_OK;
 }
 
+shc_status shc_gradients_finish(shc_model *model)
+{
+    for (int p = model->declaration.parameter_count - 1; p >= 0; p--) {
+        SHC_TRY(pass_on_carried(model, p));
+    }
+    SHC_TRY(shc_passes_flush(model));
+    shc_model_enter(model);
+    return shc_model_leave(model, shc_turns_finish(&model->state.turns));
+}
+
 shc_status shc_model_finish_gradients(shc_model *model)
 {
     SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_TRAINING));
-    SHC_TRY(shc_model_check_submitted(model, __func__));
-    shc_model_enter(model);
-    return shc_model_leave(model, shc_turns_finish(&model->state.turns));
+    SHC_TRY(shc_gradients_check_submitted(model, __func__));
+    return shc_gradients_finish(model);
 }

@@ -1,10 +1,9 @@
-/* Creates a model, takes its declaration, and answers questions about it. */
+/* Creates a model, takes its declaration, and guards its calls. */
 #include "model/model.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/sized.h"
+#include "model/choices.h"
 
 static const char *phase_problem(shc_model_phase phase, unsigned wanted)
 {
@@ -43,11 +42,20 @@ void shc_model_enter(shc_model *model)
 
 shc_status shc_model_leave(shc_model *model, shc_status status)
 {
-    if (status != SHC_OK && model->state.comm->fault.status != SHC_OK) {
+    if (status != SHC_OK && shc_team_has_failed(&model->state.team)) {
         model->phase = SHC_MODEL_FAILED;
     }
     shc_engine_leave(model->state.comm->engine);
     return status;
+}
+
+shc_status shc_model_note(shc_model *model, shc_status status)
+{
+    if (status == SHC_OK) {
+        return SHC_OK;
+    }
+    shc_model_enter(model);
+    return shc_model_leave(model, status);
 }
 
 /* Another thread may be changing the phase, but not the communicator. */
@@ -67,7 +75,8 @@ shc_status shc_model_create(shc_comm *comm, const shc_model_config *config, shc_
     SHC_REQUIRE(comm);
     SHC_TRY(shc_comm_check_caller(comm));
     shc_model fresh = {.parent = comm, .phase = SHC_MODEL_DECLARING};
-    SHC_TRY(shc_declare_config(&fresh.declaration, config));
+    SHC_TRY(shc_choices_read(config, comm->ranks, &fresh.declaration.config));
+    fresh.loss_scale.value = fresh.declaration.config.loss_scale;
     *model = malloc(sizeof fresh);
     if (*model == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a model");
@@ -97,65 +106,19 @@ shc_status shc_model_add_parameter(shc_model *model, int group, const char *name
     return SHC_OK;
 }
 
-/* Questions are answered in every phase. */
-static shc_status check_any_phase(const shc_model *model, const char *function)
+shc_status shc_model_add_tied_parameter(shc_model *model, int group, const char *name, int original,
+                                        int *parameter)
 {
-    return shc_model_check(model, function, ~0U);
-}
-
-shc_status shc_model_describe(shc_model *model, shc_model_info *info)
-{
-    SHC_TRY(check_any_phase(model, __func__));
-    SHC_REQUIRE(info);
-    const shc_model_state *state = &model->state;
-    const shc_layout *layout = &state->layout;
-    shc_model_info answer = {
-        .groups = model->declaration.group_count,
-        .parameters = model->declaration.parameter_count,
-        .persistent_parameters = layout->persistent_parameters,
-        .buckets = layout->bucket_count,
-        .spans = layout->flat_count,
-        .elements = model->declaration.elements,
-        .persistent_elements = layout->persistent_elements,
-        .shard_bytes = layout->shard_bytes + layout->gradient_shard_bytes,
-    };
-    if (model->phase != SHC_MODEL_DECLARING) {
-        shc_model_enter(model);
-        answer.buffer_bytes = layout->persistent_bytes + state->pool.bytes;
-        answer.version = shc_window_version(state->window);
-        answer.bucket_turns = state->turns.reduced;
-        answer.fetched_bytes = shc_window_fetched_bytes(state->window);
-        shc_model_leave(model, SHC_OK);
+    SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_DECLARING));
+    SHC_TRY(shc_declare_tie(&model->declaration, group, name, original));
+    if (parameter != NULL) {
+        *parameter = model->declaration.parameter_count - 1;
     }
-    return shc_sized_write(info, &answer, sizeof answer, "info");
+    return SHC_OK;
 }
 
-shc_status shc_model_describe_parameter(shc_model *model, int parameter, shc_parameter_info *info)
+shc_status shc_model_freeze(shc_model *model, int parameter)
 {
-    SHC_TRY(check_any_phase(model, __func__));
-    SHC_TRY(shc_declaration_check_parameter(&model->declaration, parameter));
-    SHC_REQUIRE(info);
-    const shc_parameter *declared = &model->declaration.parameters[parameter];
-    shc_parameter_info answer = {
-        .name = declared->name,
-        .group = declared->group,
-        .dtype = declared->dtype,
-        .dimensions = declared->dimensions,
-        .residence = model->phase == SHC_MODEL_DECLARING ? SHC_SHARDED
-                                                         : shc_model_residence(model, parameter),
-        .elements = declared->elements,
-    };
-    memcpy(answer.shape, declared->shape, sizeof answer.shape);
-    return shc_sized_write(info, &answer, sizeof answer, "info");
-}
-
-shc_status shc_model_find_parameter(shc_model *model, const char *name, int *parameter)
-{
-    SHC_TRY(check_any_phase(model, __func__));
-    SHC_REQUIRE(name);
-    SHC_REQUIRE(parameter);
-    *parameter = shc_names_find(&model->declaration.parameter_names, name);
-    return *parameter >= 0 ? SHC_OK
-                           : shc_fail(SHC_ERR_ARGUMENT,
-                                      "the model has no parameter with the name \"%s\"", name);
+    SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_DECLARING));
+    return shc_declare_frozen(&model->declaration, parameter);
 }

@@ -1,9 +1,11 @@
 /* A model's state. It is its caller's thread's alone, except for what it shares with the engine:
- * the turns and the reads, which the engine's lock guards. */
+ * the turns, the reducer, their counters and the reads, which the engine's lock guards. */
 #ifndef SHC_MODEL_MODEL_H
 #define SHC_MODEL_MODEL_H
 
-#include "engine/window.h"
+#include "model/host_copy.h"
+#include "model/residents.h"
+#include "model/scaling.h"
 #include "model/turns.h"
 
 typedef enum shc_model_phase {
@@ -17,31 +19,63 @@ typedef enum shc_model_phase {
 typedef struct shc_group_state {
     shc_piece *pieces; /* one for each flat that does not persist */
     shc_read read;
-    shc_block *gathered; /* from the start of its gather until its last release */
-    size_t holds;
-    shc_block *gradient; /* from its first view until it is submitted */
+    const char *gathered; /* from the start of its gather until it is dropped */
+    shc_block *block;     /* in which that lies; NULL for the host's copy */
+    size_t acquisitions;  /* the caller's, without those that ties have brought */
+
+    shc_block *view; /* from the first gradient that is asked for until they are submitted */
+    shc_block *sum;  /* of the passes that have not been sent */
+    int passes;
 } shc_group_state;
+
+typedef struct shc_parameter_state {
+    bool has_view; /* its gradient has been asked for, and not yet submitted */
+    /* A tied parameter's gradient has blocks of its own, laid out as those of its original's group.
+     * Once submitted, it is carried until that group is. */
+    shc_block *view;
+    shc_block *carried;
+} shc_parameter_state;
+
+/* What the ranks combine at the start of an update, by the maximum of each byte. */
+typedef struct shc_step_tally {
+    uint8_t loss_scale[sizeof(double)];
+    uint8_t inverted_loss_scale[sizeof(double)];
+    uint8_t has_gradient[]; /* by parameter, and then by span */
+} shc_step_tally;
 
 /* All that commit makes. */
 typedef struct shc_model_state {
-    shc_comm *comm;
+    shc_team team;
+    shc_comm *comm; /* the team's `all` */
     shc_device device;
     shc_layout layout;
-    shc_window *window; /* the shards */
     shc_pool pool;
-    shc_turns turns;
+    shc_model_counters counters;
     shc_group_state *groups;
-    bool *has_gradient; /* by parameter: its view has been asked for, and not yet submitted */
-    shc_piece *pieces;  /* of `refresh`, and then of each group */
+    shc_parameter_state *parameters;
+
+    shc_window *window; /* the shards */
+    shc_residents residents;
+    shc_host_copies host_copies;
     char *persistent;
-    shc_read refresh;
-    shc_request *update_end; /* checks, in the background, that every rank ended its update */
+    shc_read refreshes[2]; /* of the persistent flats: those that are trained, and the frozen */
+    shc_piece *pieces;     /* of those, and then of each group */
+
+    shc_reducer reducer;
+    shc_turns turns;
+    shc_step_tally *tally;
+    bool has_submitted;         /* any gradient, since the last update */
+    shc_gradient_info measures; /* its size is 0 until they have been taken in this update */
+
+    uint8_t frozen_may_have_changed;
+    shc_request *update_end; /* combines that, and checks that every rank ended its update */
 } shc_model_state;
 
 struct shc_model {
     shc_comm *parent; /* until commit */
     shc_declaration declaration;
     shc_model_phase phase;
+    shc_loss_scale loss_scale;
     shc_model_state state;
     /* For shc_model_abort(), from any thread. Commit's release pairs with its acquire. */
     _Atomic(shc_comm *) committed_comm;
@@ -54,12 +88,59 @@ shc_status shc_model_check(const shc_model *model, const char *function, unsigne
 void shc_model_enter(shc_model *model);
 shc_status shc_model_leave(shc_model *model, shc_status status);
 
-/* Waits for reads and gradients. Collective, and the lock is held. */
-shc_status shc_model_drain(shc_model *model);
+/* The same for what an exchange has returned, which takes the lock itself. */
+shc_status shc_model_note(shc_model *model, shc_status status);
 
-/* Refuses `function` while a group has gradient views that were never submitted. */
-shc_status shc_model_check_submitted(const shc_model *model, const char *function);
+/* ---- gather.c ---- */
 
-shc_residence shc_model_residence(const shc_model *model, int parameter);
+/* Prepares the reads and the residents. */
+shc_status shc_gathers_start(shc_model *model);
+
+/* As shc_window_wait(). The lock is held. */
+shc_status shc_gathers_wait(shc_model_state *state, const shc_read *read);
+
+/* All of a flat, with no destination yet. */
+shc_piece shc_piece_of(const shc_layout *layout, const shc_flat *flat);
+
+/* Where a parameter is, or NULL if it is not resident. */
+const char *shc_model_find_data(const shc_model *model, int parameter);
+
+/* ---- gradients.c ---- */
+
+/* Refuses `function` while there are gradient views that were never submitted. */
+shc_status shc_gradients_check_submitted(const shc_model *model, const char *function);
+
+/* Collective. Sends all that is held back, and waits until all is in the gradient shards. */
+shc_status shc_gradients_finish(shc_model *model);
+
+/* ---- passes.c ---- */
+
+/* Takes over *view, which may be NULL, as gradients of a group that has a bucket. They are sent
+ * now, or added up with later ones. After an error, nothing has changed or the model has failed. */
+shc_status shc_passes_add(shc_model *model, int group, shc_block **view, bool ends_pass);
+
+/* Sends what has been added up so far. */
+shc_status shc_passes_flush(shc_model *model);
+
+/* ---- measure.c. Both are collective. ---- */
+
+/* Finds which parameters have gradients. No rank returns before all have called it. */
+shc_status shc_measure_tally(shc_model *model, const char *function);
+
+/* Unscales and clips the gradient shards, and moves the loss scale on. */
+shc_status shc_measure_scale(shc_model *model, const char *function);
+
+/* ---- spans.c ---- */
+
+/* As shc_model_parameter_span(), for a caller that only reads. */
+shc_span shc_model_own_span(const shc_model *model, int parameter);
+
+/* An optimizer that works on flat spans may have written anything there. */
+void shc_spans_zero_padding(const shc_model *model);
+
+/* ---- update.c ---- */
+
+/* Waits for reads, and for the last update's end. The lock is held. */
+shc_status shc_model_drain_reads(shc_model_state *state);
 
 #endif

@@ -1,10 +1,10 @@
-/* The persistence policy: which parameters stay resident. Pure. */
+/* The persistence policy: which parameters stay resident. Pure, if the caller's own rule is. */
 #ifndef SHC_MODEL_PERSISTENCE_H
 #define SHC_MODEL_PERSISTENCE_H
 
 #include "model/declaration.h"
 
-/* Sets persists[p] for each parameter. */
-void shc_persistence_decide(const shc_declaration *declaration, bool *persists);
+/* Sets `persists` in each original parameter. */
+SHC_PRIVATE void shc_persistence_decide(shc_declaration *declaration);
 
 #endif

@@ -12,9 +12,7 @@
 #ifndef SHC_MODEL_TURNS_H
 #define SHC_MODEL_TURNS_H
 
-#include "engine/comm.h"
-#include "memory/pool.h"
-#include "model/layout.h"
+#include "model/reducer.h"
 
 /* One being reduced, one behind it to keep the links busy, and one being filled. */
 enum {
@@ -31,12 +29,10 @@ typedef struct shc_turn {
 
 typedef struct shc_turns {
     shc_service service;
-    shc_comm *comm;
-    const shc_declaration *declaration;
+    shc_comm *comm; /* of all ranks */
+    shc_reducer *reducer;
     const shc_layout *layout;
-    char *gradient_shards;
-    bool *is_written; /* by bucket: its gradient shards hold this step's, and not stale data */
-    uint64_t reduced;
+    bool overlaps;
 
     /* A ring. The turn at `closed` is being filled; those before it are launched, retired and
      * emptied in that order. The caller empties one only when it needs the place, so what the pool
@@ -52,32 +48,20 @@ typedef struct shc_turns {
 
     shc_request *vote;
     int64_t ballot;
-
-    /* The turn that is being reduced. It has one request for each dtype. */
-    int bucket; /* or -1 */
-    shc_request *reductions[SHC_F16 + 1];
-    shc_buffer *buffers;
-    char *zeros; /* what absent groups send; never written, so it takes no memory */
-    size_t zero_bytes;
-    char *addends; /* laid out as the gradient shards; where a bucket's later turns land */
 } shc_turns;
 
-/* `turns` starts as zeros, and is to be freed, after `comm`, even if this fails. */
-shc_status shc_turns_start(shc_turns *turns, shc_comm *comm, const shc_declaration *declaration,
-                           const shc_layout *layout);
+/* `turns` starts as zeros, and is to be freed, after the team has ended, even if this fails. */
+shc_status shc_turns_start(shc_turns *turns, shc_reducer *reducer);
 
 /* Waits until few enough turns are unreduced for the caller to take more memory. */
 shc_status shc_turns_make_room(shc_turns *turns);
 
-/* Takes over *block, which may be NULL, as the gradient of a group that has a bucket. */
+/* Takes over *block, which may be NULL, as what a group that has a bucket is to send. */
 shc_status shc_turns_submit(shc_turns *turns, int group, shc_block **block);
 
-/* Collective. Afterwards the gradient shards hold all that has been submitted since the reset. */
+/* Collective. Afterwards the gradient shards hold all that has been submitted. */
 shc_status shc_turns_finish(shc_turns *turns);
 
-/* Starts the gradient shards from zero. No turn is under way. */
-void shc_turns_reset(shc_turns *turns);
-
-void shc_turns_free(shc_turns *turns, const shc_device *device);
+void shc_turns_free(shc_turns *turns);
 
 #endif

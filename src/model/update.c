@@ -1,38 +1,26 @@
 /* The update: the only time when shards may be written, since no rank can be reading them. */
+#include <string.h>
+
 #include "base/dtype.h"
-#include "base/sized.h"
+#include "engine/exchange.h"
 #include "model/model.h"
 
-static shc_status post_barrier(shc_comm *comm, const char *function, shc_request **request)
+shc_status shc_model_drain_reads(shc_model_state *state)
 {
-    shc_options options = {.size = sizeof options, .label = function};
-    return shc_request_post(
-        comm,
-        &(shc_call){
-            .kind = SHC_CALL_BARRIER, .dtype = SHC_U8, .options = &options, .is_internal = true},
-        request);
-}
-
-shc_status shc_model_drain(shc_model *model)
-{
-    shc_model_state *state = &model->state;
-    SHC_TRY(shc_window_wait(state->window, NULL));
-    SHC_TRY(shc_turns_finish(&state->turns));
+    SHC_TRY(shc_gathers_wait(state, NULL));
     return state->update_end != NULL ? shc_request_wait(&state->update_end) : SHC_OK;
 }
 
-static shc_status begin(shc_model *model, const char *function)
+static shc_status check_released(const shc_model *model, const char *function)
 {
-    shc_model_state *state = &model->state;
-    SHC_TRY(shc_model_drain(model));
     for (int group = 0; group < model->declaration.group_count; group++) {
-        shc_pool_give(&state->groups[group].gathered);
+        if (model->state.groups[group].acquisitions > 0) {
+            return shc_fail(
+                SHC_ERR_STATE,
+                "%s: group \"%s\" is still acquired, and would go stale: release it first",
+                function, model->declaration.groups[group].name);
+        }
     }
-    /* A rank that only finished its gradients has voted just as this one has, and may read on. */
-    shc_request *barrier;
-    SHC_TRY(post_barrier(state->comm, function, &barrier));
-    SHC_TRY(shc_request_wait(&barrier));
-    model->phase = SHC_MODEL_UPDATING;
     return SHC_OK;
 }
 
@@ -40,99 +28,114 @@ shc_status shc_model_begin_update(shc_model *model)
 {
     SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_TRAINING));
-    SHC_TRY(shc_model_check_submitted(model, __func__));
-    for (int group = 0; group < model->declaration.group_count; group++) {
-        if (model->state.groups[group].holds > 0) {
-            return shc_fail(
-                SHC_ERR_STATE,
-                "%s: group \"%s\" is still acquired, and would go stale: release it first",
-                __func__, model->declaration.groups[group].name);
+    SHC_TRY(shc_gradients_check_submitted(model, __func__));
+    SHC_TRY(check_released(model, __func__));
+    shc_model_state *state = &model->state;
+    shc_model_enter(model);
+    shc_residents_drop_all(&state->residents);
+    SHC_TRY(shc_model_leave(model, shc_model_drain_reads(state)));
+    SHC_TRY(shc_gradients_finish(model));
+    /* A rank that only finished its gradients has voted just as this one has, and may read on. The
+     * tally is the barrier. */
+    SHC_TRY(shc_measure_tally(model, __func__));
+    shc_reducer_settle(&state->reducer);
+    SHC_TRY(shc_measure_scale(model, __func__));
+    state->has_submitted = false;
+    state->frozen_may_have_changed = false;
+    model->phase = SHC_MODEL_UPDATING;
+    return SHC_OK;
+}
+
+static int64_t fingerprint(const shc_model_state *state, const shc_flat *flat)
+{
+    const char *shard = shc_window_memory(state->window) + flat->shard_offset;
+    double squares = shc_dtype_is_float(flat->dtype)
+                         ? state->device.sum_squares(state->device.kernel, shard, flat->dtype,
+                                                     flat->shard_elements)
+                         : 0;
+    int64_t bits;
+    memcpy(&bits, &squares, sizeof bits);
+    return bits;
+}
+
+/* Replicas that start apart, as from a seed for each rank, would stay so without a word. */
+static shc_status compare_replicas(const shc_model *model, const char *function)
+{
+    enum {
+        BATCH = 256
+    };
+    const shc_model_state *state = &model->state;
+    const shc_flat *flats = state->layout.flats;
+    for (size_t first = 0; first < (size_t)state->layout.flat_count; first += BATCH) {
+        size_t count = shc_min(BATCH, (size_t)state->layout.flat_count - first);
+        int64_t most[BATCH][2];
+        for (size_t i = 0; i < count; i++) {
+            most[i][0] = fingerprint(state, &flats[first + i]);
+            most[i][1] = ~most[i][0];
+        }
+        SHC_TRY(
+            shc_exchange_reduce(state->team.replicas, function, most, 2 * count, SHC_I64, SHC_MAX));
+        for (size_t i = 0; i < count; i++) {
+            if (most[i][0] != ~most[i][1]) {
+                return shc_fail(SHC_ERR_MISMATCH,
+                                "%s: the replicas have different first values in group \"%s\": "
+                                "let each element depend on its index alone, or use "
+                                "shc_model_scatter()",
+                                function, model->declaration.groups[flats[first + i].group].name);
+            }
         }
     }
-    shc_model_enter(model);
-    return shc_model_leave(model, begin(model, __func__));
+    return SHC_OK;
 }
 
-/* This rank's part of elements [start, end) of a flat. `first` counts from `start`. */
-static shc_span find_span(const shc_model_state *state, const shc_flat *flat, size_t start,
-                          size_t end)
+static void refresh(shc_model_state *state, bool is_frozen)
 {
-    size_t own_start = (size_t)state->comm->rank * flat->shard_elements;
-    size_t own_end = own_start + flat->shard_elements;
-    size_t from = shc_min(shc_max(start, own_start), own_end);
-    size_t to = shc_min(shc_max(end, own_start), own_end);
-    shc_span span = {
-        .data = shc_window_memory(state->window) + flat->shard_offset +
-                (from - own_start) * shc_dtype_bytes(flat->dtype),
-        .dtype = flat->dtype,
-        .gradient_dtype = flat->gradient_dtype,
-        .first = from < to ? from - start : 0,
-        .elements = to - from,
-    };
-    if (flat->gradient_dtype != SHC_DTYPE_DEFAULT) {
-        span.gradient = state->turns.gradient_shards + flat->gradient_shard_offset +
-                        (from - own_start) * shc_dtype_bytes(flat->gradient_dtype);
-    }
-    return span;
-}
-
-shc_status shc_model_span(shc_model *model, int index, shc_span *span)
-{
-    SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
-    SHC_REQUIRE(span);
-    const shc_layout *layout = &model->state.layout;
-    if (index < 0 || index >= layout->flat_count) {
-        return shc_fail(SHC_ERR_ARGUMENT, "%s: index is %d, but the model has %d spans", __func__,
-                        index, layout->flat_count);
-    }
-    shc_span answer = find_span(&model->state, &layout->flats[index], 0, SIZE_MAX);
-    return shc_sized_write(span, &answer, sizeof answer, "span");
-}
-
-shc_status shc_model_parameter_span(shc_model *model, int parameter, shc_span *span)
-{
-    SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
-    SHC_TRY(shc_declaration_check_parameter(&model->declaration, parameter));
-    SHC_REQUIRE(span);
-    const shc_layout *layout = &model->state.layout;
-    const shc_slot *slot = &layout->slots[parameter];
-    shc_span answer = find_span(&model->state, &layout->flats[slot->flat], slot->start,
-                                slot->start + model->declaration.parameters[parameter].elements);
-    return shc_sized_write(span, &answer, sizeof answer, "span");
-}
-
-/* An optimizer that works on flat spans may have written anything there. */
-static void zero_padding(const shc_model *model)
-{
-    const shc_model_state *state = &model->state;
-    for (int p = 0; p < model->declaration.parameter_count; p++) {
-        const shc_slot *slot = &state->layout.slots[p];
-        shc_span padding =
-            find_span(state, &state->layout.flats[slot->flat],
-                      slot->start + model->declaration.parameters[p].elements, slot->padded_end);
-        state->device.zero(padding.data, padding.elements * shc_dtype_bytes(padding.dtype));
+    if (state->refreshes[is_frozen].piece_count > 0) {
+        shc_window_read(state->window, &state->refreshes[is_frozen]);
     }
 }
 
-/* It waits for no rank but the owners of persistent parameters. */
-static shc_status end(shc_model *model, const char *function)
+/* It waits for no rank but the owners of persistent parameters. The lock is held. */
+static shc_status publish(shc_model *model, const char *function)
 {
     shc_model_state *state = &model->state;
-    SHC_TRY(post_barrier(state->comm, function, &state->update_end));
-    shc_turns_reset(&state->turns);
+    uint8_t *changed = &state->frozen_may_have_changed;
+    shc_options options = {.size = sizeof options, .label = function};
+    shc_call call = {.kind = SHC_CALL_ALL_REDUCE,
+                     .buffer = {changed, changed, 1},
+                     .dtype = SHC_U8,
+                     .op = SHC_MAX,
+                     .options = &options,
+                     .is_internal = true};
+    SHC_TRY(shc_request_post(state->team.shards, &call, &state->update_end));
+    shc_reducer_reset(&state->reducer);
     shc_window_publish(state->window);
     model->phase = SHC_MODEL_TRAINING;
-    if (state->refresh.piece_count > 0) {
-        shc_window_read(state->window, &state->refresh);
+    refresh(state, false);
+    if (state->refreshes[true].piece_count > 0) {
+        SHC_TRY(shc_request_wait(&state->update_end));
+        if (*changed) {
+            refresh(state, true);
+        }
     }
-    return shc_window_wait(state->window, NULL);
+    SHC_TRY(shc_gathers_wait(state, NULL));
+    shc_residents_rewind(&state->residents);
+    shc_residents_look_ahead(&state->residents);
+    return SHC_OK;
 }
 
 shc_status shc_model_end_update(shc_model *model)
 {
     SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
-    zero_padding(model);
+    shc_model_state *state = &model->state;
+    shc_spans_zero_padding(model);
+    if (state->team.replicas != NULL && shc_window_version(state->window) == 0) {
+        SHC_TRY(shc_model_note(
+            model, shc_exchange_agree(state->comm, __func__, compare_replicas(model, __func__))));
+    }
+    memset(state->tally->has_gradient, 0,
+           (size_t)model->declaration.parameter_count + (size_t)state->layout.span_count);
     shc_model_enter(model);
-    return shc_model_leave(model, end(model, __func__));
+    return shc_model_leave(model, publish(model, __func__));
 }

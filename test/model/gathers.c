@@ -106,7 +106,7 @@ static void host_mates_share_one_fetch(const test_rank *self)
     toy_read_all(net);
     rank_meet(self);
 
-    uint64_t own = toy_info(net).fetched_bytes;
+    uint64_t own = toy_counters(net).fetched_bytes;
     uint64_t fetched[MOST_RANKS];
     uint64_t by_host = 0;
     rank_exchange(self, &own, fetched, sizeof own);

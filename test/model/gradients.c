@@ -37,13 +37,13 @@ static void buckets_are_reduced_as_they_fill(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
     toy *net = stack_in_buckets(self, comm, 8, 2 * GROUP_BYTES);
-    uint64_t turns = toy_info(net).bucket_turns;
+    uint64_t turns = toy_counters(net).bucket_turns;
     for (int group = 7; group >= 0; group -= 2) {
         toy_backward(net, group, 0);
         rank_meet(self);
-        expect_equal(toy_info(net).bucket_turns, turns);
+        expect_equal(toy_counters(net).bucket_turns, turns);
         toy_backward(net, group - 1, 0);
-        for (int waited_ms = 0; toy_info(net).bucket_turns == turns; waited_ms++) {
+        for (int waited_ms = 0; toy_counters(net).bucket_turns == turns; waited_ms++) {
             expect(waited_ms < 100000, "a full bucket was not reduced");
             rank_sleep_ms(1);
         }

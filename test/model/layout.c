@@ -82,9 +82,13 @@ static void padding_is_zero_whatever_an_optimizer_writes(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
     toy *net = odd_model(self, comm);
+    size_t float_elements = 0;
+    for (const toy_parameter *p = net->parameters; p < net->parameters + net->count; p++) {
+        float_elements += number_precision(p->dtype) > 0 ? p->elements : 0;
+    }
     for (int update = 0; update < 2; update++) {
         expect_ok(shc_model_begin_update(net->model));
-        expect_equal(count_and_scribble(net), toy_info(net).elements);
+        expect_equal(count_and_scribble(net), float_elements);
         expect_ok(shc_model_end_update(net->model));
     }
     expect_ok(shc_model_acquire(net->model, 0));
@@ -310,7 +314,7 @@ static void gpt2_has_98_persistent_tensors_of_121344_elements(const test_rank *s
     expect_equal(info.elements, 124439808);
     expect_equal(info.persistent_parameters, 98);
     expect_equal(info.persistent_elements, 121344);
-    size_t equal_share = 2 * 2 * info.elements / (size_t)self->ranks; /* values and gradients */
+    size_t equal_share = (2 + 4) * info.elements / (size_t)self->ranks; /* values and gradients */
     expect(info.shard_bytes >= equal_share && info.shard_bytes <= equal_share + MIB,
            "the shards take %zu bytes, for a share of %zu", info.shard_bytes, equal_share);
     expect_ok(shc_model_destroy(model));

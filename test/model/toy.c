@@ -12,7 +12,9 @@ shc_model_config toy_config(void)
 {
     shc_model_config config = SHC_MODEL_CONFIG_INIT;
     config.parameter_persistence_elements = 0;
+    config.prefetch_elements = config.max_reuse_elements = 0;
     config.gradient_op = SHC_SUM;
+    config.gradient_dtype = SHC_DTYPE_DEFAULT;
     return config;
 }
 
@@ -88,6 +90,13 @@ shc_model_info toy_info(const toy *net)
     shc_model_info info = SHC_MODEL_INFO_INIT;
     expect_ok(shc_model_describe(net->model, &info));
     return info;
+}
+
+shc_model_counters toy_counters(const toy *net)
+{
+    shc_model_counters counters = SHC_MODEL_COUNTERS_INIT;
+    expect_ok(shc_model_read_counters(net->model, &counters));
+    return counters;
 }
 
 shc_parameter_info toy_parameter_info(const toy *net, int parameter)

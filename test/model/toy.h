@@ -28,7 +28,7 @@ typedef struct toy {
     toy_parameter parameters[TOY_MOST_PARAMETERS];
 } toy;
 
-/* Gradients are summed, and nothing persists. */
+/* Gradients are summed, in their own dtype. Nothing persists, is prefetched or is kept. */
 shc_model_config toy_config(void);
 
 /* Groups are called "g0", "g1" and so on, and parameters "p0", "p1". */
@@ -46,6 +46,7 @@ toy *toy_stack(const test_rank *self, shc_comm *comm, shc_model_config config, i
 void toy_destroy(toy *net);
 
 shc_model_info toy_info(const toy *net);
+shc_model_counters toy_counters(const toy *net);
 shc_parameter_info toy_parameter_info(const toy *net, int parameter);
 
 /* Inside an update: gives every element a new value, which is not 0. */

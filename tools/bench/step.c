@@ -65,6 +65,9 @@ int bench_step(int argc, char **argv)
                         .plan.config = SHC_MODEL_CONFIG_INIT};
     shc_model_config *config = &bench.plan.config;
     config->gradient_op = SHC_SUM; /* a mean is exact only for some numbers of ranks */
+    /* Both sides gather one group ahead, keep none, and sum in the parameters' dtype. */
+    config->prefetch_elements = config->max_reuse_elements = 0;
+    config->gradient_dtype = SHC_DTYPE_DEFAULT;
     const option_row rows[] = {
         {"--model", "MODEL",
          "gpt2 (the default), a .safetensors file, or a JSON file that holds the header of one",

@@ -1,0 +1,12 @@
+/* The sum of squares, for a norm. */
+#ifndef SHC_KERNEL_SQUARES_H
+#define SHC_KERNEL_SQUARES_H
+
+#include "kernel/kernel.h"
+
+/* Of floats that are aligned to their size, in fp64 and in one order whatever the kernel. Unless
+ * they are f64, the sum is finite exactly if all of them are. */
+double shc_sum_squares(const shc_kernel *kernel, const void *data, shc_dtype dtype,
+                       size_t elements);
+
+#endif
