@@ -43,6 +43,7 @@ include src/transport/Makefile.mk
 include src/engine/Makefile.mk
 include src/guest/Makefile.mk
 include src/model/Makefile.mk
+include src/model/config/Makefile.mk
 include src/mpi/Makefile.mk
 include src/preload/Makefile.mk
 include tools/Makefile.mk

@@ -16,9 +16,6 @@ int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_topo(int argc, char **argv);
 
-/* False in a process that a launcher such as mpirun started as any rank but 0. It needs no MPI. */
-bool command_speaks(void);
-
 /* Prints shc_last_error() and returns `exit_status`. This is for errors that every rank of a job
  * is likely to meet, before MPI starts or after it ends, and prints them once if so. */
 int command_fail(int exit_status);

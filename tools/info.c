@@ -129,7 +129,7 @@ int command_info(int argc, char **argv)
     if (load_settings(&settings, &chosen) != SHC_OK) {
         return command_fail(EXIT_FAILURE);
     }
-    if (command_speaks()) {
+    if (shc_speaks_for_job()) {
         (json ? print_json : print_text)(&settings, chosen);
     }
     return EXIT_SUCCESS;

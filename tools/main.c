@@ -47,9 +47,9 @@ static int run(int argc, char **argv)
         shc_set_error("\"%.80s\" is not a command: `shardcoll --help` lists them", argv[1]);
         return command_fail(EXIT_USAGE);
     }
-    if (command_speaks() && wants_help) {
+    if (shc_speaks_for_job() && wants_help) {
         print_help();
-    } else if (command_speaks()) {
+    } else if (shc_speaks_for_job()) {
         printf("shardcoll %s\n", shc_version());
     }
     return EXIT_SUCCESS;

@@ -215,7 +215,7 @@ bool options_parse(const option_table *table, int argc, char **argv, int *exit_s
     *exit_status = EXIT_SUCCESS;
     for (int at = 1; at < argc; at++) {
         if (strcmp(argv[at], "--help") == 0 || strcmp(argv[at], "-h") == 0) {
-            if (command_speaks()) {
+            if (shc_speaks_for_job()) {
                 print_help(table);
             }
             return false;

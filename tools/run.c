@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include "base/error.h"
 #include "command.h"
 #include "explain.h"
 #include "guest/guest.h"
@@ -115,7 +116,7 @@ static int launch(const request *wanted)
         return command_fail(EXIT_FAILURE);
     }
     bool may_have_failed = !has_exited_with(&job, EXIT_SUCCESS) || job.interruption != 0;
-    if (may_have_failed && command_speaks() &&
+    if (may_have_failed && shc_speaks_for_job() &&
         explain_ending(&job, &watch, settings.dir) != SHC_OK) {
         shc_warn("cannot explain the job: %s", shc_last_error());
     }

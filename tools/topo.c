@@ -236,7 +236,7 @@ int command_topo(int argc, char **argv)
     for (int i = 0; status == SHC_OK && i < SPEED_COUNT; i++) {
         status = apply_speed(&asked.speeds[i], &settings);
     }
-    if (status == SHC_OK && command_speaks()) {
+    if (status == SHC_OK && shc_speaks_for_job()) {
         asked.query.placement = placement;
         status = show(&asked);
     }

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -123,4 +124,15 @@ void shc_warn(const char *format, ...)
     va_end(arguments);
     snprintf(text, sizeof text, "shardcoll: %s\n", line);
     shc_write_stderr(text);
+}
+
+bool shc_speaks_for_job(void)
+{
+    static const char *const variables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"};
+    /* Without torchrun's LOCAL_RANK, RANK may be the number of a whole container. */
+    const char *rank = getenv("LOCAL_RANK") != NULL ? getenv("RANK") : NULL;
+    for (size_t i = 0; rank == NULL && i < SHC_COUNT_OF(variables); i++) {
+        rank = getenv(variables[i]);
+    }
+    return rank == NULL || strcmp(rank, "0") == 0;
 }

@@ -55,6 +55,10 @@ void shc_write_stderr(const char *text);
 /* Writes one line to stderr. */
 SHC_PRIVATE void shc_warn(const char *format, ...) SHC_PRINTF(1, 2);
 
+/* False in a process that a launcher such as mpirun or torchrun started as any rank but 0. It is
+ * for what every rank would say alike, and needs no communicator. */
+SHC_PRIVATE bool shc_speaks_for_job(void);
+
 /* Replaces control characters, marks that reorder text, and bytes that are not UTF-8 with '?', so
  * that a user's text cannot break a line or drive a terminal. Errors and warnings get this by
  * themselves. */
