@@ -44,6 +44,7 @@ include src/engine/Makefile.mk
 include src/guest/Makefile.mk
 include src/model/Makefile.mk
 include src/model/config/Makefile.mk
+include src/model/checkpoint/Makefile.mk
 include src/mpi/Makefile.mk
 include src/preload/Makefile.mk
 include tools/Makefile.mk

@@ -6,7 +6,7 @@ dist_man1_MANS = \
 	man/shardcoll-run.1 \
 	man/shardcoll-status.1 \
 	man/shardcoll-topo.1
-dist_man5_MANS = man/shardcoll-config.5 man/shardcoll-records.5
+dist_man5_MANS = man/shardcoll-checkpoint.5 man/shardcoll-config.5 man/shardcoll-records.5
 dist_man7_MANS = man/shardcoll.7 man/shardcoll-diagnostics.7 man/shardcoll-model.7 \
 	man/shardcoll-nccl.7 man/shardcoll-network.7 man/shardcoll-preload.7
 dist_man3_MANS = \
@@ -28,6 +28,7 @@ dist_man3_MANS = \
 	man/shc_model_create.3 \
 	man/shc_model_describe.3 \
 	man/shc_model_gradient.3 \
+	man/shc_model_save.3 \
 	man/shc_reduce_scatter.3 \
 	man/shc_set_phase.3 \
 	man/shc_version.3 \

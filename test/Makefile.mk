@@ -30,6 +30,7 @@ include test/engine/Makefile.mk
 include test/diag/Makefile.mk
 include test/model/Makefile.mk
 include test/model/config/Makefile.mk
+include test/model/checkpoint/Makefile.mk
 include test/mpi/Makefile.mk
 include test/transport/Makefile.mk
 include test/faults/Makefile.mk

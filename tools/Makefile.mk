@@ -23,7 +23,7 @@ tools_libcommand_la_SOURCES = \
 	tools/info.c \
 	tools/options.c tools/options.h \
 	tools/output.c tools/output.h \
-	tools/parameters.c tools/parameters.h tools/parameters_file.c \
+	tools/parameters.c tools/parameters.h \
 	tools/position.c tools/position.h \
 	tools/records.c tools/records.h \
 	tools/run.c \

@@ -6,8 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
+#include "model/checkpoint/archive.h"
 #include "output.h"
 
 /* The smallest GPT-2, whose output layer shares the token embedding. */
@@ -80,6 +82,25 @@ shc_status parameters_add(parameter_list *list, const char *name, const paramete
     added->elements = elements;
     list->elements += elements;
     return SHC_OK;
+}
+
+shc_status parameters_read_file(const char *path, parameter_list *list)
+{
+    shc_archive archive;
+    shc_status status = shc_archive_open(&archive, path, SHC_ARCHIVE_HEADERS);
+    if (status != SHC_OK && access(path, F_OK) != 0) {
+        shc_set_error("%s (the built-in model is gpt2)", shc_last_error());
+    }
+    for (int i = 0; i < archive.tensors.count && status == SHC_OK; i++) {
+        const shc_tensor *tensor = &archive.tensors.items[i];
+        parameter_entry entry = {.dtype = tensor->dtype, .dimensions = tensor->dimensions};
+        memcpy(entry.shape, tensor->shape, sizeof entry.shape);
+        if (!shc_is_state_name(tensor->name)) {
+            status = parameters_add(list, tensor->name, &entry);
+        }
+    }
+    shc_archive_close(&archive);
+    return status;
 }
 
 static shc_status add_gpt2_module(parameter_list *list, const char *prefix, gpt2_module module)

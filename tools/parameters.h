@@ -8,13 +8,10 @@
 
 #include <stdint.h>
 
-#include "base/util.h"
-#include "shardcoll_model.h"
+#include "model/checkpoint/tensors.h"
 
-#define PARAMETERS_MAX_TENSORS 200000
-#define PARAMETERS_MAX_ELEMENTS (UINT64_C(1) << 48) /* of an extent, a tensor, and the model */
-#define PARAMETERS_MAX_HEADER_BYTES (32 << 20)
-#define PARAMETERS_MAX_ENTRY_BYTES (1 << 20) /* of the JSON of one tensor, or of the metadata */
+#define PARAMETERS_MAX_TENSORS SHC_MAX_TENSORS
+#define PARAMETERS_MAX_ELEMENTS SHC_MAX_TENSOR_ELEMENTS /* of the whole model too */
 
 typedef struct parameter_entry {
     char *name;
@@ -41,15 +38,16 @@ typedef struct parameter_list {
     size_t elements;
 } parameter_list;
 
-/* `source` is "gpt2", or the path of a .safetensors file, of which only the header is read, or of
- * a JSON file that holds such a header. After a failure there is nothing to free. */
+/* `source` is "gpt2", or a path: of a .safetensors file, of the index or the folder of several, or
+ * of a JSON file that holds a header. Only headers are read, and optimizer states are left out.
+ * After a failure there is nothing to free. */
 shc_status parameters_load(const char *source, parameter_list *list);
 void parameters_free(parameter_list *list);
 
 /* For the sources of a list. The name is copied, and `elements` and `group` are worked out. */
 shc_status parameters_add(parameter_list *list, const char *name, const parameter_entry *entry);
 
-/* Adds a file's tensors, in its order. */
+/* Adds the tensors that a path has, in their order there. */
 shc_status parameters_read_file(const char *path, parameter_list *list);
 
 #endif

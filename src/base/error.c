@@ -56,6 +56,19 @@ static size_t read_character(const unsigned char *at, uint32_t *code)
     return *code >= least[bytes] && *code <= 0x10ffff && !is_surrogate ? bytes : 0;
 }
 
+bool shc_is_utf8(const char *text)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at != '\0';) {
+        uint32_t code;
+        size_t bytes = read_character(at, &code);
+        if (bytes == 0) {
+            return false;
+        }
+        at += bytes;
+    }
+    return true;
+}
+
 static bool is_printable(uint32_t code)
 {
     bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);

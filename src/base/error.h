@@ -64,4 +64,6 @@ SHC_PRIVATE bool shc_speaks_for_job(void);
  * themselves. */
 SHC_PRIVATE void shc_make_printable(char *text);
 
+bool shc_is_utf8(const char *text);
+
 #endif

@@ -10,8 +10,11 @@ extern const rank_case gather_cases[];
 extern const rank_case gradient_cases[];
 extern const rank_case training_cases[];
 extern const rank_case model_abort_cases[];
+extern const rank_case checkpoint_cases[];
+extern const rank_case checkpoint_refusal_cases[];
 
-#define MODEL_CASES \
-    layout_cases, misuse_cases, gather_cases, gradient_cases, training_cases, model_abort_cases
+#define MODEL_CASES                                                                              \
+    layout_cases, misuse_cases, gather_cases, gradient_cases, training_cases, model_abort_cases, \
+        checkpoint_cases, checkpoint_refusal_cases
 
 #endif

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "bench/step_plan.h"
+#include "model/checkpoint/header.h"
+#include "model/checkpoint/members.h"
 #include "parameters.h"
 #include "support/unit.h"
 
@@ -113,16 +115,17 @@ START_TEST(layers_are_ordered_by_number_and_the_rest_as_listed)
     ck_assert_int_eq(list.entries[3].group, 1);
 }
 
-START_TEST(only_the_header_of_a_safetensors_file_is_read)
+START_TEST(only_the_header_is_read_and_optimizer_states_are_left_out)
 {
     const char *header = "{\"__metadata__\":{\"format\":\"pt\"},"
                          "\"a\":{\"dtype\":\"F8_E4M3\",\"shape\":[3,5],\"data_offsets\":[0,15]},"
+                         "\"__optimizer__/m/a\":{\"dtype\":\"F32\",\"shape\":[3,5]},"
                          "\"b\":{\"dtype\":\"I64\",\"shape\":[],\"data_offsets\":[15,23]},"
                          "\"c\":{\"dtype\":\"F16\",\"shape\":[0,8],\"data_offsets\":[23,23]}}   ";
     FILE *file = create_safetensors(strlen(header), header);
     fputs("} not JSON", file);
     fflush(file);
-    ck_assert_int_eq(ftruncate(fileno(file), 4L * PARAMETERS_MAX_HEADER_BYTES), 0);
+    ck_assert_int_eq(ftruncate(fileno(file), 4L * SHC_MAX_HEADER_BYTES), 0);
     assert_ok(load_file(file));
     ck_assert_str_eq(group_names(), "a:1 b:1 c:1 ");
     ck_assert_uint_eq(list.elements, 16);
@@ -136,7 +139,7 @@ static const char *const broken[][2] = {
     {"[]", "expected '{'"},
     {"{}", "no tensor has any elements"},
     {SHAPED("[0]"), "no tensor has any elements"},
-    {"{\"a\"" TENSOR ",}", "expected a tensor's name"},
+    {"{\"a\"" TENSOR ",}", "expected a name"},
     {"{\"a\"" TENSOR " \"b\"" TENSOR "}", "expected ',' or '}'"},
     {"{\"a\" 1}", "expected ':'"},
     {"{\"a\"" TENSOR "} {", "text after the last '}'"},
@@ -180,8 +183,8 @@ START_TEST(a_header_must_be_within_its_file_and_the_limit)
     assert_fails(load_file(create_safetensors(3, "{}")), SHC_ERR_ARGUMENT, "a header of 3");
     assert_fails(load_file(create_safetensors(UINT64_MAX << 8, "{}")), SHC_ERR_ARGUMENT,
                  "cut short");
-    FILE *file = create_safetensors(PARAMETERS_MAX_HEADER_BYTES + 1, "{}");
-    ck_assert_int_eq(ftruncate(fileno(file), 2L * PARAMETERS_MAX_HEADER_BYTES), 0);
+    FILE *file = create_safetensors(SHC_MAX_HEADER_BYTES + 1, "{}");
+    ck_assert_int_eq(ftruncate(fileno(file), 2L * SHC_MAX_HEADER_BYTES), 0);
     assert_fails(load_file(file), SHC_ERR_ARGUMENT, "the limit is 32 MiB");
 }
 
@@ -199,7 +202,7 @@ START_TEST(names_entries_and_tensors_have_limits)
 {
     assert_ok(load_names(1, SHC_MAX_NAME_BYTES));
     assert_fails(load_names(1, SHC_MAX_NAME_BYTES + 1), SHC_ERR_ARGUMENT, "a name of 1025 bytes");
-    assert_fails(load_names(1, PARAMETERS_MAX_ENTRY_BYTES), SHC_ERR_ARGUMENT, "longer than 1 MiB");
+    assert_fails(load_names(1, SHC_MAX_ENTRY_BYTES), SHC_ERR_ARGUMENT, "longer than 1 MiB");
     assert_ok(load_names(PARAMETERS_MAX_TENSORS, 1));
     ck_assert_int_eq(list.group_count, PARAMETERS_MAX_TENSORS);
     assert_fails(load_names(PARAMETERS_MAX_TENSORS + 1, 1), SHC_ERR_ARGUMENT, "more than 200000");
@@ -210,7 +213,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, gpt2_is_the_published_list);
     tcase_add_test(tests, the_plan_of_gpt2_has_a_bucket_for_each_layer);
     tcase_add_test(tests, layers_are_ordered_by_number_and_the_rest_as_listed);
-    tcase_add_test(tests, only_the_header_of_a_safetensors_file_is_read);
+    tcase_add_test(tests, only_the_header_is_read_and_optimizer_states_are_left_out);
     tcase_add_loop_test(tests, a_broken_list_is_refused_with_its_fault, 0, SHC_COUNT_OF(broken));
     tcase_add_test(tests, a_list_that_is_cut_anywhere_is_refused);
     tcase_add_test(tests, a_header_must_be_within_its_file_and_the_limit);

@@ -54,6 +54,19 @@ reads_a_safetensors_file() {
     all_checked 1 1500
 }
 
+reads_the_index_and_the_folder_of_several_files() {
+    local path
+    mkdir "$scratch/set"
+    list h.0.w 500 >"$scratch/set/a.json"
+    list h.1.w 200 unlisted 7 >"$scratch/set/b.json"
+    echo '{"weight_map": {"h.1.w": "b.json", "h.0.w": "a.json"}}' \
+        >"$scratch/set/model.safetensors.index.json"
+    for path in set set/model.safetensors.index.json; do
+        run 0 "$shardcoll" bench step --model "$scratch/$path" --persistence 0 --steps 1 --json
+        all_checked 1 700
+    done
+}
+
 keeps_hostile_names_as_plain_text() {
     local model=$scratch/$'\e[31m\xff.json'
     list '\u001b]0;x\u0007\"%n\\\u009b\n.w' 500 "$(printf 'é%.0s' {1..500})" 5 >"$model"
@@ -110,7 +123,7 @@ refuses_what_is_not_a_model_file() {
     truncate -s 33M "$scratch/large.json"
     printf '%-16s' '{' | dd of="$scratch/large.json" conv=notrunc status=none
     command_refuses 1 'No such file or directory' bench step --model "$scratch/absent"
-    command_refuses 1 'not a regular file' bench step --model "$scratch"
+    command_refuses 1 'a folder with 0 .safetensors files' bench step --model "$TMPDIR"
     command_refuses 1 'not a regular file' bench step --model "$scratch/pipe"
     command_refuses 1 'not a safetensors file' bench step --model "$scratch/pointer.safetensors"
     command_refuses 1 'the limit is 32 MiB' bench step --model "$scratch/large.json"
@@ -130,6 +143,7 @@ check prints_the_plan_the_check_and_the_comparison
 check runs_one_side_alone shardcoll mpi
 check runs_one_side_alone mpi shardcoll
 check reads_a_safetensors_file
+check reads_the_index_and_the_folder_of_several_files
 check keeps_hostile_names_as_plain_text
 check notices_a_missing_gradient
 check notices_stale_parameters

@@ -70,7 +70,8 @@ int bench_step(int argc, char **argv)
     config->gradient_dtype = SHC_DTYPE_DEFAULT;
     const option_row rows[] = {
         {"--model", "MODEL",
-         "gpt2 (the default), a .safetensors file, or a JSON file that holds the header of one",
+         "gpt2 (the default), a .safetensors file, the index or the folder of several, or a JSON "
+         "file that holds a header",
          option_text, .target = &bench.source},
         {"--dtype", "DTYPE", "of all parameters: bf16 (the default), f16, f32 or f64", option_dtype,
          .target = &bench.match.options.dtype},

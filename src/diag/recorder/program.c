@@ -6,13 +6,23 @@
 
 #include "base/error.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the next three */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the next five */
 static shc_recorder *recorders;
 static shc_phase phase;
+static shc_phase chore;
+static int chores;                                    /* that are under way */
 static shc_thread_frames threads[SHC_RECORD_THREADS]; /* a place with no frames is free */
 
 static pthread_key_t own_place; /* in `threads`; its destructor frees the place */
 static bool has_key;
+
+static void show_phase(void)
+{
+    shc_phase shown = chores > 0 ? chore : phase;
+    for (shc_recorder *recorder = recorders; recorder != NULL; recorder = recorder->next) {
+        SHC_RECORDER_PUT(recorder->record->phase, shown);
+    }
+}
 
 static void show_frames(shc_recorder *recorder, const shc_thread_frames *thread)
 {
@@ -50,6 +60,7 @@ static void forget_in_child(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     recorders = NULL;
+    chores = 0;
     for (int i = 0; i < SHC_RECORD_THREADS; i++) {
         threads[i].head.count = 0;
     }
@@ -77,7 +88,7 @@ void shc_program_attach(shc_recorder *recorder)
     take_lock();
     recorder->next = recorders;
     recorders = recorder;
-    SHC_RECORDER_PUT(recorder->record->phase, phase);
+    show_phase();
     for (int i = 0; i < SHC_RECORD_THREADS; i++) {
         show_frames(recorder, &threads[i]);
     }
@@ -100,9 +111,25 @@ void shc_set_phase(const char *name)
     take_lock();
     phase = (shc_phase){.since_ticks = shc_ticks()};
     shc_copy_text(phase.name, sizeof phase.name, name != NULL ? name : "");
-    for (shc_recorder *recorder = recorders; recorder != NULL; recorder = recorder->next) {
-        SHC_RECORDER_PUT(recorder->record->phase, phase);
-    }
+    show_phase();
+    pthread_mutex_unlock(&lock);
+}
+
+void shc_program_begin_chore(const char *name)
+{
+    take_lock();
+    chores++;
+    chore = (shc_phase){.since_ticks = shc_ticks()};
+    shc_copy_text(chore.name, sizeof chore.name, name);
+    show_phase();
+    pthread_mutex_unlock(&lock);
+}
+
+void shc_program_end_chore(void)
+{
+    take_lock();
+    chores--;
+    show_phase();
     pthread_mutex_unlock(&lock);
 }
 

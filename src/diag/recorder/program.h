@@ -9,4 +9,9 @@
 void shc_program_attach(shc_recorder *recorder);
 void shc_program_detach(shc_recorder *recorder);
 
+/* Long work of the library's own. While any thread is in one, reports show that in place of the
+ * program's phase, which is kept. */
+void shc_program_begin_chore(const char *name);
+void shc_program_end_chore(void);
+
 #endif

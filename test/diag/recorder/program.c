@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "diag/recorder/program.h"
 #include "diag/recorder/scratch.h"
 
 static const shc_frame frames[] = {{"backward", "model.py", 212}, {"main", "train.py", 31}};
@@ -23,6 +24,18 @@ START_TEST(a_phase_lasts_until_the_next)
     ck_assert_uint_ne(load(recorder)->head.phase.since_ticks, 0);
     shc_set_phase(NULL);
     ck_assert_str_eq(load(recorder)->head.phase.name, "");
+}
+
+START_TEST(the_librarys_chores_hide_the_phase_until_the_last_ends)
+{
+    start_recorder();
+    shc_set_phase("epoch 3");
+    shc_program_begin_chore("shc_model_save");
+    shc_program_begin_chore("shc_model_save");
+    shc_program_end_chore();
+    ck_assert_str_eq(load(recorder)->head.phase.name, "shc_model_save");
+    shc_program_end_chore();
+    ck_assert_str_eq(load(recorder)->head.phase.name, "epoch 3");
 }
 
 START_TEST(what_was_said_before_a_recorder_existed_is_in_it)
@@ -178,6 +191,7 @@ void unit_add_tests(TCase *tests)
 {
     scratch_use(tests);
     tcase_add_test(tests, a_phase_lasts_until_the_next);
+    tcase_add_test(tests, the_librarys_chores_hide_the_phase_until_the_last_ends);
     tcase_add_test(tests, what_was_said_before_a_recorder_existed_is_in_it);
     tcase_add_test(tests, every_open_record_of_the_process_is_told);
     tcase_add_test(tests, the_innermost_frame_is_the_site_until_frames_are_cleared);

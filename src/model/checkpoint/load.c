@@ -1,0 +1,158 @@
+/* Loads a model. Every rank checks all of the checkpoint, and then reads its own parts of it. */
+#include <stdlib.h>
+
+#include "base/dtype.h"
+#include "base/sized.h"
+#include "model/checkpoint/archive.h"
+#include "model/checkpoint/call.h"
+#include "model/checkpoint/match.h"
+#include "model/choices.h"
+
+typedef struct loader {
+    shc_checkpoint_call call;
+    shc_archive archive;
+    const shc_declaration *declaration;
+    const shc_tensor **sources; /* by parameter; NULL for a tied one */
+} loader;
+
+/* A state goes by the name that its parameter has in the file. */
+static const shc_tensor *find_state(const loader *load, int parameter,
+                                    const shc_optimizer_state *state)
+{
+    return shc_tensors_find(&load->archive.tensors,
+                            shc_state_name(state->name, load->sources[parameter]->name).text);
+}
+
+static shc_status check_tensor(const shc_tensor *tensor, const shc_parameter *parameter,
+                               shc_dtype dtype)
+{
+    if (tensor->dimensions != parameter->dimensions ||
+        memcmp(tensor->shape, parameter->shape, (size_t)tensor->dimensions * sizeof(size_t)) != 0) {
+        return shc_fail(
+            SHC_ERR_ARGUMENT, "tensor \"%s\" has the shape %s, but parameter \"%s\" has %s",
+            shc_brief(tensor->name).text, shc_format_shape(tensor->dimensions, tensor->shape).text,
+            shc_brief(parameter->name).text,
+            shc_format_shape(parameter->dimensions, parameter->shape).text);
+    }
+    if (!shc_dtypes_convert(tensor->dtype, dtype)) {
+        return shc_fail(SHC_ERR_ARGUMENT, "tensor \"%s\" is %s, which does not convert to %s",
+                        shc_brief(tensor->name).text, tensor->dtype_name, shc_dtype_name(dtype));
+    }
+    return SHC_OK;
+}
+
+static shc_status check_parameter(const loader *load, int parameter)
+{
+    const shc_parameter *declared = &load->declaration->parameters[parameter];
+    SHC_TRY(check_tensor(load->sources[parameter], declared, declared->dtype));
+    for (size_t s = 0; s < shc_count_states(&load->call, declared); s++) {
+        const shc_optimizer_state *state = &load->call.checkpoint.states[s];
+        const shc_tensor *tensor = find_state(load, parameter, state);
+        if (tensor == NULL) {
+            return shc_fail(SHC_ERR_ARGUMENT,
+                            "it has no optimizer state \"%s\" for parameter \"%s\": give no states "
+                            "to load only the parameters",
+                            state->name, shc_brief(declared->name).text);
+        }
+        SHC_TRY(check_tensor(tensor, declared, state->dtype));
+    }
+    return SHC_OK;
+}
+
+/* The scale belongs with the optimizer's states: other weights start a run of their own. */
+static bool restores_loss_scale(const loader *load)
+{
+    return load->call.checkpoint.state_count > 0 && load->archive.metadata.loss_scale != 0;
+}
+
+static shc_status prepare(loader *load)
+{
+    SHC_TRY(shc_archive_open(&load->archive, load->call.path, SHC_ARCHIVE_DATA));
+    if (restores_loss_scale(load)) {
+        SHC_TRY(shc_check_factor("its loss scale", load->archive.metadata.loss_scale));
+    }
+    int count = load->declaration->parameter_count;
+    load->sources = calloc((size_t)count + 1, sizeof *load->sources);
+    if (load->sources == NULL) {
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for a list of %d parameters", count);
+    }
+    SHC_TRY(shc_match_tensors(load->declaration, &load->archive.tensors, load->sources));
+    for (int p = 0; p < count; p++) {
+        if (load->sources[p] != NULL) {
+            SHC_TRY(check_parameter(load, p));
+        }
+    }
+    return SHC_OK;
+}
+
+static shc_status read_part(loader *load, const shc_tensor *tensor, shc_tensor_part part)
+{
+    size_t stored_bytes = shc_dtype_bytes(tensor->dtype);
+    size_t most = SHC_CHECKPOINT_BUFFER_BYTES / stored_bytes;
+    for (size_t done = 0; done < part.elements; done += most) {
+        size_t elements = shc_min(part.elements - done, most);
+        SHC_TRY(shc_archive_read(&load->archive, tensor, (part.first + done) * stored_bytes,
+                                 elements * stored_bytes, load->call.buffer));
+        shc_device_convert(&load->call.model->state.device,
+                           part.data + done * shc_dtype_bytes(part.dtype), part.dtype,
+                           (shc_kernel_input){load->call.buffer, tensor->dtype}, elements, 1);
+    }
+    return SHC_OK;
+}
+
+static shc_status read_parameter(loader *load, int parameter)
+{
+    const shc_parameter *declared = &load->declaration->parameters[parameter];
+    shc_span span = SHC_SPAN_INIT;
+    SHC_TRY(shc_model_parameter_span(load->call.model, parameter, &span));
+    SHC_TRY(read_part(load, load->sources[parameter], shc_values_part(&span)));
+    for (size_t s = 0; s < shc_count_states(&load->call, declared); s++) {
+        const shc_optimizer_state *state = &load->call.checkpoint.states[s];
+        SHC_TRY(read_part(load, find_state(load, parameter, state), shc_state_part(&span, state)));
+    }
+    return SHC_OK;
+}
+
+static shc_status read_own_parts(loader *load)
+{
+    for (int p = 0; p < load->declaration->parameter_count; p++) {
+        shc_status status = load->sources[p] != NULL ? read_parameter(load, p) : SHC_OK;
+        if (status != SHC_OK) {
+            return shc_fail(status, "%s; the model is partly loaded", shc_last_error());
+        }
+    }
+    return SHC_OK;
+}
+
+static shc_status read_together(loader *load, shc_checkpoint *given)
+{
+    const shc_metadata *metadata = &load->archive.metadata;
+    shc_checkpoint *checkpoint = &load->call.checkpoint;
+    SHC_TRY(shc_checkpoint_agree(&load->call, read_own_parts(load)));
+    if (restores_loss_scale(load)) {
+        SHC_TRY(shc_model_set_loss_scale(load->call.model, metadata->loss_scale));
+    }
+    checkpoint->step = metadata->step;
+    return given != NULL ? shc_sized_write(given, checkpoint, sizeof *checkpoint, "checkpoint")
+                         : SHC_OK;
+}
+
+shc_status shc_model_load(shc_model *model, const char *path, shc_checkpoint *checkpoint)
+{
+    SHC_NOTE_CALLER();
+    SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
+    loader load = {.call = {.model = model, .function = __func__, .verb = "load", .path = path},
+                   .declaration = &model->declaration};
+    shc_status status = shc_checkpoint_begin(&load.call, checkpoint);
+    if (status == SHC_OK) {
+        status = prepare(&load);
+    }
+    status = shc_checkpoint_compare(&load.call,
+                                    (shc_checkpoint_terms){.digest = load.archive.digest}, status);
+    if (status == SHC_OK) {
+        status = read_together(&load, checkpoint);
+    }
+    shc_archive_close(&load.archive);
+    free(load.sources);
+    return shc_checkpoint_end(&load.call, status);
+}

@@ -1,0 +1,198 @@
+/* What is saved comes back, in whatever job. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "model/cases.h"
+#include "model/checkpoint/folder.h"
+#include "model/checkpoint/specimen.h"
+
+/* NULL on the other ranks. */
+static shc_comm *last_ranks(const test_rank *self, shc_comm *comm, int count)
+{
+    shc_comm *part;
+    int color = self->rank >= self->ranks - count ? 0 : SHC_NO_COLOR;
+    expect_ok(shc_comm_split(comm, color, 0, NULL, &part));
+    return part;
+}
+
+static void any_number_of_ranks_loads_it_and_saves_the_same_bytes(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self);
+    test_path first = folder_path(folder, "first"), again = folder_path(folder, "again");
+    specimen_save(comm, specimen_usual(), first.text, UINT64_MAX);
+    const int counts[] = {self->ranks - 1, 1};
+    for (size_t i = 0; i < SHC_COUNT_OF(counts); i++) {
+        shc_comm *part = last_ranks(self, comm, counts[i]);
+        if (part != NULL) {
+            expect(specimen_load(part, specimen_usual(), first.text) == UINT64_MAX, "another step");
+            specimen_save(part, specimen_usual(), again.text, UINT64_MAX);
+            expect(files_are_equal(first, again), "%d ranks save other bytes", counts[i]);
+            expect_ok(shc_comm_destroy(part));
+        }
+        rank_meet(self);
+    }
+    expect_equal(specimen_load(comm, specimen_usual(), again.text), UINT64_MAX);
+    expect_equal(folder_count_files(folder), 2);
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void any_stage_and_replicas_load_it_and_save_the_same_bytes(const test_rank *self)
+{
+    static const struct {
+        int stage;
+        int shard_ranks;
+        size_t persistence;
+    } ways[] = {{0, 0, 0}, {1, 2, 0}, {2, 0, 0}, {3, 2, 0}, {3, 1, 500}, {3, 0, SIZE_MAX}};
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self);
+    test_path first = folder_path(folder, "first"), again = folder_path(folder, "again");
+    specimen_save(comm, specimen_usual(), first.text, 7);
+    for (size_t i = 0; i < SHC_COUNT_OF(ways); i++) {
+        rank_note("stage %d, shard_ranks %d", ways[i].stage, ways[i].shard_ranks);
+        specimen_form form = specimen_usual();
+        form.config.stage = ways[i].stage;
+        form.config.shard_ranks = ways[i].shard_ranks;
+        form.config.parameter_persistence_elements = ways[i].persistence;
+        specimen *net = specimen_create(comm, form);
+        expect_ok(shc_model_load(net->model, first.text, &net->checkpoint));
+        specimen_expect_states(net, 7);
+        specimen_expect_values(net, 7);
+        expect_ok(shc_model_save(net->model, again.text, &net->checkpoint));
+        expect(files_are_equal(first, again), "it saves other bytes");
+        specimen_destroy(net);
+    }
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void floats_convert_on_the_way_in(const test_rank *self)
+{
+    static const shc_dtype dtypes[] = {SHC_F32, SHC_BF16, SHC_F16};
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self), path = folder_path(folder, "model");
+    specimen_save(comm, specimen_usual(), path.text, 3);
+    for (size_t i = 0; i < SHC_COUNT_OF(dtypes); i++) {
+        specimen_form form = specimen_usual();
+        form.parameters[EMBEDDING].dtype = form.parameters[WEIGHT].dtype = dtypes[i];
+        form.parameters[GAIN].dtype = form.states[0].dtype = form.states[1].dtype = dtypes[i];
+        expect_equal(specimen_load(comm, form, path.text), 3);
+    }
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void a_part_may_be_larger_than_the_buffer(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self), path = folder_path(folder, "model");
+    specimen_form form = specimen_usual();
+    form.parameters[FROZEN].shape[0] = 2 * MIB + 1001;
+    form.config.stage = 0;
+    specimen_save(comm, form, path.text, 3);
+
+    form.parameters[FROZEN].dtype = SHC_BF16;
+    form.config.stage = 3;
+    specimen *net = specimen_create(comm, form);
+    expect_ok(shc_model_load(net->model, path.text, NULL));
+    specimen_expect_values(net, 3);
+    specimen_destroy(net);
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void without_states_only_the_parameters_and_the_step_are_loaded(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self), path = folder_path(folder, "model");
+    specimen_save(comm, specimen_usual(), path.text, 3);
+    specimen_form form = specimen_usual();
+    form.parameters[GAIN].name = NULL;
+    specimen *net = specimen_create(comm, form);
+    specimen_set(net, 4);
+    net->checkpoint.state_count = 0;
+    expect_ok(shc_model_load(net->model, path.text, &net->checkpoint));
+    expect_equal(net->checkpoint.step, 3);
+    specimen_expect_values(net, 3);
+    specimen_expect_states(net, 4);
+    specimen_destroy(net);
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static specimen_form without_prefix(void)
+{
+    specimen_form form = specimen_usual();
+    for (int p = 0; p < HEAD; p++) {
+        form.parameters[p].name += strlen("base.");
+    }
+    form.parameters[HEAD].name = NULL;
+    return form;
+}
+
+static void a_prefix_may_be_on_either_side_and_a_tie_under_either_name(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self), path = folder_path(folder, "model");
+    specimen_form swapped = specimen_usual();
+    swapped.parameters[EMBEDDING].name = "head";
+    swapped.parameters[HEAD].name = "base.embedding";
+
+    specimen_save(comm, specimen_usual(), path.text, 1);
+    expect_equal(specimen_load(comm, without_prefix(), path.text), 1);
+    expect_equal(specimen_load(comm, swapped, path.text), 1);
+    specimen_save(comm, without_prefix(), path.text, 2);
+    expect_equal(specimen_load(comm, specimen_usual(), path.text), 2);
+    expect_equal(specimen_load(comm, swapped, path.text), 2);
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void the_longest_names_come_back(const test_rank *self)
+{
+    char name[SHC_MAX_NAME_BYTES + 1] = "", state[64 + 1] = "";
+    memset(name, '\1', sizeof name - 1);
+    memset(state, '"', sizeof state - 1);
+    specimen_form form = specimen_usual();
+    form.parameters[WEIGHT].name = name;
+    form.states[0].name = state;
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self), path = folder_path(folder, "model");
+    specimen_save(comm, form, path.text, 1);
+    expect_equal(specimen_load(comm, form, path.text), 1);
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void a_save_keeps_the_permissions_that_were_there(const test_rank *self)
+{
+    static const mode_t modes[] = {0600, 0666};
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self), path = folder_path(folder, "model");
+    file_write(path, "", 0);
+    for (size_t i = 0; i < SHC_COUNT_OF(modes); i++) {
+        struct stat facts;
+        expect_equal(chmod(path.text, modes[i]), 0);
+        specimen_save(comm, specimen_usual(), path.text, 1);
+        expect_equal(stat(path.text, &facts), 0);
+        expect_equal(facts.st_mode & ACCESSPERMS, modes[i]);
+    }
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+const rank_case checkpoint_cases[] = {
+    {CASE(any_number_of_ranks_loads_it_and_saves_the_same_bytes), .on = ON_2X2 | ON_3_1_2,
+     .full_on = ON_7 | ON_4X8},
+    {CASE(any_stage_and_replicas_load_it_and_save_the_same_bytes), .on = ON_2X2,
+     .full_on = ON_3_1_2 | ON_4X4},
+    {CASE(floats_convert_on_the_way_in), .on = ON_3},
+    {CASE(a_part_may_be_larger_than_the_buffer), .on = ON_2},
+    {CASE(without_states_only_the_parameters_and_the_step_are_loaded), .on = ON_3},
+    {CASE(a_prefix_may_be_on_either_side_and_a_tie_under_either_name), .on = ON_2},
+    {CASE(the_longest_names_come_back), .on = ON_1},
+    {CASE(a_save_keeps_the_permissions_that_were_there), .on = ON_1},
+    {0},
+};
