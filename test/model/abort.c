@@ -50,9 +50,12 @@ static void play(const test_rank *self, shc_comm *parent, scene on)
     expect_equal(sum, self->ranks * (self->ranks - 1) / 2);
 }
 
-static toy *small_buckets(const test_rank *self, shc_comm *comm)
+/* Every other one has replicas, where the ranks allow, and so several communicators. */
+static toy *small_buckets(const test_rank *self, shc_comm *comm, size_t number)
 {
     shc_model_config config = toy_config();
+    config.shard_ranks = number % 2 == 0 ? 0 : self->ranks % 2 == 0 ? 2 : 1;
+    config.host_copy_bytes = number % 4 >= 2 ? MIB : 0;
     config.bucket_bytes = 1;
     return toy_stack(self, comm, config, GROUPS, ELEMENTS);
 }
@@ -95,8 +98,8 @@ static void an_abort_ends_the_waits_of_a_model(const test_rank *self)
     shc_status (*const calls[])(const test_rank *, toy *) = {finish_gradients, begin_update,
                                                              submit_for_ever};
     shc_comm *comm = rank_open(self, NULL);
-    for (size_t i = 0; i < SHC_COUNT_OF(calls); i++) {
-        play(self, comm, (scene){small_buckets(self, comm), calls[i], true, 20});
+    for (size_t i = 0; i < 2 * SHC_COUNT_OF(calls); i++) {
+        play(self, comm, (scene){small_buckets(self, comm, i), calls[i / 2], true, 20});
     }
     expect_ok(shc_comm_destroy(comm));
 }
@@ -123,7 +126,7 @@ static void a_gather_that_meets_an_abort_is_right_or_aborted(const test_rank *se
     shc_comm *comm = rank_open(self, NULL);
     for (unsigned round = 0; round < (check_is_full() ? 60 : 4); round++) {
         play(self, comm,
-             (scene){small_buckets(self, comm), train_for_ever, false, round * 13 % 50});
+             (scene){small_buckets(self, comm, round), train_for_ever, false, round * 13 % 50});
     }
     expect_ok(shc_comm_destroy(comm));
 }
@@ -131,7 +134,7 @@ static void a_gather_that_meets_an_abort_is_right_or_aborted(const test_rank *se
 static void a_model_goes_on_when_its_parent_is_aborted(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
-    toy *net = small_buckets(self, comm);
+    toy *net = small_buckets(self, comm, 1);
     toy *declared = toy_create(self, comm, toy_config());
     expect_error(shc_model_abort(declared->model, REASON), SHC_ERR_STATE, "shc_model_abort");
     expect_error(shc_model_abort(NULL, REASON), SHC_ERR_ARGUMENT, "model");

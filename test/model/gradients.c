@@ -33,6 +33,46 @@ static void a_bucket_takes_whole_groups_up_to_its_size(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
+/* The limit holds for each dtype, and frozen parameters do not count. */
+static void a_bucket_may_be_sized_in_elements(const test_rank *self)
+{
+    static const size_t limits[] = {1999, 2000, 3000};
+    static const int buckets[] = {6, 3, 2};
+    shc_comm *comm = rank_open(self, NULL);
+    for (size_t i = 0; i < SHC_COUNT_OF(limits); i++) {
+        shc_model_config config = toy_config();
+        config.bucket_elements = limits[i];
+        toy *net = toy_create(self, comm, config);
+        for (int group = 0; group < 6; group++) {
+            toy_add(net, toy_add_group(net, 0), SHC_BF16, 1000);
+            toy_add(net, group, SHC_F32, 900);
+            toy_freeze(net, toy_add(net, group, SHC_BF16, 5000));
+        }
+        toy_commit(net);
+        expect_equal(toy_info(net).buckets, buckets[i]);
+        toy_destroy(net);
+    }
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void without_overlap_a_bucket_is_reduced_before_its_submit_returns(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    shc_model_config config = toy_config();
+    config.bucket_bytes = GROUP_BYTES;
+    config.overlaps = false;
+    toy *net = toy_stack(self, comm, config, 5, GROUP_ELEMENTS);
+    for (int group = 4; group >= 0; group--) {
+        toy_backward(net, group, 0);
+        expect_equal(toy_counters(net).bucket_turns, 5 - group);
+        expect_equal(toy_info(net).buffer_bytes, toy_counters(net).reduced_bytes / (5 - group));
+    }
+    expect(toy_counters(net).reduce_wait_ns > 0, "no wait was counted");
+    toy_step(net);
+    toy_destroy(net);
+    expect_ok(shc_comm_destroy(comm));
+}
+
 static void buckets_are_reduced_as_they_fill(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
@@ -124,31 +164,6 @@ static void gradients_are_averaged_by_default(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
-/* 256 and then three ones: a bf16 shard would stay at 256. */
-static void an_fp32_shard_keeps_what_bf16_would_lose(const test_rank *self)
-{
-    shc_comm *comm = rank_open(self, NULL);
-    shc_model_config config = toy_config();
-    config.gradient_dtype = SHC_F32;
-    toy *net = toy_create(self, comm, config);
-    toy_add(net, toy_add_group(net, 0), SHC_BF16, 2000);
-    toy_commit(net);
-    for (int pass = 0; pass < 4; pass++) {
-        void *gradient = NULL;
-        expect_ok(shc_model_gradient(net->model, 0, &gradient));
-        for (size_t i = 0; i < 2000; i++) {
-            number_store(gradient, i, SHC_BF16, pass == 0 ? 256 : 1);
-        }
-        expect_ok(shc_model_submit_gradients(net->model, 0));
-    }
-    for (size_t i = 0; i < TOY_PERIOD; i++) {
-        net->parameters[0].gradient[i] = 259.0 * self->ranks;
-    }
-    toy_step(net);
-    toy_destroy(net);
-    expect_ok(shc_comm_destroy(comm));
-}
-
 /* An address holds until its own group is submitted. */
 static void gradients_of_several_buckets_may_be_open_at_once(const test_rank *self)
 {
@@ -169,6 +184,7 @@ static void gradients_of_several_buckets_may_be_open_at_once(const test_rank *se
     for (size_t i = 0; i < TOY_PERIOD; i++) {
         net->parameters[0].gradient[i] = 3.0 * self->ranks;
     }
+    net->parameters[0].has_gradient = true;
     toy_step(net);
     toy_destroy(net);
     expect_ok(shc_comm_destroy(comm));
@@ -227,11 +243,12 @@ static void a_gather_from_a_rank_that_waits_in_its_update_is_a_deadlock(const te
 
 const rank_case gradient_cases[] = {
     {CASE(a_bucket_takes_whole_groups_up_to_its_size), .on = ON_2 | ON_2X2},
+    {CASE(a_bucket_may_be_sized_in_elements), .on = ON_2},
+    {CASE(without_overlap_a_bucket_is_reduced_before_its_submit_returns), .on = ON_2 | ON_2X2},
     {CASE(buckets_are_reduced_as_they_fill), .on = ON_2 | ON_2X2},
     {CASE(memory_stays_bounded_behind_a_slow_rank), .on = ON_EACH_TRANSPORT},
     {CASE(what_a_rank_leaves_out_counts_as_zero), .on = ON_7 | ON_3_1_2, .full_on = ON_ALL},
     {CASE(gradients_are_averaged_by_default), .on = ON_EACH_TRANSPORT | ON_2X2},
-    {CASE(an_fp32_shard_keeps_what_bf16_would_lose), .on = ON_1 | ON_EACH_TRANSPORT},
     {CASE(gradients_of_several_buckets_may_be_open_at_once), .on = ON_EACH_TRANSPORT},
     {CASE(a_rank_that_never_finishes_is_named), .on = ON_2 | ON_2X2},
     {CASE(a_collective_before_the_gradients_are_finished_is_a_deadlock), .on = ON_3_1_2},

@@ -1,6 +1,7 @@
 /* Bad arguments, calls in the wrong state, and ranks that declare different models. */
 #include "model/cases.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,12 +20,27 @@ static void a_bad_configuration_is_refused(const test_rank *self)
     shc_model_config config = toy_config();
     config.size = 0;
     expect_refused(shc_model_create(comm, &config, &model), "config->size");
-    config = toy_config();
-    config.gradient_op = SHC_MAX;
-    expect_refused(shc_model_create(comm, &config, &model), "gradient_op");
-    config = toy_config();
-    config.gradient_dtype = SHC_I32;
-    expect_refused(shc_model_create(comm, &config, &model), "gradient_dtype");
+#define EXPECT_FIELD_REFUSED(field, value) \
+    config = toy_config();                 \
+    config.field = (value);                \
+    expect_refused(shc_model_create(comm, &config, &model), #field)
+    EXPECT_FIELD_REFUSED(stage, 4);
+    EXPECT_FIELD_REFUSED(stage, -1);
+    EXPECT_FIELD_REFUSED(shard_ranks, 2);
+    EXPECT_FIELD_REFUSED(shard_ranks, -1);
+    EXPECT_FIELD_REFUSED(dtype, (shc_dtype)99);
+    EXPECT_FIELD_REFUSED(gradient_op, SHC_MAX);
+    EXPECT_FIELD_REFUSED(accumulation_steps, 0);
+    EXPECT_FIELD_REFUSED(gradient_dtype, SHC_I32);
+    EXPECT_FIELD_REFUSED(communication_dtype, SHC_F64);
+    EXPECT_FIELD_REFUSED(predivide_factor, 0);
+    EXPECT_FIELD_REFUSED(max_gradient_norm, -1);
+    EXPECT_FIELD_REFUSED(max_gradient_norm, NAN);
+    EXPECT_FIELD_REFUSED(loss_scale, INFINITY);
+    EXPECT_FIELD_REFUSED(loss_scale_window, -1);
+    EXPECT_FIELD_REFUSED(loss_scale_hysteresis, 0);
+    EXPECT_FIELD_REFUSED(min_loss_scale, NAN);
+    EXPECT_FIELD_REFUSED(host_copy_bytes, SIZE_MAX);
     expect(model == NULL, "a refused call gave a model");
     expect_ok(shc_model_destroy(NULL));
     expect_ok(shc_comm_destroy(comm));
@@ -55,6 +71,10 @@ static void declare_badly(shc_model *model)
     expect_refused(shc_model_add_parameter(model, 0, "vast", SHC_F32, 2, wraps, NULL), "vast");
     expect_refused(shc_model_add_parameter(model, 0, "vast", SHC_F32, 1, too_many_bytes, NULL),
                    "vast");
+    expect_refused(shc_model_add_tied_parameter(model, 0, "p0", 0, NULL), "p0");
+    expect_refused(shc_model_add_tied_parameter(model, 1, "a", 0, NULL), "group");
+    expect_refused(shc_model_add_tied_parameter(model, 0, "a", 9, NULL), "parameter");
+    expect_refused(shc_model_freeze(model, -1), "parameter");
 }
 
 /* Only one rank errs, so anything that a refused call left behind would fail the commit. */
@@ -129,7 +149,11 @@ static void expect_no_passes(shc_model *model, const char *remedy)
     void *gradient = NULL;
     expect_untimely(shc_model_prefetch(model, 0), remedy);
     expect_untimely(shc_model_acquire(model, 0), remedy);
+    expect_untimely(shc_model_acquire_parameters(model, &(int){0}, 1), remedy);
+    expect_untimely(shc_model_gather_slices(model, NULL, 0), remedy);
+    expect_untimely(shc_model_rewind(model), remedy);
     expect_untimely(shc_model_gradient(model, 0, &gradient), remedy);
+    expect_untimely(shc_model_add_gradient(model, 0, NULL, SHC_F32, 0, NULL), remedy);
     expect_untimely(shc_model_submit_gradients(model, 0), remedy);
     expect_untimely(shc_model_finish_gradients(model), remedy);
     expect_untimely(shc_model_begin_update(model), remedy);
@@ -140,6 +164,8 @@ static void expect_no_update(shc_model *model, const char *remedy)
     shc_span span = SHC_SPAN_INIT;
     expect_untimely(shc_model_span(model, 0, &span), remedy);
     expect_untimely(shc_model_parameter_span(model, 0, &span), remedy);
+    expect_untimely(shc_model_scatter(model, 0, NULL, SHC_F32, 0, 0, 0), remedy);
+    expect_untimely(shc_model_measure_gradients(model, &(shc_gradient_info){0}), remedy);
     expect_untimely(shc_model_end_update(model), remedy);
 }
 

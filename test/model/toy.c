@@ -48,7 +48,11 @@ int toy_add_shaped(toy *net, int group, shc_dtype dtype, int dimensions, const s
     expect_equal(parameter, net->count);
 
     toy_parameter *added = &net->parameters[parameter];
-    *added = (toy_parameter){.group = group, .dtype = dtype, .elements = 1};
+    *added = (toy_parameter){.group = group,
+                             .dtype = dtype,
+                             .elements = 1,
+                             .original = parameter,
+                             .is_frozen = number_precision(dtype) == 0};
     for (int i = 0; i < dimensions; i++) {
         added->elements *= shape[i];
     }
@@ -58,6 +62,30 @@ int toy_add_shaped(toy *net, int group, shc_dtype dtype, int dimensions, const s
 int toy_add(toy *net, int group, shc_dtype dtype, size_t elements)
 {
     return toy_add_shaped(net, group, dtype, 1, &elements);
+}
+
+int toy_tie(toy *net, int group, int original)
+{
+    char name[16];
+    int parameter = -1;
+    expect(net->count < TOY_MOST_PARAMETERS, "too many parameters");
+    snprintf(name, sizeof name, "p%d", net->count);
+    expect_ok(shc_model_add_tied_parameter(net->model, group, name, original, &parameter));
+    expect_equal(parameter, net->count);
+    net->parameters[parameter] = net->parameters[original];
+    net->parameters[parameter].group = group;
+    return net->count++;
+}
+
+static const toy_parameter *original_of(const toy *net, int parameter)
+{
+    return &net->parameters[net->parameters[parameter].original];
+}
+
+void toy_freeze(toy *net, int parameter)
+{
+    expect_ok(shc_model_freeze(net->model, parameter));
+    net->parameters[net->parameters[parameter].original].is_frozen = true;
 }
 
 void toy_commit(toy *net)
@@ -159,9 +187,14 @@ void toy_set_values(toy *net, uint64_t seed)
     }
 }
 
+double toy_value(const toy *net, int parameter, size_t index)
+{
+    return original_of(net, parameter)->values[index % TOY_PERIOD];
+}
+
 void toy_expect_values(const toy *net, int parameter)
 {
-    const toy_parameter *wanted = &net->parameters[parameter];
+    const toy_parameter *wanted = original_of(net, parameter);
     const void *data = NULL;
     rank_note("the values of p%d, in g%d", parameter, wanted->group);
     expect_ok(shc_model_data(net->model, parameter, &data));
@@ -192,7 +225,8 @@ static bool make_gradient(const toy *net, int rank, int group, int parameter, ui
                           uint64_t skipped, double *period)
 {
     const toy_parameter *about = &net->parameters[parameter];
-    if (about->group != group || number_precision(about->dtype) == 0 || skipped >> parameter & 1) {
+    if (about->group != group || original_of(net, parameter)->is_frozen ||
+        skipped >> parameter & 1) {
         return false;
     }
     uint64_t stream = number_hash(seed, (uint64_t)rank, (uint64_t)parameter);
@@ -204,9 +238,13 @@ static bool make_gradient(const toy *net, int rank, int group, int parameter, ui
 
 void toy_submit(const toy *net, int group, uint64_t seed, uint64_t skipped)
 {
+    double loss_scale = toy_info(net).loss_scale;
     for (int i = 0; i < net->count; i++) {
         double period[TOY_PERIOD];
         if (make_gradient(net, net->self->rank, group, i, seed, skipped, period)) {
+            for (size_t at = 0; at < shc_min(net->parameters[i].elements, TOY_PERIOD); at++) {
+                period[at] *= loss_scale;
+            }
             void *gradient = NULL;
             expect_ok(shc_model_gradient(net->model, i, &gradient));
             expect_equal((uintptr_t)gradient % SHC_VIEW_ALIGNMENT, 0);
@@ -219,12 +257,15 @@ void toy_submit(const toy *net, int group, uint64_t seed, uint64_t skipped)
 
 void toy_account(toy *net, int rank, int group, uint64_t seed, uint64_t skipped)
 {
-    double divisor = net->config.gradient_op == SHC_AVG ? net->self->ranks : 1;
+    double divisor =
+        net->config.gradient_op == SHC_AVG ? net->self->ranks * net->config.accumulation_steps : 1;
     for (int i = 0; i < net->count; i++) {
         double period[TOY_PERIOD];
         if (make_gradient(net, rank, group, i, seed, skipped, period)) {
-            for (size_t at = 0; at < shc_min(net->parameters[i].elements, TOY_PERIOD); at++) {
-                net->parameters[i].gradient[at] += period[at] / divisor;
+            toy_parameter *original = &net->parameters[net->parameters[i].original];
+            original->has_gradient = true;
+            for (size_t at = 0; at < shc_min(original->elements, TOY_PERIOD); at++) {
+                original->gradient[at] += period[at] / divisor;
             }
         }
     }
@@ -246,31 +287,43 @@ void toy_expect_gradients(const toy *net)
         shc_span span = owned_part(net, i);
         int precision = number_precision(span.dtype);
         rank_note("the gradient of p%d, in g%d", i, net->parameters[i].group);
-        if (precision == 0) {
-            expect(span.gradient == NULL, "an integer parameter has a gradient");
+        expect_equal(span.has_gradient, original_of(net, i)->has_gradient);
+        expect(net->parameters[i].original == i || span.elements == 0, "a tied one has a shard");
+        if (original_of(net, i)->is_frozen) {
+            expect(span.gradient == NULL, "a frozen parameter has a gradient");
             continue;
         }
-        bool widened = net->config.gradient_dtype == SHC_F32 && shc_dtype_size(span.dtype) == 2;
-        expect_equal(span.gradient_dtype, widened ? SHC_F32 : span.dtype);
+        bool keeps_own = net->config.gradient_dtype == SHC_DTYPE_DEFAULT || span.dtype == SHC_F64;
+        expect_equal(span.gradient_dtype, keeps_own ? span.dtype : net->config.gradient_dtype);
         /* One inexact mean is at most 2 in size, and the reference rounds at every rank. */
         expect_periodic(span.gradient, span.gradient_dtype, span.first, span.elements,
                         net->parameters[i].gradient, exact ? 0 : ldexp(16, -precision));
     }
 }
 
+double toy_norm(const toy *net)
+{
+    long double squares = 0;
+    for (const toy_parameter *p = net->parameters; p < net->parameters + net->count; p++) {
+        for (size_t at = 0; at < shc_min(p->elements, TOY_PERIOD); at++) {
+            size_t repeats = shc_divide_up(p->elements - at, TOY_PERIOD);
+            squares += (long double)repeats * p->gradient[at] * p->gradient[at];
+        }
+    }
+    return sqrt((double)squares);
+}
+
 static void descend(shc_span span)
 {
-    for (size_t i = 0; span.gradient != NULL && i < span.elements; i++) {
+    for (size_t i = 0; span.has_gradient && i < span.elements; i++) {
         number_store(span.data, i, span.dtype,
                      number_load(span.data, i, span.dtype) -
                          number_load(span.gradient, i, span.gradient_dtype));
     }
 }
 
-void toy_step(toy *net)
+void toy_descend(toy *net)
 {
-    expect_ok(shc_model_begin_update(net->model));
-    toy_expect_gradients(net);
     for (int i = 0; i < toy_info(net).spans; i++) {
         shc_span span = SHC_SPAN_INIT;
         expect_ok(shc_model_span(net->model, i, &span));
@@ -280,10 +333,18 @@ void toy_step(toy *net)
 
     for (int i = 0; i < net->count; i++) {
         toy_parameter *parameter = &net->parameters[i];
+        parameter->has_gradient = false;
         for (size_t at = 0; at < TOY_PERIOD; at++) {
             parameter->values[at] =
                 number_round(parameter->dtype, parameter->values[at] - parameter->gradient[at]);
             parameter->gradient[at] = 0;
         }
     }
+}
+
+void toy_step(toy *net)
+{
+    expect_ok(shc_model_begin_update(net->model));
+    toy_expect_gradients(net);
+    toy_descend(net);
 }

@@ -15,6 +15,9 @@ typedef struct toy_parameter {
     int group;
     shc_dtype dtype;
     size_t elements;
+    int original;   /* its own number, unless it is tied. All below are the original's. */
+    bool is_frozen; /* integers are */
+    bool has_gradient;
     double values[TOY_PERIOD];
     double gradient[TOY_PERIOD]; /* summed over all ranks, since the last update */
 } toy_parameter;
@@ -36,6 +39,8 @@ toy *toy_create(const test_rank *self, shc_comm *comm, shc_model_config config);
 int toy_add_group(toy *net, unsigned flags);
 int toy_add_shaped(toy *net, int group, shc_dtype dtype, int dimensions, const size_t *shape);
 int toy_add(toy *net, int group, shc_dtype dtype, size_t elements);
+int toy_tie(toy *net, int group, int original);
+void toy_freeze(toy *net, int parameter);
 
 /* Commits, and then sets the first values. */
 void toy_commit(toy *net);
@@ -51,6 +56,9 @@ shc_parameter_info toy_parameter_info(const toy *net, int parameter);
 
 /* Inside an update: gives every element a new value, which is not 0. */
 void toy_set_values(toy *net, uint64_t seed);
+
+/* An element of the reference. */
+double toy_value(const toy *net, int parameter, size_t index);
 
 /* The parameter must be resident, aligned, and equal to the reference. */
 void toy_expect_values(const toy *net, int parameter);
@@ -70,7 +78,13 @@ void toy_backward(toy *net, int group, uint64_t seed);
 /* Inside an update: the gradient shards must equal the reference. */
 void toy_expect_gradients(const toy *net);
 
-/* A whole update: checks the gradients, and subtracts them through the flat spans. */
+/* The norm of the reference's gradients. */
+double toy_norm(const toy *net);
+
+/* Inside an update: subtracts the gradients through the flat spans, and ends it. */
+void toy_descend(toy *net);
+
+/* A whole update: checks the gradients, and descends. */
 void toy_step(toy *net);
 
 #endif
