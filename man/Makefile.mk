@@ -27,6 +27,7 @@ dist_man3_MANS = \
 	man/shc_model_config_read.3 \
 	man/shc_model_create.3 \
 	man/shc_model_describe.3 \
+	man/shc_model_gather_slices.3 \
 	man/shc_model_gradient.3 \
 	man/shc_model_save.3 \
 	man/shc_reduce_scatter.3 \

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "faults/mix.h"
+#include "support/numbers.h"
 
 enum {
     GROUPS = 3,
@@ -75,12 +76,24 @@ static void set_committed(mix *m, shc_model *model)
     pthread_mutex_unlock(&m->lock);
 }
 
-shc_status mix_model_start(mix *m)
+static shc_model_config draw_config(const mix *m)
 {
+    uint64_t random = number_hash(m->seed, m->steps, 0);
     shc_model_config config = SHC_MODEL_CONFIG_INIT;
     config.bucket_bytes = 50000;
     config.parameter_persistence_elements = 100;
     config.gradient_op = SHC_SUM;
+    config.stage = number_draw(&random, 2) == 0 ? 3 : (int)number_draw(&random, 4);
+    config.shard_ranks = number_draw(&random, 3) == 0 && m->ranks % 2 == 0 ? m->ranks / 2 : 0;
+    config.accumulation_steps = 1 + (int)number_draw(&random, 2);
+    config.host_copy_bytes = number_draw(&random, 2) * 200000;        /* for all groups but one */
+    config.max_gradient_norm = (double)number_draw(&random, 2) * 1e9; /* measured, never reached */
+    return config;
+}
+
+shc_status mix_model_start(mix *m)
+{
+    shc_model_config config = draw_config(m);
     MIX_CALL(m, shc_model_create(m->teams[0].comm, &config, &m->model));
     for (int parameter = 0; parameter < PARAMETERS; parameter++) {
         char name[16];
