@@ -48,6 +48,13 @@ static inline size_t shc_count_states(const shc_checkpoint_call *call,
     return parameter->is_frozen ? 0 : call->checkpoint.state_count;
 }
 
+/* Only such a scale is saved and restored. A program with a fixed one may never ask what it is, and
+ * would not notice that its gradients are divided by another. */
+static inline bool shc_has_dynamic_loss_scale(const shc_checkpoint_call *call)
+{
+    return call->model->declaration.config.loss_scale_window != 0;
+}
+
 shc_tensor_part shc_values_part(const shc_span *span);
 shc_tensor_part shc_state_part(const shc_span *span, const shc_optimizer_state *state);
 

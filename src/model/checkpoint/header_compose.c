@@ -65,7 +65,10 @@ static bool put_metadata(FILE *out, const shc_metadata *metadata)
     fprintf(out, "\"" SHC_METADATA_NAME "\":{\"format\":\"pt\"");
     fprintf(out, ",\"" SHC_VERSION_KEY "\":\"%" PRIu64 "\"", metadata->version);
     fprintf(out, ",\"" SHC_STEP_KEY "\":\"%" PRIu64 "\"", metadata->step);
-    fprintf(out, ",\"" SHC_LOSS_SCALE_KEY "\":\"%.17g\"}", metadata->loss_scale);
+    if (metadata->loss_scale != 0) {
+        fprintf(out, ",\"" SHC_LOSS_SCALE_KEY "\":\"%.17g\"", metadata->loss_scale);
+    }
+    fputc('}', out);
     uselocale(own);
     freelocale(plain);
     return true;

@@ -62,7 +62,8 @@ static shc_status check_parameter(const loader *load, int parameter)
 /* The scale belongs with the optimizer's states: other weights start a run of their own. */
 static bool restores_loss_scale(const loader *load)
 {
-    return load->call.checkpoint.state_count > 0 && load->archive.metadata.loss_scale != 0;
+    return shc_has_dynamic_loss_scale(&load->call) && load->call.checkpoint.state_count > 0 &&
+           load->archive.metadata.loss_scale != 0;
 }
 
 static shc_status prepare(loader *load)

@@ -71,9 +71,10 @@ static shc_status prepare(saver *save)
     const shc_comm *replicas = model->state.team.replicas;
     save->replica = replicas != NULL ? (size_t)replicas->rank : 0;
     save->replicas = replicas != NULL ? (size_t)replicas->ranks : 1;
-    save->header.metadata = (shc_metadata){.version = SHC_CHECKPOINT_VERSION,
-                                           .step = save->call.checkpoint.step,
-                                           .loss_scale = model->loss_scale.value};
+    save->header.metadata = (shc_metadata){
+        .version = SHC_CHECKPOINT_VERSION,
+        .step = save->call.checkpoint.step,
+        .loss_scale = shc_has_dynamic_loss_scale(&save->call) ? model->loss_scale.value : 0};
     SHC_TRY(list_parameters(save));
     size_t data_bytes = shc_header_place(&save->header);
     SHC_TRY(shc_header_compose(&save->header, &save->start, &save->start_bytes));

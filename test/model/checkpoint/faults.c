@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/hash.h"
@@ -30,11 +31,14 @@ typedef enum fault {
 typedef struct plot {
     fault fault;
     int moment;
-    atomic_int calls; /* by all ranks */
+    atomic_int calls;          /* by all ranks */
+    atomic_int unsynced_ranks; /* those that have changed the file since their last fsync() */
 } plot;
 
 static plot *plan;
 static _Thread_local bool is_armed;
+static _Thread_local bool is_unsynced;
+static _Thread_local size_t moved_bytes; /* that this rank has asked to read or write */
 static test_path folder, path, references, before, after;
 static shc_comm *alone;
 
@@ -68,6 +72,14 @@ static bool stumbles(size_t *bytes)
     return transfers++ % 3 == 0;
 }
 
+static void set_unsynced(bool value)
+{
+    if (is_armed && plan->fault == NO_FAULT) {
+        plan->unsynced_ranks += value - is_unsynced;
+        is_unsynced = value;
+    }
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
 extern __typeof__(pread) __real_pread, __wrap_pread;
 extern __typeof__(pwrite) __real_pwrite, __wrap_pwrite;
@@ -79,26 +91,33 @@ int __wrap_fallocate(int file, int mode, off_t offset, off_t bytes);
 
 ssize_t __wrap_pread(int file, void *to, size_t bytes, off_t offset)
 {
+    moved_bytes += bytes;
     return strikes() || stumbles(&bytes) ? -1 : __real_pread(file, to, bytes, offset);
 }
 
 ssize_t __wrap_pwrite(int file, const void *from, size_t bytes, off_t offset)
 {
+    moved_bytes += bytes;
+    set_unsynced(true);
     return strikes() || stumbles(&bytes) ? -1 : __real_pwrite(file, from, bytes, offset);
 }
 
 int __wrap_fsync(int file)
 {
+    set_unsynced(false);
     return strikes() ? -1 : __real_fsync(file);
 }
 
 int __wrap_ftruncate(int file, off_t bytes)
 {
+    set_unsynced(true);
     return strikes() ? -1 : __real_ftruncate(file, bytes);
 }
 
 int __wrap_renameat(int from_folder, const char *from, int to_folder, const char *to)
 {
+    /* A kill cannot show this, since the kernel's cache outlives it. A power cut would. */
+    expect(plan->unsynced_ranks == 0, "it is renamed before it is on disk");
     return strikes() ? -1 : __real_renameat(from_folder, from, to_folder, to);
 }
 
@@ -239,6 +258,7 @@ static void arm(const test_rank *self, fault kind, int moment)
         put_back();
         *plan = (plot){.fault = kind, .moment = moment};
     }
+    moved_bytes = 0;
     rank_meet(self);
     rank_note("moment %d", moment);
 }
@@ -307,6 +327,33 @@ START_TEST(short_and_interrupted_calls_do_no_harm)
     ck_assert_int_eq(processes_run(RANKS, stumble_through), 0);
 }
 
+/* The header and the padding of shards keep the shares from being equal. */
+static void expect_a_share_moved(const char *action)
+{
+    struct stat facts;
+    expect_equal(stat(path.text, &facts), 0);
+    size_t share = (size_t)facts.st_size / RANKS;
+    expect(moved_bytes > share / 2 && moved_bytes < 2 * share, "%s %zu bytes of %zu", action,
+           moved_bytes, (size_t)facts.st_size);
+}
+
+static void move_shares(const test_rank *self, shc_comm *comm)
+{
+    specimen *net = create(comm);
+    arm(self, NO_FAULT, 0);
+    expect_ok(armed_save(net));
+    expect_a_share_moved("it writes");
+    arm(self, NO_FAULT, 0);
+    expect_ok(armed_load(net));
+    expect_a_share_moved("it reads");
+    specimen_destroy(net);
+}
+
+START_TEST(each_rank_writes_and_reads_only_its_share)
+{
+    ck_assert_int_eq(processes_run(RANKS, move_shares), 0);
+}
+
 static void save_beside_a_rival(const test_rank *self, shc_comm *comm)
 {
     expect_ok(shc_comm_split(comm, self->rank, 0, NULL, &alone));
@@ -350,6 +397,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, ranks_that_outlive_a_kill_get_an_error);
     tcase_add_test(tests, any_call_that_fails_is_every_ranks_error);
     tcase_add_test(tests, short_and_interrupted_calls_do_no_harm);
+    tcase_add_test(tests, each_rank_writes_and_reads_only_its_share);
     tcase_add_test(tests, a_running_save_is_no_leftover);
     tcase_add_test(tests, a_limit_on_file_size_is_an_error_and_no_signal);
 }

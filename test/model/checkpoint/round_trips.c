@@ -45,18 +45,24 @@ static void any_stage_and_replicas_load_it_and_save_the_same_bytes(const test_ra
         int stage;
         int shard_ranks;
         size_t persistence;
-    } ways[] = {{0, 0, 0}, {1, 2, 0}, {2, 0, 0}, {3, 2, 0}, {3, 1, 500}, {3, 0, SIZE_MAX}};
+        size_t host_copy_bytes;
+    } ways[] = {{0, 0, 0, 0},   {1, 2, 0, 0},        {2, 0, 0, 0},  {3, 2, 0, 0},
+                {3, 1, 500, 0}, {3, 0, SIZE_MAX, 0}, {3, 0, 0, MIB}};
     shc_comm *comm = rank_open(self, NULL);
     test_path folder = folder_share(self);
     test_path first = folder_path(folder, "first"), again = folder_path(folder, "again");
     specimen_save(comm, specimen_usual(), first.text, 7);
     for (size_t i = 0; i < SHC_COUNT_OF(ways); i++) {
-        rank_note("stage %d, shard_ranks %d", ways[i].stage, ways[i].shard_ranks);
+        rank_note("way %zu: stage %d, shard_ranks %d", i, ways[i].stage, ways[i].shard_ranks);
         specimen_form form = specimen_usual();
         form.config.stage = ways[i].stage;
         form.config.shard_ranks = ways[i].shard_ranks;
         form.config.parameter_persistence_elements = ways[i].persistence;
+        form.config.host_copy_bytes = ways[i].host_copy_bytes;
         specimen *net = specimen_create(comm, form);
+        /* No copy that has been gathered may outlive the load. */
+        specimen_set(net, 8);
+        specimen_expect_values(net, 8);
         expect_ok(shc_model_load(net->model, first.text, &net->checkpoint));
         specimen_expect_states(net, 7);
         specimen_expect_values(net, 7);
@@ -118,6 +124,25 @@ static void without_states_only_the_parameters_and_the_step_are_loaded(const tes
     specimen_expect_values(net, 3);
     specimen_expect_states(net, 4);
     specimen_destroy(net);
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void a_fixed_loss_scale_is_neither_saved_nor_replaced(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self), path = folder_path(folder, "model");
+    specimen_form forms[] = {specimen_usual(), specimen_usual()};
+    forms[1].config.loss_scale_window = 0;
+    for (int saver = 0; saver < 2; saver++) {
+        specimen_save(comm, forms[saver], path.text, 3);
+        specimen *net = specimen_create(comm, forms[1 - saver]);
+        specimen_set(net, 4);
+        expect_ok(shc_model_load(net->model, path.text, &net->checkpoint));
+        specimen_expect_values(net, 3);
+        specimen_expect_loss_scale(net, 4);
+        specimen_destroy(net);
+    }
     folder_unshare(self, folder);
     expect_ok(shc_comm_destroy(comm));
 }
@@ -191,6 +216,7 @@ const rank_case checkpoint_cases[] = {
     {CASE(floats_convert_on_the_way_in), .on = ON_3},
     {CASE(a_part_may_be_larger_than_the_buffer), .on = ON_2},
     {CASE(without_states_only_the_parameters_and_the_step_are_loaded), .on = ON_3},
+    {CASE(a_fixed_loss_scale_is_neither_saved_nor_replaced), .on = ON_2},
     {CASE(a_prefix_may_be_on_either_side_and_a_tie_under_either_name), .on = ON_2},
     {CASE(the_longest_names_come_back), .on = ON_1},
     {CASE(a_save_keeps_the_permissions_that_were_there), .on = ON_1},

@@ -34,6 +34,7 @@ specimen_form specimen_usual(void)
         .states = {{"exp_avg", SHC_F32, NULL}, {"exp_avg_sq", SHC_BF16, NULL}},
     };
     form.config.parameter_persistence_elements = 100;
+    form.config.loss_scale_window = 1000000; /* dynamic, though no test lasts until it changes */
     return form;
 }
 
@@ -166,6 +167,12 @@ void specimen_expect_values(const specimen *net, uint64_t step)
     expect_ok(shc_model_begin_update(net->model));
 }
 
+void specimen_expect_loss_scale(const specimen *net, uint64_t step)
+{
+    double scale = info_of(net).loss_scale;
+    expect(scale == (double)(step % 101) + 0.1, "the loss scale is %.17g", scale);
+}
+
 void specimen_expect_states(const specimen *net, uint64_t step)
 {
     for (int p = 0; p < SPECIMEN_PARAMETERS; p++) {
@@ -181,8 +188,7 @@ void specimen_expect_states(const specimen *net, uint64_t step)
             }
         }
     }
-    double scale = info_of(net).loss_scale;
-    expect(scale == (double)(step % 101) + 0.1, "the loss scale is %.17g", scale);
+    specimen_expect_loss_scale(net, step);
 }
 
 void specimen_save(shc_comm *comm, specimen_form form, const char *path, uint64_t step)

@@ -62,6 +62,8 @@ void specimen_set(specimen *net, uint64_t step);
 /* Collective. Checks the whole parameters, as every rank gathers them. */
 void specimen_expect_values(const specimen *net, uint64_t step);
 
+void specimen_expect_loss_scale(const specimen *net, uint64_t step);
+
 /* Checks the states and the loss scale. */
 void specimen_expect_states(const specimen *net, uint64_t step);
 
