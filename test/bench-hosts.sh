@@ -6,8 +6,9 @@
 #   wire     16 MiB on 4x8 against the wire's time and MPI, for each transport and mapping
 #   small    4 KiB on 4x8 against MPI
 #   choice   auto against each forced algorithm, and `shardcoll topo` against both
+#   overlap  how much of a step's communication hides behind sleep, on two hosts of one rank
 #
-# The default is all three. LAYOUTS="8,8 8,8,3" narrows the last. A wrong result ends the script.
+# The default is all four. LAYOUTS="8,8 8,8,3" narrows choice. A wrong result ends the script.
 # Needs jq, and a machine that does nothing else.
 set -euo pipefail
 testbed=$(dirname "$0")/testbed
@@ -74,17 +75,31 @@ choice() {
     done
 }
 
-if [[ ! -x ${1-} || ! " ${*:2}" =~ ^(\ (wire|small|choice)?)*$ ]]; then
-    echo "usage: bench-hosts.sh SHARDCOLL [wire|small|choice]..." >&2
+overlap() {
+    heading model transport 'communication: s' 'with as much sleep: s' hidden "by MPI's blocking calls"
+    for model in gpt2-medium gpt2; do
+        for transport in ucx mpi; do
+            SHC_TRANSPORT=$transport timeout --foreground -s KILL 600 "$testbed" --rate 1gbit 1,1 \
+                "$shardcoll" bench step --model "$model" --overlap --steps 3 --json </dev/null |
+                jq -r "$formats [.plan.model, .transport,
+                    (.shardcoll | .seconds, .overlapped_seconds | ratio),
+                    (.shardcoll, .mpi | \"\\(.hidden_fraction * 100 | round)%\")] | row"
+        done
+    done
+}
+
+if [[ ! -x ${1-} || ! " ${*:2}" =~ ^(\ (wire|small|choice|overlap)?)*$ ]]; then
+    echo "usage: bench-hosts.sh SHARDCOLL [wire|small|choice|overlap]..." >&2
     exit 2
 fi
 shardcoll=$(readlink -f "$1")
 shift
-(($# > 0)) || set -- wire small choice
+(($# > 0)) || set -- wire small choice overlap
 for part; do
     case $part in
     wire) wire ;;
     small) small ;;
     choice) choice ;;
+    overlap) overlap ;;
     esac
 done

@@ -12,12 +12,10 @@
 #include "model/checkpoint/archive.h"
 #include "output.h"
 
-/* The smallest GPT-2, whose output layer shares the token embedding. */
+/* GPT-2, whose output layer shares the token embedding. */
 enum {
     GPT2_VOCABULARY = 50257,
-    GPT2_POSITIONS = 1024,
-    GPT2_WIDTH = 768,
-    GPT2_LAYERS = 12
+    GPT2_POSITIONS = 1024
 };
 
 /* A weight of `rows` x `columns`, or a vector if `rows` is 0. */
@@ -89,7 +87,7 @@ shc_status parameters_read_file(const char *path, parameter_list *list)
     shc_archive archive;
     shc_status status = shc_archive_open(&archive, path, SHC_ARCHIVE_HEADERS);
     if (status != SHC_OK && access(path, F_OK) != 0) {
-        shc_set_error("%s (the built-in model is gpt2)", shc_last_error());
+        shc_set_error("%s (the built-in models are gpt2 and gpt2-medium)", shc_last_error());
     }
     for (int i = 0; i < archive.tensors.count && status == SHC_OK; i++) {
         const shc_tensor *tensor = &archive.tensors.items[i];
@@ -115,26 +113,26 @@ static shc_status add_gpt2_module(parameter_list *list, const char *prefix, gpt2
     return module.has_bias ? parameters_add(list, name, &vector) : SHC_OK;
 }
 
-static shc_status add_gpt2(parameter_list *list)
+static shc_status add_gpt2(parameter_list *list, size_t width, int layers)
 {
-    static const gpt2_module block[] = {
-        {"ln_1", 0, GPT2_WIDTH, true},
-        {"attn.c_attn", GPT2_WIDTH, 3 * GPT2_WIDTH, true},
-        {"attn.c_proj", GPT2_WIDTH, GPT2_WIDTH, true},
-        {"ln_2", 0, GPT2_WIDTH, true},
-        {"mlp.c_fc", GPT2_WIDTH, 4 * GPT2_WIDTH, true},
-        {"mlp.c_proj", 4 * GPT2_WIDTH, GPT2_WIDTH, true},
+    const gpt2_module block[] = {
+        {"ln_1", 0, width, true},
+        {"attn.c_attn", width, 3 * width, true},
+        {"attn.c_proj", width, width, true},
+        {"ln_2", 0, width, true},
+        {"mlp.c_fc", width, 4 * width, true},
+        {"mlp.c_proj", 4 * width, width, true},
     };
-    SHC_TRY(add_gpt2_module(list, "", (gpt2_module){"wte", GPT2_VOCABULARY, GPT2_WIDTH, false}));
-    SHC_TRY(add_gpt2_module(list, "", (gpt2_module){"wpe", GPT2_POSITIONS, GPT2_WIDTH, false}));
-    for (int layer = 0; layer < GPT2_LAYERS; layer++) {
+    SHC_TRY(add_gpt2_module(list, "", (gpt2_module){"wte", GPT2_VOCABULARY, width, false}));
+    SHC_TRY(add_gpt2_module(list, "", (gpt2_module){"wpe", GPT2_POSITIONS, width, false}));
+    for (int layer = 0; layer < layers; layer++) {
         char prefix[16];
         snprintf(prefix, sizeof prefix, "h.%d.", layer);
         for (size_t i = 0; i < SHC_COUNT_OF(block); i++) {
             SHC_TRY(add_gpt2_module(list, prefix, block[i]));
         }
     }
-    return add_gpt2_module(list, "", (gpt2_module){"ln_f", 0, GPT2_WIDTH, true});
+    return add_gpt2_module(list, "", (gpt2_module){"ln_f", 0, width, true});
 }
 
 static name_parts split_name(const char *name)
@@ -247,8 +245,9 @@ static shc_status make_groups(parameter_list *list)
 shc_status parameters_load(const char *source, parameter_list *list)
 {
     *list = (parameter_list){0};
-    bool is_built_in = strcmp(source, "gpt2") == 0;
-    shc_status status = is_built_in ? add_gpt2(list) : parameters_read_file(source, list);
+    shc_status status = strcmp(source, "gpt2") == 0          ? add_gpt2(list, 768, 12)
+                        : strcmp(source, "gpt2-medium") == 0 ? add_gpt2(list, 1024, 24)
+                                                             : parameters_read_file(source, list);
     if (status == SHC_OK) {
         status = list->elements > 0 ? make_groups(list)
                                     : shc_fail(SHC_ERR_ARGUMENT, "no tensor has any elements");

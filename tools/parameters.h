@@ -38,9 +38,9 @@ typedef struct parameter_list {
     size_t elements;
 } parameter_list;
 
-/* `source` is "gpt2", or a path: of a .safetensors file, of the index or the folder of several, or
- * of a JSON file that holds a header. Only headers are read, and optimizer states are left out.
- * After a failure there is nothing to free. */
+/* `source` is "gpt2", "gpt2-medium", or a path: of a .safetensors file, of the index or the folder
+ * of several, or of a JSON file that holds a header. Only headers are read, and optimizer states
+ * are left out. After a failure there is nothing to free. */
 shc_status parameters_load(const char *source, parameter_list *list);
 void parameters_free(parameter_list *list);
 

@@ -86,6 +86,13 @@ START_TEST(gpt2_is_the_published_list)
     parameters_free(&built);
 }
 
+START_TEST(gpt2_medium_has_the_published_size)
+{
+    assert_ok(parameters_load("gpt2-medium", &list));
+    ck_assert_int_eq(list.count, 292);
+    ck_assert_uint_eq(list.elements, 354823168);
+}
+
 START_TEST(the_plan_of_gpt2_has_a_bucket_for_each_layer)
 {
     assert_ok(parameters_load("gpt2", &list));
@@ -211,6 +218,7 @@ START_TEST(names_entries_and_tensors_have_limits)
 void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, gpt2_is_the_published_list);
+    tcase_add_test(tests, gpt2_medium_has_the_published_size);
     tcase_add_test(tests, the_plan_of_gpt2_has_a_bucket_for_each_layer);
     tcase_add_test(tests, layers_are_ordered_by_number_and_the_rest_as_listed);
     tcase_add_test(tests, only_the_header_is_read_and_optimizer_states_are_left_out);

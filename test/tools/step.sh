@@ -39,9 +39,18 @@ prints_the_plan_the_check_and_the_comparison() {
     is_plain_text "$err"
 }
 
+# A sleep is never short, so this holds on any machine.
+sleeps_as_long_as_it_communicates() {
+    run_ranks 0 2 "$shardcoll" "${step[@]}" --overlap --json
+    all_checked 2 903110
+    json_holds 'all(.shardcoll, .mpi; .overlapped_seconds > .seconds and
+        ((1 - .hidden_fraction) * .seconds + .seconds - .overlapped_seconds | fabs) < 1e-5)'
+}
+
 runs_one_side_alone() {
     run 0 "$shardcoll" "${step[@]}" --only "$1" --json
-    json_holds "has(\"$1\") and (has(\"$2\") | not) and .speedup == null"
+    json_holds "has(\"$1\") and (has(\"$2\") | not) and .speedup == null and
+        .$1.hidden_fraction == null"
 }
 
 reads_a_safetensors_file() {
@@ -140,6 +149,7 @@ check checks_every_value_on_both_sides 3 --bucket 12000
 check checks_every_value_on_both_sides 7 --bucket 1 --dtype f16 --persistence 0
 check checks_every_value_on_both_sides 3 --bucket 1M --dtype f64 --persistence 1e9
 check prints_the_plan_the_check_and_the_comparison
+check sleeps_as_long_as_it_communicates
 check runs_one_side_alone shardcoll mpi
 check runs_one_side_alone mpi shardcoll
 check reads_a_safetensors_file

@@ -65,13 +65,13 @@ int bench_step(int argc, char **argv)
                         .plan.config = SHC_MODEL_CONFIG_INIT};
     shc_model_config *config = &bench.plan.config;
     config->gradient_op = SHC_SUM; /* a mean is exact only for some numbers of ranks */
-    /* Both sides gather one group ahead, keep none, and sum in the parameters' dtype. */
-    config->prefetch_elements = config->max_reuse_elements = 0;
+    /* Both sides keep no group, and sum in the parameters' dtype. */
+    config->max_reuse_elements = 0;
     config->gradient_dtype = SHC_DTYPE_DEFAULT;
     const option_row rows[] = {
         {"--model", "MODEL",
-         "gpt2 (the default), a .safetensors file, the index or the folder of several, or a JSON "
-         "file that holds a header",
+         "gpt2 (the default), gpt2-medium, a .safetensors file, the index or the folder of "
+         "several, or a JSON file that holds a header",
          option_text, .target = &bench.source},
         {"--dtype", "DTYPE", "of all parameters: bf16 (the default), f16, f32 or f64", option_dtype,
          .target = &bench.match.options.dtype},
@@ -81,6 +81,10 @@ int bench_step(int argc, char **argv)
          option_number, .target = &config->parameter_persistence_elements},
         {"--steps", "N", "timed steps for each side (5)", option_number, &bench.timed_steps,
          .least = 1, .most = STEP_MAX_TIMED_STEPS},
+        {"--overlap", NULL,
+         "also time steps that sleep in place of computing, and say how much of the communication "
+         "that hides",
+         option_flag, .target = &bench.measures_overlap},
         contest_only_option(&bench.match.options),
         contest_json_option(&bench.match.options),
     };
@@ -94,6 +98,9 @@ int bench_step(int argc, char **argv)
         shc_set_error("--dtype is %s, which has no gradients: it must be bf16, f16, f32 or f64",
                       shc_dtype_name(bench.match.options.dtype));
         return command_fail(EXIT_USAGE);
+    }
+    if (!bench.measures_overlap) {
+        config->prefetch_elements = 0; /* which leaves the one group that the driver asks for */
     }
     return load_and_run(&bench);
 }

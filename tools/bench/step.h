@@ -41,7 +41,8 @@ typedef struct step_result {
     step_tally gradients;
     interval steps[STEP_MAX_TIMED_STEPS]; /* fastest first */
     interval median;
-    double peak_bytes; /* of proportional set size, summed over the ranks */
+    double overlapped_seconds; /* the median step that also sleeps for `median.seconds` */
+    double peak_bytes;         /* of proportional set size, summed over the ranks */
     const char *reduction_name;
     /* shardcoll's diagnostics in a timed step, as a mean over the ranks. */
     double recorded_calls;
@@ -52,6 +53,7 @@ typedef struct step_bench {
     contest match;
     const char *source; /* of the parameter list */
     size_t timed_steps;
+    bool measures_overlap;
     step_plan plan;
     step_result results[SIDE_COUNT];
 } step_bench;

@@ -76,5 +76,7 @@ double step_plan_rank_bytes(const step_plan *plan, int ranks)
     double shard = (double)(plan->sharded_bytes + plan->persistent_bytes) / ranks;
     size_t whole = plan->persistent_bytes + plan->groups[plan->largest_group].sharded_bytes +
                    plan->largest_bucket_bytes;
-    return 2 * (shard + (double)whole) + RUNTIME_BYTES;
+    size_t ahead =
+        shc_min(plan->config.prefetch_elements, plan->list->elements) * shc_dtype_size(plan->dtype);
+    return 2 * (shard + (double)whole) + (double)ahead + RUNTIME_BYTES;
 }

@@ -43,6 +43,12 @@ static double speedup(const step_bench *bench)
                : NAN;
 }
 
+/* 1 if a sleeping step takes no longer than its sleep, and 0 if the two times add up. */
+static double hidden_fraction(const step_result *result)
+{
+    return 2 - result->overlapped_seconds / result->median.seconds;
+}
+
 typedef enum result_line {
     LINE_GATHERED,
     LINE_GRADIENTS,
@@ -50,6 +56,8 @@ typedef enum result_line {
     LINE_MEDIAN,
     LINE_FASTEST,
     LINE_SLOWEST,
+    LINE_OVERLAPPED,
+    LINE_HIDDEN,
     LINE_MEMORY,
     LINE_SENT,
     LINE_COUNT
@@ -58,6 +66,21 @@ typedef enum result_line {
 static short_text format_known_bytes(double bytes)
 {
     return isnan(bytes) ? (short_text){"unknown"} : format_bytes(bytes);
+}
+
+static short_text format_percentage(double fraction)
+{
+    short_text text;
+    snprintf(text.text, sizeof text.text, "%.1f%%", 100 * fraction);
+    return text;
+}
+
+static bool has_line(const step_bench *bench, result_line line)
+{
+    if (line == LINE_OVERLAPPED || line == LINE_HIDDEN) {
+        return bench->measures_overlap;
+    }
+    return line != LINE_SENT || bench->match.placement->host_count > 1;
 }
 
 static short_text format_cell(const step_bench *bench, result_line line, const step_result *result)
@@ -75,6 +98,10 @@ static short_text format_cell(const step_bench *bench, result_line line, const s
         return format_seconds(result->steps[0].seconds);
     case LINE_SLOWEST:
         return format_seconds(result->steps[bench->timed_steps - 1].seconds);
+    case LINE_OVERLAPPED:
+        return format_seconds(result->overlapped_seconds);
+    case LINE_HIDDEN:
+        return format_percentage(hidden_fraction(result));
     case LINE_MEMORY:
         return format_known_bytes(result->peak_bytes);
     default:
@@ -91,6 +118,8 @@ static void print_table(const step_bench *bench)
         [LINE_MEDIAN] = "time of a step: median",
         [LINE_FASTEST] = "                fastest",
         [LINE_SLOWEST] = "                slowest",
+        [LINE_OVERLAPPED] = "with a sleep as long as the median",
+        [LINE_HIDDEN] = "communication hidden by the sleep",
         [LINE_MEMORY] = "peak memory of all ranks (PSS)",
         [LINE_SENT] = "sent in a step, by the busiest host",
     };
@@ -100,8 +129,10 @@ static void print_table(const step_bench *bench)
             printf(" %18s", side_titles[side]);
         }
     }
-    result_line end = bench->match.placement->host_count > 1 ? LINE_COUNT : LINE_SENT;
-    for (result_line line = 0; line < end; line++) {
+    for (result_line line = 0; line < LINE_COUNT; line++) {
+        if (!has_line(bench, line)) {
+            continue;
+        }
         printf("\n%-36s", labels[line]);
         for (side_id side = 0; side < SIDE_COUNT; side++) {
             if (contest_has(&bench->match, side)) {
@@ -126,6 +157,9 @@ void step_print_results(const step_bench *bench)
     if (contest_has(&bench->match, SIDE_MPI)) {
         printf("MPI reduced with %s, the faster of its two calls here.\n",
                bench->results[SIDE_MPI].reduction_name);
+    }
+    if (contest_has(&bench->match, SIDE_MPI) && bench->measures_overlap) {
+        printf("MPI's calls block, so it makes no attempt to hide them.\n");
     }
     if (!isnan(speedup(bench))) {
         printf("\nshardcoll is %.2fx as fast as MPI.\n", speedup(bench));
@@ -174,6 +208,8 @@ static void put_result(json_object *object, const step_bench *bench, const step_
     put_real(object, "seconds", result->median.seconds);
     put_real(object, "fastest_seconds", result->steps[0].seconds);
     put_real(object, "slowest_seconds", result->steps[bench->timed_steps - 1].seconds);
+    put_real(object, "overlapped_seconds", result->overlapped_seconds);
+    put_real(object, "hidden_fraction", hidden_fraction(result));
     put_real(object, "peak_memory_bytes", result->peak_bytes);
     put_real(object, "sent_bytes", result->median.sent_bytes);
 }

@@ -1,6 +1,7 @@
 /* Drives the step on one side. Checked steps come first: they write and check every element, and
  * warm the side up. Timed steps make the same calls, but touch only one element in each page, so
  * that neither side is timed while it waits for a rank that is filling or checking. */
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -29,7 +30,8 @@ typedef struct step_driver {
     value_pattern gradients;
     uint64_t step; /* of the values in the shards; timed steps leave them as they are */
     bool is_timed;
-    shc_upkeep upkeep; /* in the timed steps */
+    double compute_seconds; /* for which a step sleeps */
+    shc_upkeep upkeep;      /* in the timed steps */
 } step_driver;
 
 static pattern_range whole_parameter(const step_driver *driver, int parameter)
@@ -97,6 +99,25 @@ static shc_status use_parameter(step_driver *driver, int parameter, bool is_back
     return SHC_OK;
 }
 
+/* A group's part of the computation goes by its elements, and the backward pass takes twice as long
+ * as the forward. Oversleeping counts as communication that was not hidden. */
+static void stand_in_for_compute(const step_driver *driver, const parameter_group *group,
+                                 bool is_backward)
+{
+    if (driver->compute_seconds == 0) {
+        return;
+    }
+    size_t elements = 0;
+    for (int parameter = group->first; parameter < group->end; parameter++) {
+        elements += driver->list->entries[parameter].elements;
+    }
+    double part = (double)elements / (double)driver->list->elements * (is_backward ? 2 : 1) / 3;
+    struct timespec left =
+        shc_timespec((uint64_t)ceil(part * driver->compute_seconds * (double)SHC_SECOND));
+    while (nanosleep(&left, &left) != 0 && errno == EINTR) {
+    }
+}
+
 static shc_status run_pass(step_driver *driver, bool is_backward)
 {
     const step_side *side = driver->side;
@@ -112,6 +133,7 @@ static shc_status run_pass(step_driver *driver, bool is_backward)
         for (int parameter = members->first; parameter < members->end; parameter++) {
             SHC_TRY(use_parameter(driver, parameter, is_backward));
         }
+        stand_in_for_compute(driver, members, is_backward);
         if (!driver->is_timed && group == driver->bench->plan.largest_group) {
             sample_memory(driver);
         }
@@ -164,6 +186,30 @@ static shc_status run_step(step_driver *driver)
     return update(driver);
 }
 
+static shc_status time_steps(step_driver *driver, side_id side, const char *kind, interval *steps)
+{
+    const step_bench *bench = driver->bench;
+    for (size_t step = 0; step < bench->timed_steps; step++) {
+        progress_update(&driver->progress, "%s: %s step %zu of %zu", driver->title, kind, step + 1,
+                        bench->timed_steps);
+        stopwatch watch = contest_start_clock(&bench->match, side);
+        SHC_TRY(run_step(driver));
+        steps[step] = contest_stop_clock(&bench->match, &watch);
+    }
+    progress_done(&driver->progress, "%s: ran %zu %s step%s", driver->title, bench->timed_steps,
+                  kind, bench->timed_steps == 1 ? "" : "s");
+    return SHC_OK;
+}
+
+static shc_status time_overlap(step_driver *driver, side_id side)
+{
+    interval steps[STEP_MAX_TIMED_STEPS];
+    driver->compute_seconds = driver->result->median.seconds;
+    SHC_TRY(time_steps(driver, side, "sleeping", steps));
+    driver->result->overlapped_seconds = median_interval(steps, driver->bench->timed_steps).seconds;
+    return SHC_OK;
+}
+
 static shc_status run_all_steps(step_driver *driver, side_id side)
 {
     const step_bench *bench = driver->bench;
@@ -179,18 +225,12 @@ static shc_status run_all_steps(step_driver *driver, side_id side)
     progress_done(&driver->progress, "%s: ran %d checked steps", driver->title, STEP_CHECKED_STEPS);
     driver->is_timed = true;
     shc_upkeep before = shc_comm_upkeep(bench->match.job.comm);
-    for (size_t step = 0; step < bench->timed_steps; step++) {
-        progress_update(&driver->progress, "%s: timed step %zu of %zu", driver->title, step + 1,
-                        bench->timed_steps);
-        stopwatch watch = contest_start_clock(&bench->match, side);
-        SHC_TRY(run_step(driver));
-        driver->result->steps[step] = contest_stop_clock(&bench->match, &watch);
-    }
+    SHC_TRY(time_steps(driver, side, "timed", driver->result->steps));
     shc_upkeep after = shc_comm_upkeep(bench->match.job.comm);
     driver->upkeep = (shc_upkeep){after.recorded_calls - before.recorded_calls,
                                   after.watchdog_cpu_ns - before.watchdog_cpu_ns};
-    progress_done(&driver->progress, "%s: ran %zu timed step%s", driver->title, bench->timed_steps,
-                  bench->timed_steps == 1 ? "" : "s");
+    driver->result->median = median_interval(driver->result->steps, bench->timed_steps);
+    SHC_TRY(bench->measures_overlap ? time_overlap(driver, side) : SHC_OK);
     /* A rank that unmapped shared pages early would leave its share of them to the others. */
     sample_memory(driver);
     contest_meet(&bench->match, side);
@@ -230,13 +270,12 @@ void step_run(step_bench *bench, side_id side)
                           .progress = progress_begin(job->rank == 0)};
     pattern_init_moved(&driver.values, bench->plan.dtype);
     pattern_init_reduced(&driver.gradients, bench->plan.dtype, SHC_SUM, job->rank, job->ranks);
-    result->peak_bytes = NAN;
+    result->peak_bytes = result->overlapped_seconds = NAN;
     job_require(job, run_all_steps(&driver, side));
 
     if (side == SIDE_SHARDCOLL) {
         price_diagnostics(&driver);
     }
-    result->median = median_interval(result->steps, bench->timed_steps);
     MPI_Allreduce(MPI_IN_PLACE, &result->peak_bytes, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     sum_tally(&result->gathered);
     sum_tally(&result->gradients);
