@@ -6,6 +6,16 @@
 #include "kernel/kernel.h"
 #include "memory/stager.h"
 
+/* Row i is `bytes` at from + i * from_stride, and lands at to + i * to_stride. */
+typedef struct shc_rows {
+    char *to;
+    size_t to_stride;
+    const char *from;
+    size_t from_stride;
+    size_t bytes;
+    size_t count;
+} shc_rows;
+
 typedef struct shc_device {
     /* Zeroed and page-aligned. Memory that is never written takes up no room. */
     shc_status (*allocate)(size_t bytes, char **memory);
