@@ -3,18 +3,21 @@
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import safetensors
 from safetensors.numpy import load_file, save_file
 
+Stored = tuple[str, list[int], bytes]  # a dtype, a shape and the data
+
 JOB, SOURCES = sys.argv[1], Path(sys.argv[2])
 DTYPES = {"F32": "<f4", "F64": "<f8", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I8": "i1"}
 DTYPES |= {"U8": "u1", "BF16": "<u2"}
 
 # specimen.c's parameters, and whether each has optimizer states.
-SPECIMEN = [
+SPECIMEN: list[tuple[str, str, list[int], bool]] = [
     ("embedding", "F32", [41, 17], True),
     ("empty", "F32", [0, 8], True),
     ("scalar", "F32", [], True),
@@ -31,12 +34,12 @@ SPECIMEN = [
 ]
 
 
-def job(*arguments):
+def job(*arguments: object) -> bytes:
     command = [JOB, *map(str, arguments)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=280).stdout
 
 
-def to_bytes(array, dtype):
+def to_bytes(array: np.ndarray, dtype: str) -> bytes:
     """NumPy has no bf16, which is f32 rounded to its upper half, ties to even."""
     if dtype == "BF16":
         bits = array.astype("<f4").view("<u4")
@@ -45,7 +48,7 @@ def to_bytes(array, dtype):
         return array.astype(DTYPES[dtype]).tobytes()
 
 
-def specimen_tensors(step):
+def specimen_tensors(step: int) -> Iterator[tuple[str, Stored]]:
     for number, (name, dtype, shape, has_states) in enumerate(SPECIMEN):
         kinds = [("", dtype), ("__optimizer__/exp_avg/", "F32")]
         kinds += [("__optimizer__/exp_avg_sq/", "BF16")]
@@ -55,12 +58,12 @@ def specimen_tensors(step):
             yield f"{prefix}base.{name}", (stored, shape, to_bytes(values, stored))
 
 
-def read(path):
+def read(path: Path | str) -> dict[str, Stored]:
     tensors = safetensors.deserialize(Path(path).read_bytes())
     return {name: (it["dtype"], it["shape"], bytes(it["data"])) for name, it in tensors}
 
 
-def check_specimen(path, step):
+def check_specimen(path: Path | str, step: int) -> None:
     assert read(path) == dict(specimen_tensors(step))
     with safetensors.safe_open(path, "numpy") as file:
         metadata = file.metadata()
@@ -76,7 +79,7 @@ def check_specimen(path, step):
             assert (start + entry["data_offsets"][0]) % width == 0, name
 
 
-def check_copy(path, wanted):
+def check_copy(path: Path | str, wanted: dict[str, tuple[str, np.ndarray]]) -> None:
     """`wanted` gives each parameter's dtype and values. Both a gather and a save must have them."""
     header = {name: {"dtype": it[0], "shape": it[1].shape} for name, it in wanted.items()}
     Path("list.json").write_text(json.dumps(header))
@@ -91,7 +94,7 @@ def check_copy(path, wanted):
     assert len(gathered) == 0
 
 
-def random_arrays():
+def random_arrays() -> dict[str, np.ndarray]:
     random = np.random.default_rng(1)
     arrays = {dtype: random.uniform(0, 99, (37, 29)).astype(DTYPES[dtype]) for dtype in DTYPES}
     del arrays["BF16"]
@@ -99,28 +102,28 @@ def random_arrays():
     return arrays
 
 
-def it_reads_what_we_save():
+def it_reads_what_we_save() -> None:
     job(4, "save", "model.safetensors", 12)
     check_specimen("model.safetensors", 12)
 
 
-def it_reads_the_sample():
+def it_reads_the_sample() -> None:
     check_specimen(SOURCES / "test/model/checkpoint/version-1.safetensors", 7)
 
 
-def we_load_what_it_saves():
+def we_load_what_it_saves() -> None:
     arrays = random_arrays()
     save_file(arrays | {"mask": np.ones(3, bool)}, "model.safetensors", {"format": "pt"})
     check_copy("model.safetensors", {dtype: (dtype, array) for dtype, array in arrays.items()})
 
 
-def we_round_as_numpy_does():
+def we_round_as_numpy_does() -> None:
     array = random_arrays()["F32"]
     save_file({"F16": array, "BF16": array}, "model.safetensors")
     check_copy("model.safetensors", {dtype: (dtype, array) for dtype in ("F16", "BF16")})
 
 
-def we_load_its_shards():
+def we_load_its_shards() -> None:
     arrays = random_arrays()
     files = {name: f"model-0000{i % 3 + 1}-of-00003.safetensors" for i, name in enumerate(arrays)}
     Path("shards").mkdir()
@@ -134,7 +137,7 @@ def we_load_its_shards():
     check_copy("shards", wanted)
 
 
-def we_load_the_published_gpt2():
+def we_load_the_published_gpt2() -> None:
     from huggingface_hub import hf_hub_download
 
     path = hf_hub_download("openai-community/gpt2", "model.safetensors")
