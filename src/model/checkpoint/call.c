@@ -131,6 +131,11 @@ static shc_status find_difference(const call_summary *own, const call_summary *f
         return shc_fail(SHC_ERR_ARGUMENT, "the optimizer states are [%s] here, but [%s] on rank %d",
                         own->states.text, first->states.text, rank);
     }
+    if (own->terms.resumes != first->terms.resumes) {
+        return shc_fail(SHC_ERR_ARGUMENT, "checkpoint is %s here, but %s on rank %d",
+                        own->terms.resumes ? "given" : "NULL",
+                        first->terms.resumes ? "given" : "NULL", rank);
+    }
     if (own->terms.step != first->terms.step) {
         return shc_fail(SHC_ERR_ARGUMENT,
                         "the step is %" PRIu64 " here, but %" PRIu64 " on rank %d", own->terms.step,

@@ -36,6 +36,7 @@ typedef struct shc_checkpoint_terms {
     uint64_t step;
     double loss_scale;
     uint64_t digest; /* of the headers that they have read */
+    bool resumes;    /* the load sets a step and a loss scale */
 } shc_checkpoint_terms;
 
 /* As shc_checkpoint_agree(), and a rank that differs from the first has failed. */

@@ -60,6 +60,11 @@ static shc_status locate_text(int descriptor, const char *path, size_t file_byte
     size_t start_bytes = shc_min(file_bytes, sizeof start);
     SHC_TRY(shc_file_read(descriptor, start, start_bytes, 0));
 
+    /* What a clone of a model's repository holds, where Git LFS is not installed. */
+    if (memcmp(start, "version ", sizeof start) == 0) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "it is a Git LFS pointer, and not the file itself: run `git lfs pull`");
+    }
     /* JSON never has a NUL, and the length of a header always does. */
     if (memchr(start, 0, start_bytes) == NULL && !shc_has_suffix(path, SHC_SAFETENSORS_SUFFIX)) {
         json->bytes = file_bytes;

@@ -14,6 +14,8 @@
 #define SHC_VERSION_KEY "shardcoll.version"
 #define SHC_STEP_KEY "shardcoll.step"
 #define SHC_LOSS_SCALE_KEY "shardcoll.loss_scale"
+#define SHC_CLEAN_STEPS_KEY "shardcoll.clean_steps"
+#define SHC_OVERFLOWS_KEY "shardcoll.overflows"
 #define SHC_CHECKPOINT_VERSION 1
 
 /* Each is 0 where a file does not say. */
@@ -21,6 +23,8 @@ typedef struct shc_metadata {
     uint64_t version;
     uint64_t step;
     double loss_scale;
+    uint64_t clean_steps; /* these two as in shc_loss_scale */
+    uint64_t overflows;
 } shc_metadata;
 
 /* Starts as zeros. Its tensors are to be freed even after a failure. */

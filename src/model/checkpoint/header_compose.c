@@ -54,6 +54,11 @@ static void put_tensor(FILE *out, const shc_tensor *tensor)
     fprintf(out, "],\"data_offsets\":[%zu,%zu]}", tensor->offset, tensor->offset + tensor->bytes);
 }
 
+static void put_count(FILE *out, const char *key, uint64_t count)
+{
+    fprintf(out, ",\"%s\":\"%" PRIu64 "\"", key, count);
+}
+
 static bool put_metadata(FILE *out, const shc_metadata *metadata)
 {
     /* The program's own locale may have a decimal comma. */
@@ -63,10 +68,16 @@ static bool put_metadata(FILE *out, const shc_metadata *metadata)
     }
     locale_t own = uselocale(plain);
     fprintf(out, "\"" SHC_METADATA_NAME "\":{\"format\":\"pt\"");
-    fprintf(out, ",\"" SHC_VERSION_KEY "\":\"%" PRIu64 "\"", metadata->version);
-    fprintf(out, ",\"" SHC_STEP_KEY "\":\"%" PRIu64 "\"", metadata->step);
+    put_count(out, SHC_VERSION_KEY, metadata->version);
+    put_count(out, SHC_STEP_KEY, metadata->step);
     if (metadata->loss_scale != 0) {
         fprintf(out, ",\"" SHC_LOSS_SCALE_KEY "\":\"%.17g\"", metadata->loss_scale);
+    }
+    if (metadata->clean_steps != 0) {
+        put_count(out, SHC_CLEAN_STEPS_KEY, metadata->clean_steps);
+    }
+    if (metadata->overflows != 0) {
+        put_count(out, SHC_OVERFLOWS_KEY, metadata->overflows);
     }
     fputc('}', out);
     uselocale(own);

@@ -127,6 +127,10 @@ static shc_status read_metadata_member(shc_walk *walk, const char *key, void *co
         status = read_count(key, text, &metadata->step);
     } else if (strcmp(key, SHC_LOSS_SCALE_KEY) == 0) {
         status = read_loss_scale(text, &metadata->loss_scale);
+    } else if (strcmp(key, SHC_CLEAN_STEPS_KEY) == 0) {
+        status = read_count(key, text, &metadata->clean_steps);
+    } else if (strcmp(key, SHC_OVERFLOWS_KEY) == 0) {
+        status = read_count(key, text, &metadata->overflows);
     }
     json_object_put(value);
     return status;

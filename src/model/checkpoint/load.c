@@ -13,6 +13,8 @@ typedef struct loader {
     shc_archive archive;
     const shc_declaration *declaration;
     const shc_tensor **sources; /* by parameter; NULL for a tied one */
+    shc_checkpoint *given;      /* NULL if only the parameters are wanted */
+    shc_loss_scale scale;       /* the model's, once it is loaded */
 } loader;
 
 /* A state goes by the name that its parameter has in the file. */
@@ -59,19 +61,28 @@ static shc_status check_parameter(const loader *load, int parameter)
     return SHC_OK;
 }
 
-/* The scale belongs with the optimizer's states: other weights start a run of their own. */
-static bool restores_loss_scale(const loader *load)
+/* The scale goes with the step: parameters alone start a run of their own. The file's counts may
+ * come from a longer window or hysteresis, and one that is past its limit would never reach it. */
+static shc_status choose_loss_scale(loader *load)
 {
-    return shc_has_dynamic_loss_scale(&load->call) && load->call.checkpoint.state_count > 0 &&
-           load->archive.metadata.loss_scale != 0;
+    const shc_model_config *config = &load->declaration->config;
+    const shc_metadata *stored = &load->archive.metadata;
+    load->scale = load->call.model->loss_scale;
+    if (load->given == NULL || !shc_has_dynamic_loss_scale(&load->call) ||
+        stored->loss_scale == 0) {
+        return SHC_OK;
+    }
+    load->scale = (shc_loss_scale){
+        .value = stored->loss_scale,
+        .clean_steps = (int)shc_min(stored->clean_steps, (size_t)config->loss_scale_window - 1),
+        .overflows = (int)shc_min(stored->overflows, (size_t)config->loss_scale_hysteresis)};
+    return shc_check_factor("its loss scale", stored->loss_scale);
 }
 
 static shc_status prepare(loader *load)
 {
     SHC_TRY(shc_archive_open(&load->archive, load->call.path, SHC_ARCHIVE_DATA));
-    if (restores_loss_scale(load)) {
-        SHC_TRY(shc_check_factor("its loss scale", load->archive.metadata.loss_scale));
-    }
+    SHC_TRY(choose_loss_scale(load));
     int count = load->declaration->parameter_count;
     load->sources = calloc((size_t)count + 1, sizeof *load->sources);
     if (load->sources == NULL) {
@@ -125,17 +136,15 @@ static shc_status read_own_parts(loader *load)
     return SHC_OK;
 }
 
-static shc_status read_together(loader *load, shc_checkpoint *given)
+static shc_status read_together(loader *load)
 {
-    const shc_metadata *metadata = &load->archive.metadata;
     shc_checkpoint *checkpoint = &load->call.checkpoint;
     SHC_TRY(shc_checkpoint_agree(&load->call, read_own_parts(load)));
-    if (restores_loss_scale(load)) {
-        SHC_TRY(shc_model_set_loss_scale(load->call.model, metadata->loss_scale));
-    }
-    checkpoint->step = metadata->step;
-    return given != NULL ? shc_sized_write(given, checkpoint, sizeof *checkpoint, "checkpoint")
-                         : SHC_OK;
+    load->call.model->loss_scale = load->scale;
+    checkpoint->step = load->archive.metadata.step;
+    return load->given != NULL
+               ? shc_sized_write(load->given, checkpoint, sizeof *checkpoint, "checkpoint")
+               : SHC_OK;
 }
 
 shc_status shc_model_load(shc_model *model, const char *path, shc_checkpoint *checkpoint)
@@ -143,15 +152,16 @@ shc_status shc_model_load(shc_model *model, const char *path, shc_checkpoint *ch
     SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
     loader load = {.call = {.model = model, .function = __func__, .verb = "load", .path = path},
-                   .declaration = &model->declaration};
+                   .declaration = &model->declaration,
+                   .given = checkpoint};
     shc_status status = shc_checkpoint_begin(&load.call, checkpoint);
     if (status == SHC_OK) {
         status = prepare(&load);
     }
-    status = shc_checkpoint_compare(&load.call,
-                                    (shc_checkpoint_terms){.digest = load.archive.digest}, status);
+    shc_checkpoint_terms terms = {.digest = load.archive.digest, .resumes = checkpoint != NULL};
+    status = shc_checkpoint_compare(&load.call, terms, status);
     if (status == SHC_OK) {
-        status = read_together(&load, checkpoint);
+        status = read_together(&load);
     }
     shc_archive_close(&load.archive);
     free(load.sources);

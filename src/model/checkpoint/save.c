@@ -65,16 +65,24 @@ static shc_status list_parameters(saver *save)
     return SHC_OK;
 }
 
+static shc_metadata metadata_of(const shc_checkpoint_call *call)
+{
+    shc_loss_scale scale =
+        shc_has_dynamic_loss_scale(call) ? call->model->loss_scale : (shc_loss_scale){0};
+    return (shc_metadata){.version = SHC_CHECKPOINT_VERSION,
+                          .step = call->checkpoint.step,
+                          .loss_scale = scale.value,
+                          .clean_steps = (uint64_t)scale.clean_steps,
+                          .overflows = (uint64_t)scale.overflows};
+}
+
 static shc_status prepare(saver *save)
 {
     const shc_model *model = save->call.model;
     const shc_comm *replicas = model->state.team.replicas;
     save->replica = replicas != NULL ? (size_t)replicas->rank : 0;
     save->replicas = replicas != NULL ? (size_t)replicas->ranks : 1;
-    save->header.metadata = (shc_metadata){
-        .version = SHC_CHECKPOINT_VERSION,
-        .step = save->call.checkpoint.step,
-        .loss_scale = shc_has_dynamic_loss_scale(&save->call) ? model->loss_scale.value : 0};
+    save->header.metadata = metadata_of(&save->call);
     SHC_TRY(list_parameters(save));
     size_t data_bytes = shc_header_place(&save->header);
     SHC_TRY(shc_header_compose(&save->header, &save->start, &save->start_bytes));

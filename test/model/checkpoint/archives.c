@@ -114,6 +114,8 @@ static const char *const bad_metadata[][2] = {
     {WITH("{'shardcoll.loss_scale':'-2'}", "a"), "not a positive number"},
     {WITH("{'shardcoll.loss_scale':'inf'}", "a"), "not a positive number"},
     {WITH("{'shardcoll.loss_scale':'1,5'}", "a"), "not a positive number"},
+    {WITH("{'shardcoll.clean_steps':'1.5'}", "a"), "clean_steps\" is not a whole number"},
+    {WITH("{'shardcoll.overflows':'-1'}", "a"), "overflows\" is not a whole number"},
     {WITH("{},'__metadata__':{}", "a"), "\"__metadata__\" is listed twice"},
 };
 
@@ -131,8 +133,17 @@ START_TEST(only_our_own_metadata_counts)
         "12");
     assert_ok(open_data("file"));
     ck_assert(archive.metadata.step == 12 && archive.metadata.loss_scale == 0.5);
+    put("file", WITH("{'shardcoll.clean_steps':'7','shardcoll.overflows':'2'}", "a"), "12");
+    assert_ok(open_data("file"));
+    ck_assert(archive.metadata.clean_steps == 7 && archive.metadata.overflows == 2);
     put("file", WITH("{'shardcoll.version':'2'}", "a"), "12");
     assert_fails(open_data("file"), SHC_ERR_UNSUPPORTED, "format version 2");
+}
+
+START_TEST(a_git_lfs_pointer_is_named)
+{
+    put("model.safetensors", "version https://git-lfs.github.com/spec/v1\nsize 548105171\n", NULL);
+    assert_fails(open_data(""), SHC_ERR_ARGUMENT, "\"model.safetensors\": it is a Git LFS pointer");
 }
 
 static void put_indexed_files(void)
@@ -302,6 +313,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, dtypes_that_we_lack_may_lie_between_ours);
     tcase_add_loop_test(tests, bad_metadata_is_refused, 0, SHC_COUNT_OF(bad_metadata));
     tcase_add_test(tests, only_our_own_metadata_counts);
+    tcase_add_test(tests, a_git_lfs_pointer_is_named);
     tcase_add_test(tests, an_index_says_which_tensors_count);
     tcase_add_test(tests, an_index_needs_no_data_for_its_headers);
     tcase_add_test(tests, a_file_that_changes_after_its_header_is_not_read);

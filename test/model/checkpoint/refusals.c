@@ -125,6 +125,10 @@ static void ranks_that_differ_are_refused(const test_rank *self)
     net->checkpoint.state_count = is_odd ? 1 : 2;
     expect_error(save(&here, here.path.text), SHC_ERR_ARGUMENT, "states", "exp_avg_sq");
     expect_error(load(&here, here.path.text), SHC_ERR_ARGUMENT, "states", "exp_avg_sq");
+    net->checkpoint.state_count = 0;
+    shc_status status =
+        shc_model_load(net->model, here.path.text, is_odd ? NULL : &net->checkpoint);
+    expect_error(alike(&here, status), SHC_ERR_ARGUMENT, "checkpoint is NULL here, but given");
     net->checkpoint.state_count = 2;
 
     net->form.states[0].dtype = is_odd ? SHC_I32 : SHC_F32;

@@ -1,4 +1,5 @@
 /* What is saved comes back, in whatever job. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -39,6 +40,14 @@ static void any_number_of_ranks_loads_it_and_saves_the_same_bytes(const test_ran
     expect_ok(shc_comm_destroy(comm));
 }
 
+/* Collective. */
+static bool has_shared_a_copy(const test_rank *self, const specimen *net)
+{
+    shc_model_counters counters = SHC_MODEL_COUNTERS_INIT;
+    expect_ok(shc_model_read_counters(net->model, &counters));
+    return rank_sum(self, counters.shared_gathers) > 0;
+}
+
 static void any_stage_and_replicas_load_it_and_save_the_same_bytes(const test_rank *self)
 {
     static const struct {
@@ -46,8 +55,8 @@ static void any_stage_and_replicas_load_it_and_save_the_same_bytes(const test_ra
         int shard_ranks;
         size_t persistence;
         size_t host_copy_bytes;
-    } ways[] = {{0, 0, 0, 0},   {1, 2, 0, 0},        {2, 0, 0, 0},  {3, 2, 0, 0},
-                {3, 1, 500, 0}, {3, 0, SIZE_MAX, 0}, {3, 0, 0, MIB}};
+    } ways[] = {{0, 0, 0, 0}, {1, 0, 0, 0},   {1, 2, 0, 0},        {2, 0, 0, 0},   {2, 2, 0, 0},
+                {3, 2, 0, 0}, {3, 1, 500, 0}, {3, 0, SIZE_MAX, 0}, {3, 0, 0, MIB}, {3, 2, 0, MIB}};
     shc_comm *comm = rank_open(self, NULL);
     test_path folder = folder_share(self);
     test_path first = folder_path(folder, "first"), again = folder_path(folder, "again");
@@ -68,6 +77,7 @@ static void any_stage_and_replicas_load_it_and_save_the_same_bytes(const test_ra
         specimen_expect_values(net, 7);
         expect_ok(shc_model_save(net->model, again.text, &net->checkpoint));
         expect(files_are_equal(first, again), "it saves other bytes");
+        expect_equal(has_shared_a_copy(self, net), ways[i].host_copy_bytes > 0);
         specimen_destroy(net);
     }
     folder_unshare(self, folder);
@@ -109,7 +119,7 @@ static void a_part_may_be_larger_than_the_buffer(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
-static void without_states_only_the_parameters_and_the_step_are_loaded(const test_rank *self)
+static void the_parameters_may_be_loaded_alone_or_with_the_step(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
     test_path folder = folder_share(self), path = folder_path(folder, "model");
@@ -118,11 +128,15 @@ static void without_states_only_the_parameters_and_the_step_are_loaded(const tes
     form.parameters[GAIN].name = NULL;
     specimen *net = specimen_create(comm, form);
     specimen_set(net, 4);
+    expect_ok(shc_model_load(net->model, path.text, NULL));
+    specimen_expect_values(net, 3);
+    specimen_expect_states(net, 4);
+
+    /* As for an optimizer that has no states. */
     net->checkpoint.state_count = 0;
     expect_ok(shc_model_load(net->model, path.text, &net->checkpoint));
     expect_equal(net->checkpoint.step, 3);
-    specimen_expect_values(net, 3);
-    specimen_expect_states(net, 4);
+    specimen_expect_loss_scale(net, 3);
     specimen_destroy(net);
     folder_unshare(self, folder);
     expect_ok(shc_comm_destroy(comm));
@@ -141,6 +155,54 @@ static void a_fixed_loss_scale_is_neither_saved_nor_replaced(const test_rank *se
         expect_ok(shc_model_load(net->model, path.text, &net->checkpoint));
         specimen_expect_values(net, 3);
         specimen_expect_loss_scale(net, 4);
+        specimen_destroy(net);
+    }
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+/* Returns the loss scale after a step whose only gradient is the scalar's. */
+static double scale_after(specimen *net, float gradient)
+{
+    shc_parameter_info scalar = SHC_PARAMETER_INFO_INIT;
+    shc_model_info info = SHC_MODEL_INFO_INIT;
+    int number = net->numbers[SCALAR];
+    expect_ok(shc_model_describe_parameter(net->model, number, &scalar));
+    expect_ok(shc_model_end_update(net->model));
+    expect_ok(shc_model_add_gradient(net->model, number, &gradient, SHC_F32, 0, NULL));
+    expect_ok(shc_model_submit_gradients(net->model, scalar.group));
+    expect_ok(shc_model_begin_update(net->model));
+    expect_ok(shc_model_describe(net->model, &info));
+    return info.loss_scale;
+}
+
+/* Each step is a job of its own, and starts from the checkpoint of the one before. */
+static void a_dynamic_loss_scale_goes_on_where_it_was(const test_rank *self)
+{
+    static const struct {
+        int window;
+        int hysteresis;
+        float gradient;
+        double scale;
+    } steps[] = {
+        {2, 2, 1, 64},         {2, 2, 1, 128},       /* the window is full */
+        {2, 2, INFINITY, 128}, {2, 2, INFINITY, 64}, /* the hysteresis is reached */
+        {2, 1, INFINITY, 32},                        /* the file's count is past it */
+        {9, 1, 1, 32},         {9, 1, 1, 32},
+        {2, 1, 1, 64}, /* the file's count is past the window */
+    };
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self), path = folder_path(folder, "model");
+    for (size_t i = 0; i < SHC_COUNT_OF(steps); i++) {
+        specimen_form form = specimen_usual();
+        form.config.loss_scale = 64;
+        form.config.loss_scale_window = steps[i].window;
+        form.config.loss_scale_hysteresis = steps[i].hysteresis;
+        specimen *net = specimen_create(comm, form);
+        expect_ok(i > 0 ? shc_model_load(net->model, path.text, &net->checkpoint) : SHC_OK);
+        double scale = scale_after(net, steps[i].gradient);
+        expect(scale == steps[i].scale, "the scale is %g after step %zu", scale, i);
+        expect_ok(shc_model_save(net->model, path.text, &net->checkpoint));
         specimen_destroy(net);
     }
     folder_unshare(self, folder);
@@ -215,8 +277,9 @@ const rank_case checkpoint_cases[] = {
      .full_on = ON_3_1_2 | ON_4X4},
     {CASE(floats_convert_on_the_way_in), .on = ON_3},
     {CASE(a_part_may_be_larger_than_the_buffer), .on = ON_2},
-    {CASE(without_states_only_the_parameters_and_the_step_are_loaded), .on = ON_3},
+    {CASE(the_parameters_may_be_loaded_alone_or_with_the_step), .on = ON_3},
     {CASE(a_fixed_loss_scale_is_neither_saved_nor_replaced), .on = ON_2},
+    {CASE(a_dynamic_loss_scale_goes_on_where_it_was), .on = ON_2},
     {CASE(a_prefix_may_be_on_either_side_and_a_tie_under_either_name), .on = ON_2},
     {CASE(the_longest_names_come_back), .on = ON_1},
     {CASE(a_save_keeps_the_permissions_that_were_there), .on = ON_1},
