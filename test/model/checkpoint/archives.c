@@ -286,8 +286,8 @@ static const char *const matches[][3] = {
 START_TEST(a_prefix_is_inferred_only_where_it_is_plain)
 {
     char names[2][64], found[64] = "";
-    strcpy(names[0], matches[_i][0]);
-    strcpy(names[1], matches[_i][1]);
+    shc_copy_text(names[0], sizeof names[0], matches[_i][0]);
+    shc_copy_text(names[1], sizeof names[1], matches[_i][1]);
     shc_declaration model = {0};
     const shc_tensor *sources[4];
     assert_ok(shc_declare_group(&model, "all", 0));
