@@ -9,8 +9,8 @@
  * Between two updates, ranks may use different groups, in different orders, any number of times.
  * Gathers never wait for another rank's program, except for it to end an update. Gradients may: a
  * rank holds only a few unreduced buckets, and a bucket is reduced once every rank has submitted
- * something or finished. So if ranks may submit different groups, call
- * shc_model_finish_gradients() before any other collective that follows the backward pass.
+ * something or finished. So unless all ranks submit the same groups in the same order, call
+ * shc_model_finish_gradients() before any other collective, and before another model's gradients.
  *
  * Groups and parameters are numbered from 0 in the order of their declaration. One thread at a
  * time may use a model. */
@@ -81,8 +81,9 @@ typedef struct shc_model_config {
     /* The backward passes of a step. Stages 0 and 1 add up this many on each rank before they
      * reduce them. A step may have more or fewer. */
     int accumulation_steps;
-    /* In which gradients add up, and the optimizer gets them: SHC_F32, SHC_BF16 or SHC_F16, or
-     * SHC_DTYPE_DEFAULT for each parameter's own. SHC_F64 parameters keep theirs throughout. */
+    /* In which passes add up, and the optimizer gets them: SHC_F32, SHC_BF16 or SHC_F16, or
+     * SHC_DTYPE_DEFAULT for each parameter's own. SHC_F64 parameters keep theirs throughout. With a
+     * loss scale, the optimizer gets SHC_F32 in place of SHC_F16. */
     shc_dtype gradient_dtype;
     /* To which they may be rounded on their way between ranks. The choices are the same. */
     shc_dtype communication_dtype;
@@ -116,7 +117,8 @@ typedef struct shc_model_config {
     /* If set, commit asks it in place of comparing with `parameter_persistence_elements`. */
     shc_persistence_rule persistence_rule;
     void *persistence_context;
-    /* If it is not 0, each host sets this much aside for gathered copies that its ranks share. */
+    /* If it is not 0, the ranks of a replica on each host set this much aside for gathered copies
+     * that they share. */
     size_t host_copy_bytes;
 
     /* -- Gathering, at stage 3. These follow the order of the step before. -- */
@@ -294,8 +296,8 @@ SHC_API shc_status shc_model_gather_slices(shc_model *model, const shc_parameter
  * submitted. This may wait for earlier buckets, to keep memory bounded. */
 SHC_API shc_status shc_model_gradient(shc_model *model, int parameter, void **gradient);
 
-/* Copies a gradient there, or adds it to what is there already. Its shape must be the parameter's.
- * SHC_F32, SHC_BF16 and SHC_F16 convert to each other. */
+/* Copies a gradient there, or adds it to what is there already, which rounds to the parameter's
+ * dtype. Its shape must be the parameter's. SHC_F32, SHC_BF16 and SHC_F16 convert to each other. */
 SHC_API shc_status shc_model_add_gradient(shc_model *model, int parameter, const void *gradient,
                                           shc_dtype dtype, int dimensions, const size_t *shape);
 

@@ -65,6 +65,7 @@ struct shc_comm {
     shc_placement *placement;
     shc_device device;
     size_t lane_bytes;
+    int models; /* that have been made on it, which numbers their names */
 
     shc_shm shm;
     shc_network *network;   /* may be NULL on one host */

@@ -396,6 +396,11 @@ void shc_window_read(shc_window *window, shc_read *read)
     }
 }
 
+bool shc_window_is_reading(const shc_window *window)
+{
+    return window->oldest != NULL;
+}
+
 static bool is_read(const shc_comm *comm, const void *read)
 {
     (void)comm;

@@ -54,6 +54,8 @@ char *shc_window_memory(const shc_window *window);
 /* Starts reading at this rank's version. Reads end in the order of their starts. */
 void shc_window_read(shc_window *window, shc_read *read);
 
+bool shc_window_is_reading(const shc_window *window);
+
 /* Waits for one read, or with NULL for all. */
 shc_status shc_window_wait(shc_window *window, const shc_read *read);
 

@@ -66,6 +66,7 @@ static shc_status build(shc_model *model)
     state->pool.device = &state->device;
     SHC_TRY(shc_layout_build(layout, declaration, state->comm->spans_hosts));
     shc_layout_announce(layout, declaration->group_count, &state->pool);
+    shc_gradients_announce(model);
 
     size_t parameters = (size_t)declaration->parameter_count;
     state->groups = calloc((size_t)declaration->group_count + 1, sizeof *state->groups);

@@ -12,9 +12,10 @@ shc_piece shc_piece_of(const shc_layout *layout, const shc_flat *flat)
 
 shc_status shc_gathers_wait(shc_model_state *state, const shc_read *read)
 {
-    uint64_t start_ns = shc_now_ns();
+    bool waits = read != NULL ? read->is_pending : shc_window_is_reading(state->window);
+    uint64_t start_ns = waits ? shc_now_ns() : 0;
     shc_status status = shc_window_wait(state->window, read);
-    state->counters.gather_wait_ns += shc_now_ns() - start_ns;
+    state->counters.gather_wait_ns += waits ? shc_now_ns() - start_ns : 0;
     return status == SHC_OK ? shc_fault_status(state->comm) : status;
 }
 
@@ -174,14 +175,25 @@ static void count_acquisitions(shc_model *model, const wish *w, size_t items)
     }
 }
 
+static shc_status hold(shc_model_state *state, int group)
+{
+    if (state->groups[group].last_call == state->acquiring_calls) {
+        shc_residents_hold_again(&state->residents, group);
+        return SHC_OK;
+    }
+    state->groups[group].last_call = state->acquiring_calls;
+    return shc_residents_hold(&state->residents, group);
+}
+
 static shc_status acquire(shc_model *model, const wish *w)
 {
     shc_model_state *state = &model->state;
     shc_status status = shc_fault_status(state->comm);
     size_t held = 0;
+    state->acquiring_calls++;
     for (need at = first_need(model, w); at.group >= 0 && status == SHC_OK;
          at = next_need(model, w, at)) {
-        status = shc_residents_hold(&state->residents, at.group);
+        status = hold(state, at.group);
         held += status == SHC_OK;
     }
     if (status == SHC_OK) {

@@ -5,7 +5,7 @@
 #include "base/dtype.h"
 #include "model/model.h"
 
-/* The address of an element of a parameter, in a block of views of its original's group. */
+/* The address of an element of a parameter, in a block of views of its group. */
 static char *element_at(const shc_model *model, const shc_block *block, int parameter,
                         size_t element)
 {
@@ -15,36 +15,53 @@ static char *element_at(const shc_model *model, const shc_block *block, int para
            (layout->slots[parameter].start + element) * shc_dtype_bytes(flat->dtype);
 }
 
-static shc_block **block_of(shc_model *model, int parameter)
+static size_t tied_view_bytes(const shc_parameter *tied)
 {
-    return shc_is_tied(&model->declaration, parameter)
-               ? &model->state.parameters[parameter].view
-               : &model->state.groups[model->declaration.parameters[parameter].group].view;
+    return shc_max(tied->elements * shc_dtype_bytes(tied->dtype), 1);
 }
 
-static shc_status open_block(shc_model *model, int parameter)
+void shc_gradients_announce(shc_model *model)
+{
+    for (int p = 0; p < model->declaration.parameter_count; p++) {
+        if (shc_is_tied(&model->declaration, p)) {
+            shc_pool_expect(&model->state.pool, tied_view_bytes(&model->declaration.parameters[p]));
+        }
+    }
+}
+
+static shc_status take_views(shc_model_state *state, int group, shc_block **block)
+{
+    return shc_pool_take(&state->pool,
+                         state->layout.groups[group].gradient_bytes[SHC_GRADIENT_VIEW], block);
+}
+
+static shc_status open_view(shc_model *model, int parameter, char **view)
 {
     shc_model_state *state = &model->state;
-    shc_block **block = block_of(model, parameter);
-    if (*block != NULL) {
-        return SHC_OK;
+    const shc_parameter *declared = &model->declaration.parameters[parameter];
+    bool is_tied = shc_is_tied(&model->declaration, parameter);
+    shc_block **block =
+        is_tied ? &state->parameters[parameter].view : &state->groups[declared->group].view;
+    if (*block == NULL) {
+        shc_model_enter(model);
+        SHC_TRY(shc_model_leave(model, shc_turns_make_room(&state->turns)));
+        SHC_TRY(is_tied ? shc_pool_take(&state->pool, tied_view_bytes(declared), block)
+                        : take_views(state, declared->group, block));
     }
-    shc_model_enter(model);
-    SHC_TRY(shc_model_leave(model, shc_turns_make_room(&state->turns)));
-    int home = shc_original_of(&model->declaration, parameter)->group;
-    return shc_pool_take(&state->pool, state->layout.groups[home].gradient_bytes[SHC_GRADIENT_VIEW],
-                         block);
+    *view = is_tied ? (*block)->memory : element_at(model, *block, parameter, 0);
+    return SHC_OK;
 }
 
-/* The parameter's block is open. */
-static void add_to_view(shc_model *model, int parameter, shc_kernel_input addend)
+static shc_status add_to_view(shc_model *model, int parameter, shc_kernel_input addend)
 {
     const shc_parameter *declared = &model->declaration.parameters[parameter];
     bool *has_view = &model->state.parameters[parameter].has_view;
-    shc_device_add(&model->state.device,
-                   element_at(model, *block_of(model, parameter), parameter, 0), declared->dtype,
-                   addend, declared->elements, !*has_view);
+    char *view;
+    SHC_TRY(open_view(model, parameter, &view));
+    shc_device_add(&model->state.device, view, declared->dtype, addend, declared->elements,
+                   !*has_view);
     *has_view = true;
+    return SHC_OK;
 }
 
 static shc_status check_trained(const shc_model *model, const char *function, int parameter)
@@ -69,9 +86,8 @@ shc_status shc_model_gradient(shc_model *model, int parameter, void **gradient)
     SHC_REQUIRE(gradient);
     *gradient = NULL;
     SHC_TRY(check_trained(model, __func__, parameter));
-    SHC_TRY(open_block(model, parameter));
+    SHC_TRY(open_view(model, parameter, (char **)gradient));
     model->state.parameters[parameter].has_view = true;
-    *gradient = element_at(model, *block_of(model, parameter), parameter, 0);
     return SHC_OK;
 }
 
@@ -105,20 +121,19 @@ shc_status shc_model_add_gradient(shc_model *model, int parameter, const void *g
     if (declared->elements > 0) {
         SHC_REQUIRE(gradient);
     }
-    SHC_TRY(open_block(model, parameter));
-    add_to_view(model, parameter, (shc_kernel_input){gradient, dtype});
-    return SHC_OK;
+    return add_to_view(model, parameter, (shc_kernel_input){gradient, dtype});
 }
 
-/* Zeroes the padding, and all gradients but those with views, or but `only` if that is not -1. */
-static void zero_the_rest(const shc_model *model, const shc_block *block, int group, int only)
+/* Zeroes the padding, and all gradients but those with views, or else but the carried ones. */
+static void zero_the_rest(const shc_model *model, const shc_block *block, int group, bool has_views)
 {
     const shc_parameter *parameters = model->declaration.parameters;
     for (int p = model->declaration.groups[group].first_parameter; p >= 0;
          p = parameters[p].next_in_group) {
         if (!parameters[p].is_frozen && !shc_is_tied(&model->declaration, p)) {
             const shc_slot *slot = &model->state.layout.slots[p];
-            bool is_written = only >= 0 ? p == only : model->state.parameters[p].has_view;
+            const shc_parameter_state *state = &model->state.parameters[p];
+            bool is_written = has_views ? state->has_view : state->carried != NULL;
             size_t kept = is_written ? parameters[p].elements : 0;
             model->state.device.zero(element_at(model, block, p, kept),
                                      (slot->padded_end - slot->start - kept) *
@@ -133,41 +148,72 @@ static void note_gradient(shc_model *model, int original)
     model->state.has_submitted = true;
 }
 
-/* A carried gradient goes on alone if its original's group has not come in time. */
-static shc_status pass_on_carried(shc_model *model, int tied)
+static void drop_carried(shc_model *model, int original)
 {
-    shc_block **carried = &model->state.parameters[tied].carried;
-    if (*carried == NULL) {
+    shc_pool_give(&model->state.parameters[original].carried);
+    for (int p = original; p >= 0; p = model->declaration.parameters[p].next_tied) {
+        model->state.parameters[p].is_carried = false;
+    }
+}
+
+/* A group's carried gradients go on without it, if it has not come in time. */
+static shc_status pass_on_carried(shc_model *model, int group)
+{
+    shc_model_state *state = &model->state;
+    const shc_parameter *parameters = model->declaration.parameters;
+    int first = model->declaration.groups[group].first_parameter;
+    shc_block *views = NULL;
+    SHC_TRY(take_views(state, group, &views));
+    for (int p = first; p >= 0; p = parameters[p].next_in_group) {
+        const shc_block *carried = state->parameters[p].carried;
+        if (carried != NULL) {
+            shc_device_add(&state->device, element_at(model, views, p, 0), parameters[p].dtype,
+                           (shc_kernel_input){carried->memory, parameters[p].dtype},
+                           parameters[p].elements, true);
+        }
+    }
+    zero_the_rest(model, views, group, false);
+    shc_status status = shc_passes_add(model, group, &views, false);
+    shc_pool_give(&views);
+    for (int p = first; p >= 0 && status == SHC_OK; p = parameters[p].next_in_group) {
+        if (state->parameters[p].carried != NULL) {
+            drop_carried(model, p);
+        }
+    }
+    return status;
+}
+
+/* A tie that comes again belongs to another pass, and passes add up in a wider dtype than views. */
+static shc_status carry(shc_model *model, int tied)
+{
+    const shc_parameter *declared = &model->declaration.parameters[tied];
+    shc_parameter_state *state = &model->state.parameters[tied];
+    shc_block **carried = &model->state.parameters[declared->original].carried;
+    if (state->view == NULL) {
         return SHC_OK;
     }
     int home = shc_original_of(&model->declaration, tied)->group;
-    zero_the_rest(model, *carried, home, model->declaration.parameters[tied].original);
-    return shc_passes_add(model, home, carried, false);
-}
-
-static shc_status carry(shc_model *model, int tied)
-{
-    shc_parameter_state *state = &model->state.parameters[tied];
-    if (state->view != NULL) {
-        SHC_TRY(pass_on_carried(model, tied));
-        *state = (shc_parameter_state){.carried = state->view};
-        note_gradient(model, model->declaration.parameters[tied].original);
+    SHC_TRY(state->is_carried ? pass_on_carried(model, home) : SHC_OK);
+    if (*carried == NULL) {
+        *carried = state->view;
+    } else {
+        shc_device_add(&model->state.device, (*carried)->memory, declared->dtype,
+                       (shc_kernel_input){state->view->memory, declared->dtype}, declared->elements,
+                       false);
+        shc_pool_give(&state->view);
     }
+    *state = (shc_parameter_state){.is_carried = true};
+    note_gradient(model, declared->original);
     return SHC_OK;
 }
 
 static shc_status add_carried(shc_model *model, int original)
 {
-    const shc_parameter *parameters = model->declaration.parameters;
-    for (int tied = parameters[original].next_tied; tied >= 0; tied = parameters[tied].next_tied) {
-        shc_block **carried = &model->state.parameters[tied].carried;
-        if (*carried != NULL) {
-            SHC_TRY(open_block(model, original));
-            add_to_view(
-                model, original,
-                (shc_kernel_input){element_at(model, *carried, tied, 0), parameters[tied].dtype});
-            shc_pool_give(carried);
-        }
+    const shc_block *carried = model->state.parameters[original].carried;
+    if (carried != NULL) {
+        shc_dtype dtype = model->declaration.parameters[original].dtype;
+        SHC_TRY(add_to_view(model, original, (shc_kernel_input){carried->memory, dtype}));
+        drop_carried(model, original);
     }
     return SHC_OK;
 }
@@ -185,10 +231,10 @@ static shc_status submit(shc_model *model, int group)
         return SHC_OK;
     }
     for (int p = first; p >= 0; p = declaration->parameters[p].next_in_group) {
-        SHC_TRY(shc_is_tied(declaration, p) ? SHC_OK : add_carried(model, p));
+        SHC_TRY(add_carried(model, p));
     }
     if (state->groups[group].view != NULL) {
-        zero_the_rest(model, state->groups[group].view, group, -1);
+        zero_the_rest(model, state->groups[group].view, group, true);
     }
     SHC_TRY(shc_passes_add(model, group, &state->groups[group].view, true));
     for (int p = first; p >= 0; p = declaration->parameters[p].next_in_group) {
@@ -225,11 +271,24 @@ shc_status shc_gradients_check_submitted(const shc_model *model, const char *fun
 shc_status shc_gradients_finish(shc_model *model)
 {
     for (int p = model->declaration.parameter_count - 1; p >= 0; p--) {
-        SHC_TRY(pass_on_carried(model, p));
+        if (model->state.parameters[p].carried != NULL) {
+            SHC_TRY(pass_on_carried(model, model->declaration.parameters[p].group));
+        }
     }
     SHC_TRY(shc_passes_flush(model));
     shc_model_enter(model);
     return shc_model_leave(model, shc_turns_finish(&model->state.turns));
+}
+
+void shc_gradients_forget(shc_model *model)
+{
+    shc_model_state *state = &model->state;
+    memset(state->tally->has_gradient, 0,
+           (size_t)model->declaration.parameter_count + (size_t)state->layout.span_count);
+    state->has_submitted = false;
+    shc_model_enter(model);
+    shc_reducer_reset(&state->reducer);
+    (void)shc_model_leave(model, SHC_OK);
 }
 
 shc_status shc_model_finish_gradients(shc_model *model)

@@ -134,8 +134,26 @@ static void choose_dtypes(const shc_layout *layout, const shc_model_config *conf
     flat->gradient[SHC_GRADIENT_SUM].dtype = sum;
     flat->gradient[SHC_GRADIENT_SENT].dtype =
         is_narrow ? communicated : flat->gradient[layout->unsent].dtype;
-    flat->gradient[SHC_GRADIENT_RESULT].dtype = is_narrow && !spans_hosts ? sum : communicated;
-    flat->gradient[SHC_GRADIENT_SHARD].dtype = sum;
+    /* Unscaled in f16, small gradients would vanish, which is what the scale is there to stop. */
+    bool scales_loss = config->loss_scale != 1 || config->loss_scale_window != 0;
+    shc_dtype shard = sum == SHC_F16 && scales_loss ? SHC_F32 : sum;
+    flat->gradient[SHC_GRADIENT_RESULT].dtype = is_narrow && !spans_hosts ? shard : communicated;
+    flat->gradient[SHC_GRADIENT_SHARD].dtype = shard;
+}
+
+/* Whatever travels in 16 bits has the size of one pass's gradient, divided by the predivide factor.
+ * The rest of the scale waits until it is wide again. */
+static void choose_factors(const shc_layout *layout, const shc_model_config *config, shc_flat *flat)
+{
+    double whole = config->gradient_op == SHC_AVG ? 1.0 / config->accumulation_steps : 1;
+    double narrow = (layout->unsent == SHC_GRADIENT_SUM ? whole : 1) / config->predivide_factor;
+    bool widens_late = shc_dtype_is_half(flat->gradient[SHC_GRADIENT_RESULT].dtype) &&
+                       flat->gradient[SHC_GRADIENT_SHARD].dtype == SHC_F32;
+    double when_sent = shc_flat_is_converted(layout, flat) ? narrow : 1;
+    double when_reduced = widens_late ? narrow : whole;
+    flat->gradient[SHC_GRADIENT_SENT].factor = when_sent;
+    flat->gradient[SHC_GRADIENT_RESULT].factor = when_reduced / when_sent;
+    flat->gradient[SHC_GRADIENT_SHARD].factor = whole / when_reduced;
 }
 
 static void place_form(shc_flat *flat, shc_gradient_form form, size_t shards, size_t *end)
@@ -151,6 +169,7 @@ static void place_blocks(shc_layout *layout, const shc_model_config *config, boo
         shc_flat *flat = &layout->flats[layout->span_flats[span]];
         shc_group_layout *group = &layout->groups[flat->group];
         choose_dtypes(layout, config, spans_hosts, flat);
+        choose_factors(layout, config, flat);
         group->is_converted |= shc_flat_is_converted(layout, flat);
         for (shc_gradient_form form = 0; form < SHC_GRADIENT_BLOCK_FORMS; form++) {
             place_form(flat, form, layout->shard_ranks, &group->gradient_bytes[form]);

@@ -38,6 +38,7 @@ typedef struct shc_flat {
     struct {
         shc_dtype dtype;
         size_t offset;
+        double factor; /* by which it is multiplied on entering this form */
     } gradient[SHC_GRADIENT_FORMS];
 } shc_flat;
 

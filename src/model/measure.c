@@ -27,9 +27,11 @@ shc_status shc_measure_tally(shc_model *model, const char *function)
     SHC_TRY(combine(model, function, tally, sizeof *tally + (size_t)parameters, SHC_U8, SHC_MAX));
     for (size_t i = 0; i < sizeof tally->loss_scale; i++) {
         if (tally->inverted_loss_scale[i] + tally->loss_scale[i] != UINT8_MAX) {
+            shc_gradients_forget(model);
             return shc_fail(SHC_ERR_MISMATCH,
-                            "%s: the loss scale is %g on rank %d, but not on every rank", function,
-                            model->loss_scale.value, state->comm->engine->job_rank);
+                            "%s: the loss scale is %g on rank %d, but not on every rank, so this "
+                            "step's gradients mean nothing and have been dropped",
+                            function, model->loss_scale.value, state->comm->engine->job_rank);
         }
     }
     for (int p = 0; p < parameters; p++) {
@@ -126,10 +128,26 @@ shc_status shc_model_measure_gradients(shc_model *model, shc_gradient_info *info
     return shc_sized_write(info, measures, sizeof *measures, "info");
 }
 
+static bool has_f16_shards(const shc_layout *layout)
+{
+    for (int span = 0; span < layout->span_count; span++) {
+        if (layout->flats[layout->span_flats[span]].gradient[SHC_GRADIENT_SHARD].dtype == SHC_F16) {
+            return true;
+        }
+    }
+    return false;
+}
+
 shc_status shc_model_set_loss_scale(shc_model *model, double scale)
 {
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_COMMITTED));
     SHC_TRY(shc_check_factor("scale", scale));
+    if (scale != 1 && has_f16_shards(&model->state.layout)) {
+        return shc_fail(SHC_ERR_STATE,
+                        "%s: the optimizer gets f16 gradients, and small ones would vanish when "
+                        "unscaled: set config->loss_scale, or config->gradient_dtype to SHC_F32",
+                        __func__);
+    }
     if (model->state.has_submitted && scale != model->loss_scale.value) {
         return shc_fail(SHC_ERR_STATE,
                         "%s: gradients have been submitted at a scale of %g: change it in an "

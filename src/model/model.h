@@ -22,6 +22,7 @@ typedef struct shc_group_state {
     const char *gathered; /* from the start of its gather until it is dropped */
     shc_block *block;     /* in which that lies; NULL for the host's copy */
     size_t acquisitions;  /* the caller's, without those that ties have brought */
+    uint64_t last_call;   /* of those that acquire; in one, a group counts as one use */
 
     shc_block *view; /* from the first gradient that is asked for until they are submitted */
     shc_block *sum;  /* of the passes that have not been sent */
@@ -30,9 +31,10 @@ typedef struct shc_group_state {
 
 typedef struct shc_parameter_state {
     bool has_view; /* its gradient has been asked for, and not yet submitted */
-    /* A tied parameter's gradient has blocks of its own, laid out as those of its original's group.
-     * Once submitted, it is carried until that group is. */
+    /* A tied parameter's view is a block of its own size. Once that is submitted, its original
+     * carries it, with those of its other ties added in, until its own group is submitted. */
     shc_block *view;
+    bool is_carried;
     shc_block *carried;
 } shc_parameter_state;
 
@@ -56,6 +58,7 @@ typedef struct shc_model_state {
 
     shc_window *window; /* the shards */
     shc_residents residents;
+    uint64_t acquiring_calls;
     shc_host_copies host_copies;
     char *persistent;
     shc_read refreshes[2]; /* of the persistent flats: those that are trained, and the frozen */
@@ -107,11 +110,17 @@ const char *shc_model_find_data(const shc_model *model, int parameter);
 
 /* ---- gradients.c ---- */
 
+/* Tells the pool the sizes of the tied parameters' views. */
+void shc_gradients_announce(shc_model *model);
+
 /* Refuses `function` while there are gradient views that were never submitted. */
 shc_status shc_gradients_check_submitted(const shc_model *model, const char *function);
 
 /* Collective. Sends all that is held back, and waits until all is in the gradient shards. */
 shc_status shc_gradients_finish(shc_model *model);
+
+/* After that, starts them from zero again. */
+void shc_gradients_forget(shc_model *model);
 
 /* ---- passes.c ---- */
 

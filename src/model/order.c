@@ -14,18 +14,6 @@ void shc_order_add(shc_order *order, int group, size_t elements)
     }
 }
 
-void shc_order_link(shc_order *order, size_t *firsts, int groups)
-{
-    for (int group = 0; group < groups; group++) {
-        firsts[group] = SHC_NEVER;
-    }
-    for (size_t position = order->count; position-- > 0;) {
-        shc_use *use = &order->uses[position];
-        use->next = firsts[use->group];
-        firsts[use->group] = position;
-    }
-}
-
 static bool is_within(const shc_order *order, size_t position, size_t later, size_t elements)
 {
     return later < order->count &&

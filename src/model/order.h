@@ -11,7 +11,8 @@
 typedef struct shc_use {
     int group;
     size_t start_elements; /* of all the uses before it */
-    size_t next;           /* the position of the group's next use */
+    size_t next;           /* the positions of the group's next use, and of its last */
+    size_t previous;
 } shc_use;
 
 /* Starts as zeros. */
@@ -24,9 +25,6 @@ typedef struct shc_order {
 
 /* An order that is very long, or finds no memory, lacks its end. That costs only speed. */
 void shc_order_add(shc_order *order, int group, size_t elements);
-
-/* Links the uses of each group, and sets firsts[group] to the position of its first. */
-void shc_order_link(shc_order *order, size_t *firsts, int groups);
 
 /* In these two, the use at `position` is expected next, and `later` is not before it. */
 

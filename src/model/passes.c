@@ -20,7 +20,7 @@ static void transfer(const shc_model *model, int group, const shc_block *from,
         size_t elements = flat->shard_elements * layout->shard_ranks;
         if (to_form == SHC_GRADIENT_SENT && shc_flat_is_converted(layout, flat)) {
             shc_device_convert(&model->state.device, output, dtype, input, elements,
-                               1 / model->declaration.config.predivide_factor);
+                               flat->gradient[SHC_GRADIENT_SENT].factor);
         } else {
             shc_device_add(&model->state.device, output, dtype, input, elements, !adds);
         }

@@ -69,11 +69,8 @@ static shc_status post_within_replica(shc_reducer *reducer, shc_block *const *bl
     if (flat == NULL) {
         return SHC_OK;
     }
-    const shc_model_config *config = &reducer->declaration->config;
-    double scale = (shc_flat_is_converted(reducer->layout, flat) ? config->predivide_factor : 1) /
-                   (config->gradient_op == SHC_AVG ? config->accumulation_steps : 1);
     call.dtype = flat->gradient[SHC_GRADIENT_SENT].dtype;
-    shc_options options = {.scale = scale,
+    shc_options options = {.scale = flat->gradient[SHC_GRADIENT_RESULT].factor,
                            .output_dtype = flat->gradient[SHC_GRADIENT_RESULT].dtype};
     return post(reducer, reducer->team->shards, call, options, dtype);
 }
@@ -161,10 +158,14 @@ void shc_reducer_settle(shc_reducer *reducer)
     const shc_layout *layout = reducer->layout;
     for (int span = 0; span < layout->span_count; span++) {
         const shc_flat *flat = &layout->flats[layout->span_flats[span]];
-        if (!reducer->is_written[layout->groups[flat->group].bucket]) {
-            size_t element_bytes = shc_dtype_bytes(flat->gradient[SHC_GRADIENT_SHARD].dtype);
-            reducer->team->all->device.zero(shard_of(reducer, flat),
-                                            flat->shard_elements * element_bytes);
+        const shc_device *device = &reducer->team->all->device;
+        char *shard = shard_of(reducer, flat);
+        shc_dtype dtype = flat->gradient[SHC_GRADIENT_SHARD].dtype;
+        if (reducer->is_written[layout->groups[flat->group].bucket]) {
+            shc_device_convert(device, shard, dtype, (shc_kernel_input){shard, dtype},
+                               flat->shard_elements, flat->gradient[SHC_GRADIENT_SHARD].factor);
+        } else {
+            device->zero(shard, flat->shard_elements * shc_dtype_bytes(dtype));
         }
     }
 }

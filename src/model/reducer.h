@@ -41,7 +41,8 @@ shc_status shc_reducer_advance(shc_reducer *reducer, bool *moved);
 /* The communicator of a call that it is waiting for, or NULL. */
 shc_comm *shc_reducer_awaited(const shc_reducer *reducer);
 
-/* These two need it to be idle. The first zeroes the shards that nothing has been reduced into. */
+/* These two need it to be idle. The first gives the shards their factor, once for all turns, and
+ * zeroes those that nothing has been reduced into. */
 void shc_reducer_settle(shc_reducer *reducer);
 void shc_reducer_reset(shc_reducer *reducer);
 

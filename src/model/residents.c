@@ -1,4 +1,5 @@
-/* Applies the policies of order.h. Over a step, each use costs constant time. */
+/* Applies the policies of order.h. Over a step that keeps to the order, each use costs constant
+ * time. */
 #include "model/residents.h"
 
 #include <stdlib.h>
@@ -9,8 +10,7 @@ shc_status shc_residents_start(shc_residents *residents)
 {
     int groups = residents->declaration->group_count;
     residents->groups = calloc((size_t)groups + 1, sizeof *residents->groups);
-    residents->due = calloc((size_t)groups + 1, sizeof *residents->due);
-    if (residents->groups == NULL || residents->due == NULL) {
+    if (residents->groups == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for the state of %d groups", groups);
     }
     shc_residents_rewind(residents);
@@ -20,7 +20,6 @@ shc_status shc_residents_start(shc_residents *residents)
 void shc_residents_free(shc_residents *residents)
 {
     free(residents->groups);
-    free(residents->due);
     free(residents->recording.uses);
     free(residents->order.uses);
 }
@@ -54,6 +53,7 @@ static void drop(shc_residents *residents, int group)
         residents->counters->wasted_gathers += resident->standing != SHC_USED;
         residents->counters->live_elements -= elements_of(residents, group);
         resident->standing = SHC_ABSENT;
+        resident->is_requested = false;
     }
 }
 
@@ -61,33 +61,61 @@ static void drop(shc_residents *residents, int group)
 static void drop_unless_needed(shc_residents *residents, int group)
 {
     const shc_resident *resident = &residents->groups[group];
-    size_t due = residents->due[group];
-    if (resident->holds == 0 && resident->standing != SHC_REQUESTED && due >= residents->ahead &&
+    size_t due = resident->due;
+    if (resident->holds == 0 && !resident->is_requested && due >= residents->ahead &&
         !shc_policy_keeps(&residents->declaration->config, &residents->order, residents->position,
                           due)) {
         drop(residents, group);
     }
 }
 
-/* One use out of turn may be an extra one, and must not make the rank lose its place. So the uses
- * before it are skipped only if it has been gathered for, or if the last was out of turn too. */
+static void move_to(shc_residents *residents, size_t position)
+{
+    const shc_use *uses = residents->order.uses;
+    for (; residents->position < position; residents->position++) {
+        const shc_use *passed = &uses[residents->position];
+        residents->groups[passed->group].due = passed->next;
+        residents->groups[passed->group].past = residents->position;
+    }
+    while (residents->position > position) {
+        const shc_use *again = &uses[--residents->position];
+        residents->groups[again->group].due = residents->position;
+        residents->groups[again->group].past = again->previous;
+        residents->ahead = position;
+    }
+    residents->ahead = shc_max(residents->ahead, position);
+}
+
+static bool follows_stray(const shc_residents *residents, size_t use)
+{
+    return use != SHC_NEVER && use > 0 && residents->order.uses[use - 1].group == residents->stray;
+}
+
+/* One use out of turn may be an extra one, and must not make the rank lose its place. So it moves
+ * only if the use has been gathered for, or if the last was out of turn too. It goes back if those
+ * two came in a row before, as in a repeated forward pass. */
+static size_t find_use(const shc_residents *residents, const shc_resident *resident)
+{
+    if (resident->due == residents->position || follows_stray(residents, resident->due)) {
+        return resident->due;
+    }
+    if (follows_stray(residents, resident->past)) {
+        return resident->past;
+    }
+    return resident->due < residents->ahead || residents->stray >= 0 ? resident->due : SHC_NEVER;
+}
+
 static void follow(shc_residents *residents, int group)
 {
-    size_t due = residents->due[group];
+    size_t use = find_use(residents, &residents->groups[group]);
     size_t skipped = residents->position;
-    bool is_found = due != SHC_NEVER && (due == residents->position || due < residents->ahead ||
-                                         residents->has_strayed);
-    residents->has_strayed = !is_found;
-    if (!is_found) {
+    residents->stray = use == SHC_NEVER ? group : -1;
+    if (use == SHC_NEVER) {
         return;
     }
-    const shc_use *uses = residents->order.uses;
-    for (; residents->position <= due; residents->position++) {
-        residents->due[uses[residents->position].group] = uses[residents->position].next;
-    }
-    residents->ahead = shc_max(residents->ahead, residents->position);
-    for (; skipped < due; skipped++) {
-        drop_unless_needed(residents, uses[skipped].group);
+    move_to(residents, use + 1);
+    for (; skipped < use; skipped++) {
+        drop_unless_needed(residents, residents->order.uses[skipped].group);
     }
 }
 
@@ -107,10 +135,16 @@ shc_status shc_residents_hold(shc_residents *residents, int group)
         counters->reuse_hits++;
     }
     resident->standing = SHC_USED;
+    resident->is_requested = false;
     resident->holds++;
     shc_order_add(&residents->recording, group, elements_of(residents, group));
     follow(residents, group);
     return SHC_OK;
+}
+
+void shc_residents_hold_again(shc_residents *residents, int group)
+{
+    residents->groups[group].holds += !persists(residents, group);
 }
 
 void shc_residents_let_go(shc_residents *residents, int group)
@@ -139,11 +173,11 @@ void shc_residents_look_ahead(shc_residents *residents)
 shc_status shc_residents_request(shc_residents *residents, int group)
 {
     shc_resident *resident = &residents->groups[group];
-    if (persists(residents, group) || resident->standing == SHC_USED) {
+    if (persists(residents, group)) {
         return SHC_OK;
     }
-    SHC_TRY(resident->standing == SHC_ABSENT ? gather(residents, group, SHC_REQUESTED) : SHC_OK);
-    resident->standing = SHC_REQUESTED;
+    SHC_TRY(resident->standing == SHC_ABSENT ? gather(residents, group, SHC_EXPECTED) : SHC_OK);
+    resident->is_requested = true;
     return SHC_OK;
 }
 
@@ -152,6 +186,26 @@ void shc_residents_drop_all(shc_residents *residents)
     for (int group = 0; group < residents->declaration->group_count; group++) {
         drop(residents, group);
     }
+}
+
+/* Chains the uses of each group both ways, and goes to the start. */
+static void link_uses(shc_residents *residents)
+{
+    for (int group = 0; group < residents->declaration->group_count; group++) {
+        residents->groups[group].due = residents->groups[group].past = SHC_NEVER;
+    }
+    shc_use *uses = residents->order.uses;
+    for (size_t position = residents->order.count; position-- > 0;) {
+        size_t *due = &residents->groups[uses[position].group].due;
+        uses[position].next = *due;
+        uses[position].previous = SHC_NEVER;
+        if (*due != SHC_NEVER) {
+            uses[*due].previous = position;
+        }
+        *due = position;
+    }
+    residents->position = residents->ahead = 0;
+    residents->stray = -1;
 }
 
 void shc_residents_rewind(shc_residents *residents)
@@ -163,11 +217,8 @@ void shc_residents_rewind(shc_residents *residents)
         (void)shc_reserve(&spare.uses, &spare.capacity, residents->order.count, sizeof(shc_use));
         residents->recording = spare;
     }
-    int groups = residents->declaration->group_count;
-    shc_order_link(&residents->order, residents->due, groups);
-    residents->position = residents->ahead = 0;
-    residents->has_strayed = false;
-    for (int group = 0; group < groups; group++) {
+    link_uses(residents);
+    for (int group = 0; group < residents->declaration->group_count; group++) {
         drop_unless_needed(residents, group);
     }
 }

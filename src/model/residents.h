@@ -14,14 +14,16 @@ typedef struct shc_residents_ops {
 
 typedef enum shc_standing {
     SHC_ABSENT,
-    SHC_EXPECTED,  /* gathered ahead, by the policy */
-    SHC_REQUESTED, /* the same, by the caller */
+    SHC_EXPECTED, /* gathered ahead */
     SHC_USED
 } shc_standing;
 
 typedef struct shc_resident {
     shc_standing standing;
     size_t holds;
+    bool is_requested; /* so it stays for its next use */
+    size_t due;        /* its first use from `position` on */
+    size_t past;       /* its last use before that */
 } shc_resident;
 
 typedef struct shc_residents {
@@ -34,10 +36,9 @@ typedef struct shc_residents {
     shc_resident *groups;
     shc_order recording;
     shc_order order;
-    size_t position;  /* of the use that is expected next */
-    size_t ahead;     /* the uses before this have been gathered for */
-    size_t *due;      /* by group: its first use from `position` on */
-    bool has_strayed; /* the last use was not found in the order */
+    size_t position; /* of the use that is expected next */
+    size_t ahead;    /* the uses before this have been gathered for */
+    int stray;       /* the group of the last use, if that was not found in the order; or -1 */
 } shc_residents;
 
 /* The caller has set the first five fields, and the rest are zeros. They are to be freed even if
@@ -47,6 +48,7 @@ void shc_residents_free(shc_residents *residents);
 
 /* A use begins, and ends. After some of these, call shc_residents_look_ahead(). */
 shc_status shc_residents_hold(shc_residents *residents, int group);
+void shc_residents_hold_again(shc_residents *residents, int group); /* within the same use */
 void shc_residents_let_go(shc_residents *residents, int group);
 
 /* Gathers what the policy says, as far as memory lasts. */

@@ -51,7 +51,11 @@ static shc_status split_part(shc_team *team, const char *function, const char *r
 
 shc_status shc_team_form(shc_team *team, shc_comm *parent, const char *function, int shard_ranks)
 {
-    SHC_TRY(split(parent, function, "model", 0, &team->all));
+    char role[32] = "model";
+    if (++parent->models > 1) {
+        snprintf(role, sizeof role, "model%d", parent->models);
+    }
+    SHC_TRY(split(parent, function, role, 0, &team->all));
     int rank = team->all->rank;
     if (shard_ranks == team->all->ranks) {
         team->shards = team->all;

@@ -119,12 +119,12 @@ static bool has_news(const shc_comm *comm, const void *argument)
 
 static shc_status await(shc_turns *turns, bool (*is_reached)(const shc_turns *turns))
 {
-    uint64_t start_ns = shc_now_ns();
     shc_status status = shc_fault_status(turns->comm);
     while (status == SHC_OK && !is_reached(turns)) {
+        uint64_t start_ns = shc_now_ns();
         status = shc_progress_until(awaited_comm(turns), has_news, &(goal){turns, is_reached});
+        turns->reducer->counters->reduce_wait_ns += shc_now_ns() - start_ns;
     }
-    turns->reducer->counters->reduce_wait_ns += shc_now_ns() - start_ns;
     return status;
 }
 

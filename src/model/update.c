@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "base/hash.h"
 #include "engine/exchange.h"
 #include "model/model.h"
 
@@ -46,16 +47,18 @@ shc_status shc_model_begin_update(shc_model *model)
     return SHC_OK;
 }
 
+/* A shard is a whole number of words. */
 static int64_t fingerprint(const shc_model_state *state, const shc_flat *flat)
 {
     const char *shard = shc_window_memory(state->window) + flat->shard_offset;
-    double squares = shc_dtype_is_float(flat->dtype)
-                         ? state->device.sum_squares(state->device.kernel, shard, flat->dtype,
-                                                     flat->shard_elements)
-                         : 0;
-    int64_t bits;
-    memcpy(&bits, &squares, sizeof bits);
-    return bits;
+    uint64_t hash = 0;
+    for (size_t at = 0; at < flat->shard_elements * shc_dtype_bytes(flat->dtype);
+         at += sizeof hash) {
+        uint64_t word;
+        memcpy(&word, shard + at, sizeof word);
+        hash = shc_hash_word(hash, word);
+    }
+    return (int64_t)(hash >> 1);
 }
 
 /* Replicas that start apart, as from a seed for each rank, would stay so without a word. */
@@ -108,7 +111,6 @@ static shc_status publish(shc_model *model, const char *function)
                      .options = &options,
                      .is_internal = true};
     SHC_TRY(shc_request_post(state->team.shards, &call, &state->update_end));
-    shc_reducer_reset(&state->reducer);
     shc_window_publish(state->window);
     model->phase = SHC_MODEL_TRAINING;
     refresh(state, false);
@@ -134,8 +136,7 @@ shc_status shc_model_end_update(shc_model *model)
         SHC_TRY(shc_model_note(
             model, shc_exchange_agree(state->comm, __func__, compare_replicas(model, __func__))));
     }
-    memset(state->tally->has_gradient, 0,
-           (size_t)model->declaration.parameter_count + (size_t)state->layout.span_count);
+    shc_gradients_forget(model);
     shc_model_enter(model);
     return shc_model_leave(model, publish(model, __func__));
 }

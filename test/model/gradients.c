@@ -62,12 +62,16 @@ static void without_overlap_a_bucket_is_reduced_before_its_submit_returns(const 
     config.bucket_bytes = GROUP_BYTES;
     config.overlaps = false;
     toy *net = toy_stack(self, comm, config, 5, GROUP_ELEMENTS);
+    uint64_t waited_ns = toy_counters(net).reduce_wait_ns;
+    void *gradient = NULL;
+    expect_ok(shc_model_gradient(net->model, 4, &gradient));
+    expect_equal(toy_counters(net).reduce_wait_ns, waited_ns);
     for (int group = 4; group >= 0; group--) {
         toy_backward(net, group, 0);
         expect_equal(toy_counters(net).bucket_turns, 5 - group);
         expect_equal(toy_info(net).buffer_bytes, toy_counters(net).reduced_bytes / (5 - group));
     }
-    expect(toy_counters(net).reduce_wait_ns > 0, "no wait was counted");
+    expect(toy_counters(net).reduce_wait_ns > waited_ns, "no wait was counted");
     toy_step(net);
     toy_destroy(net);
     expect_ok(shc_comm_destroy(comm));

@@ -66,8 +66,9 @@ static void expect_outcome(const test_rank *self, shc_comm *comm, policy chosen,
     expect_equal(got.gathers, got.misses + wanted.prefetch_hits + wanted.wasted);
     expect_equal(got.gathered_bytes, got.gathers * LAYER_BYTES);
     expect_equal(toy_info(net).buffer_bytes, wanted.peak_layers * LAYER_BYTES);
-    expect(got.peak_bytes >= toy_info(net).buffer_bytes + toy_info(net).shard_bytes,
-           "the peak is too low");
+    size_t read_cache = layout_hosts(self->layout) > 1 ? 16 * MIB : 0;
+    size_t least = toy_info(net).buffer_bytes + toy_info(net).shard_bytes + read_cache;
+    expect(got.peak_bytes >= least && got.peak_bytes <= least + 4 * KIB, "the peak is wrong");
     expect_ok(shc_model_end_update(net->model));
     toy_destroy(net);
 }
@@ -120,6 +121,43 @@ static void a_rank_that_leaves_the_order_finds_back_into_it(const test_rank *sel
     expect_outcome(self, comm, two_ahead, "0120345543210", (outcome){1, 11, 1, 0, 3});
     expect_outcome(self, comm, two_ahead, "045543210", (outcome){2, 6, 1, 2, 3});
     expect_outcome(self, comm, two_ahead, "01", (outcome){0, 2, 0, 2, 3});
+    /* It repeats two layers; and the whole forward pass. Two misses find the place again. */
+    expect_outcome(self, comm, two_ahead, "01201345543210", (outcome){2, 11, 1, 1, 4});
+    expect_outcome(self, comm, two_ahead, "012345" USUAL, (outcome){2, 14, 2, 0, 5});
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void a_list_of_parameters_is_one_use_of_each_group(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    toy *net = layers(self, comm, (policy){0, 0, 2 * E + 1});
+    for (int step = 0; step < 2; step++) {
+        for (const char *path = USUAL; *path != '\0'; path++) {
+            const int thrice[] = {*path - '0', *path - '0', *path - '0'};
+            expect_ok(shc_model_acquire_parameters(net->model, thrice, 3));
+            expect_ok(shc_model_release_parameters(net->model, thrice, 3));
+        }
+        toy_step(net);
+    }
+    expect_equal(toy_counters(net).reuse_hits, 2);
+    toy_destroy(net);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void a_prefetch_keeps_a_group_that_is_there_already(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    toy *net = layers(self, comm, (policy){0, 0, 0});
+    expect_ok(shc_model_acquire(net->model, 3));
+    expect_ok(shc_model_prefetch(net->model, 3));
+    expect_ok(shc_model_release(net->model, 3));
+    expect_ok(shc_model_rewind(net->model));
+    uint64_t waited_ns = toy_counters(net).gather_wait_ns;
+    toy_read(net, 3);
+    expect_equal(toy_counters(net).gathers, 1);
+    expect_equal(toy_counters(net).gather_wait_ns, waited_ns);
+    expect_equal(toy_counters(net).live_elements, 0);
+    toy_destroy(net);
     expect_ok(shc_comm_destroy(comm));
 }
 
@@ -210,6 +248,8 @@ const rank_case policy_cases[] = {
     {CASE(the_live_limit_holds_back_prefetch_but_never_a_demand), .on = ON_2},
     {CASE(a_group_stays_if_its_next_use_is_within_the_reuse_distance), .on = ON_2},
     {CASE(a_rank_that_leaves_the_order_finds_back_into_it), .on = ON_2 | ON_2X2},
+    {CASE(a_list_of_parameters_is_one_use_of_each_group), .on = ON_2},
+    {CASE(a_prefetch_keeps_a_group_that_is_there_already), .on = ON_2},
     {CASE(inference_gets_prefetch_by_rewinding), .on = ON_EACH_TRANSPORT},
     {CASE(waiting_for_a_slow_owner_is_counted), .on = ON_2},
     {CASE(persistence_trades_gathers_for_memory), .on = ON_2},

@@ -22,6 +22,12 @@ static size_t draw_size(uint64_t *random, size_t most_bits)
     return number_draw(random, (size_t)2 << number_draw(random, most_bits));
 }
 
+static int has_odd_size(void *context, const shc_parameter_info *parameter)
+{
+    (void)context;
+    return parameter->elements % 2 == 1;
+}
+
 static shc_model_config random_config(const test_rank *self, uint64_t *random)
 {
     bool mean_is_exact = (self->ranks & (self->ranks - 1)) == 0;
@@ -43,6 +49,8 @@ static shc_model_config random_config(const test_rank *self, uint64_t *random)
     config.loss_scale_window = PICK(random, 0, 2);
     config.parameter_persistence_elements = draw_size(random, 12);
     config.model_persistence_elements = number_draw(random, 2) ? SIZE_MAX : draw_size(random, 13);
+    config.persistence_rule = number_draw(random, 6) == 0 ? has_odd_size : NULL;
+    config.max_gradient_norm = PICK(random, 0, 1e9); /* measured, but never reached */
     config.host_copy_bytes = number_draw(random, 2) ? 0 : 64 * draw_size(random, 15);
 
     uint64_t own = number_hash(*random, (uint64_t)self->rank, 0); /* ranks may differ in these */
@@ -56,6 +64,7 @@ toy *random_model(const test_rank *self, shc_comm *comm, uint64_t seed)
 {
     uint64_t *random = &seed;
     toy *net = toy_create(self, comm, random_config(self, random));
+    net->adds_gradients = number_hash(*random, (uint64_t)self->rank, 1) % 4 == 0;
     bool is_contiguous[MOST_GROUPS] = {0};
     for (size_t groups = 1 + number_draw(random, MOST_GROUPS); groups > 0; groups--) {
         is_contiguous[net->groups] = number_draw(random, 4) == 0;
@@ -214,7 +223,12 @@ static void random_paths_through_random_models_match_the_reference(const test_ra
 {
     uint64_t models = (check_is_full() ? 1280 : 64) / shc_max((size_t)self->ranks, 4);
     shc_comm *comm = rank_open(self, NULL);
+    const char *only = getenv("CHECK_MODEL");
     for (uint64_t i = 0; i < models; i++) {
+        if (only != NULL && strtoull(only, NULL, 10) != i) {
+            continue;
+        }
+        rank_name_round("CHECK_MODEL", i);
         uint64_t seed = number_hash(i, self->layout->mask, 0);
         toy *net = random_model(self, comm, seed);
         random_training(net, seed);

@@ -158,9 +158,12 @@ static void a_dynamic_loss_scale_follows_the_overflows(const test_rank *self)
 static void the_loss_scale_changes_only_between_steps_and_on_all_ranks(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
-    toy *net = mixed_model(self, comm, toy_config());
+    shc_model_config config = toy_config();
+    config.gradient_dtype = SHC_F32;
+    toy *net = mixed_model(self, comm, config);
     expect_error(shc_model_set_loss_scale(net->model, 0), SHC_ERR_ARGUMENT, "scale");
     expect_ok(shc_model_set_loss_scale(net->model, self->rank == 1 ? 32 : 16));
+    toy_submit(net, 0, 7, 0); /* which the reference never sees */
     expect_error(shc_model_begin_update(net->model), SHC_ERR_MISMATCH, "loss scale");
 
     expect_ok(shc_model_set_loss_scale(net->model, 16));

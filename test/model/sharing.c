@@ -77,6 +77,34 @@ static void tied_gradients_add_up_and_travel_once(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
+/* As in ALBERT. */
+static void layers_that_share_all_weights_need_three_layers_of_gradients(const test_rank *self)
+{
+    enum {
+        LAYERS = 12,
+        TENSORS = 4
+    };
+    shc_comm *comm = rank_open(self, NULL);
+    toy *net = toy_create(self, comm, toy_config());
+    for (int layer = 0; layer < LAYERS; layer++) {
+        toy_add_group(net, 0);
+        for (int i = 0; i < TENSORS; i++) {
+            (void)(layer == 0 ? toy_add(net, 0, SHC_F32, ELEMENTS) : toy_tie(net, layer, i));
+        }
+    }
+    toy_commit(net);
+    for (int last = 0; last <= 1; last++) { /* with the originals' own gradients, and without */
+        for (int layer = LAYERS - 1; layer >= last; layer--) {
+            toy_backward(net, layer, (uint64_t)layer);
+        }
+        toy_step(net);
+    }
+    expect_equal(toy_info(net).buffer_bytes, 3 * TENSORS * GROUP_BYTES);
+    expect_equal(toy_counters(net).reduced_bytes, 2 * TENSORS * GROUP_BYTES);
+    toy_destroy(net);
+    expect_ok(shc_comm_destroy(comm));
+}
+
 /* As with LoRA at stage 2: a large frozen weight, and a small one that is trained. */
 static void a_frozen_parameter_costs_no_gradient_and_no_refresh(const test_rank *self)
 {
@@ -150,6 +178,7 @@ static void ranks_that_freeze_or_tie_differently_fail_at_commit(const test_rank 
 const rank_case sharing_cases[] = {
     {CASE(a_tied_parameter_is_its_original_under_another_name), .on = ON_EACH_TRANSPORT},
     {CASE(tied_gradients_add_up_and_travel_once), .on = ON_EACH_TRANSPORT},
+    {CASE(layers_that_share_all_weights_need_three_layers_of_gradients), .on = ON_2},
     {CASE(a_frozen_parameter_costs_no_gradient_and_no_refresh), .on = ON_EACH_TRANSPORT},
     {CASE(a_contiguous_group_cannot_be_frozen_in_part), .on = ON_2},
     {CASE(ranks_that_freeze_or_tie_differently_fail_at_commit), .on = ON_2},

@@ -133,10 +133,44 @@ static void predividing_lets_a_large_gradient_travel_as_f16(const test_rank *sel
     shc_comm *comm = rank_open(self, NULL);
     shc_model_config config = SHC_MODEL_CONFIG_INIT;
     config.communication_dtype = SHC_F16;
-    double gradient = self->rank == 0 ? 0x1p17 : 0;
+    double gradient = 0x1p17;
     expect(add_up(self, comm, config, SHC_F32, &gradient, 1) > 1e300, "f16 did not overflow");
     config.predivide_factor = 8;
-    expect_equal(add_up(self, comm, config, SHC_F32, &gradient, 1), 0x1p15);
+    expect_equal(add_up(self, comm, config, SHC_F32, &gradient, 1), 0x1p17);
+    config.gradient_op = SHC_SUM;
+    expect_equal(add_up(self, comm, config, SHC_F16, &(double){30000}, 1), 30000 * self->ranks);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+/* Horovod 1699, over passes. */
+static void a_mean_of_f16_neither_overflows_nor_vanishes_at_any_stage(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    double tiny[64];
+    for (size_t i = 0; i < SHC_COUNT_OF(tiny); i++) {
+        tiny[i] = 0x1p-20;
+    }
+    for (int stage = 0; stage <= 3; stage++) {
+        shc_model_config config = SHC_MODEL_CONFIG_INIT;
+        config.stage = stage;
+        rank_note("stage %d", stage);
+        const double large[] = {30000, 30000, 30000, 30000};
+        expect_equal(add_up(self, comm, config, SHC_F16, large, 4), 30000);
+        expect(add_up(self, comm, config, SHC_F16, tiny, 64) == 0x1p-20, "a small mean is lost");
+    }
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void unscaling_never_happens_in_f16(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    shc_model_config config = SHC_MODEL_CONFIG_INIT;
+    config.gradient_dtype = SHC_F16;
+    toy *net = toy_stack(self, comm, config, 1, ELEMENTS);
+    expect_error(shc_model_set_loss_scale(net->model, 2), SHC_ERR_STATE, "f16", "loss_scale");
+    toy_destroy(net);
+    config.loss_scale = 0x1p16;
+    expect(add_up(self, comm, config, SHC_F16, &(double){0x1p-12}, 1) == 0x1p-28, "it is lost");
     expect_ok(shc_comm_destroy(comm));
 }
 
@@ -167,14 +201,14 @@ static void replicas_that_start_apart_are_refused(const test_rank *self)
         config.shard_ranks = shard_ranks;
         toy *net = toy_create(self, comm, config);
         toy_add(net, toy_add_group(net, 0), SHC_F32, ELEMENTS);
-        toy_add(net, toy_add_group(net, 0), SHC_BF16, ELEMENTS);
+        toy_add(net, toy_add_group(net, 0), shard_ranks == 1 ? SHC_BF16 : SHC_I8, ELEMENTS);
         expect_ok(shc_model_commit(net->model));
         expect_ok(shc_model_begin_update(net->model));
         toy_set_values(net, 0);
         shc_span span = SHC_SPAN_INIT;
         expect_ok(shc_model_parameter_span(net->model, 1, &span));
         if (self->rank == self->ranks - 1) {
-            number_store(span.data, 5, SHC_BF16, 0.5);
+            number_store(span.data, 5, span.dtype, -number_load(span.data, 5, span.dtype));
         }
         expect_error(shc_model_end_update(net->model), SHC_ERR_MISMATCH, "replicas", "g1");
         toy_set_values(net, 0);
@@ -205,7 +239,9 @@ const rank_case stage_cases[] = {
     {CASE(stages_0_and_1_reduce_once_for_all_passes), .on = ON_3 | ON_2X2},
     {CASE(passes_add_up_in_fp32_unless_the_config_says_otherwise), .on = ON_2 | ON_2X2},
     {CASE(the_communication_dtype_decides_what_is_rounded), .on = ON_2X2},
-    {CASE(predividing_lets_a_large_gradient_travel_as_f16), .on = ON_2X2},
+    {CASE(predividing_lets_a_large_gradient_travel_as_f16), .on = ON_2 | ON_2X2},
+    {CASE(a_mean_of_f16_neither_overflows_nor_vanishes_at_any_stage), .on = ON_2 | ON_2X2},
+    {CASE(unscaling_never_happens_in_f16), .on = ON_2 | ON_2X2},
     {CASE(a_replica_on_each_host_gathers_without_the_network), .on = ON_2X2 | ON_4X4,
      .full_on = ON_4X8},
     {CASE(replicas_that_start_apart_are_refused), .on = ON_2X2},

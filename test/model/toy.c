@@ -236,6 +236,24 @@ static bool make_gradient(const toy *net, int rank, int group, int parameter, ui
     return true;
 }
 
+static void give_gradient(const toy *net, int parameter, const double *period)
+{
+    shc_parameter_info about = toy_parameter_info(net, parameter);
+    void *gradient = NULL;
+    if (net->adds_gradients) {
+        shc_dtype dtype = about.dtype == SHC_F64 ? SHC_F64 : SHC_F32;
+        gradient = rank_allocate(about.elements * shc_dtype_size(dtype) + 1);
+        write_periodic(gradient, dtype, 0, about.elements, period);
+        expect_ok(shc_model_add_gradient(net->model, parameter, gradient, dtype, about.dimensions,
+                                         about.shape));
+        free(gradient);
+    } else {
+        expect_ok(shc_model_gradient(net->model, parameter, &gradient));
+        expect_equal((uintptr_t)gradient % SHC_VIEW_ALIGNMENT, 0);
+        write_periodic(gradient, about.dtype, 0, about.elements, period);
+    }
+}
+
 void toy_submit(const toy *net, int group, uint64_t seed, uint64_t skipped)
 {
     double loss_scale = toy_info(net).loss_scale;
@@ -245,11 +263,7 @@ void toy_submit(const toy *net, int group, uint64_t seed, uint64_t skipped)
             for (size_t at = 0; at < shc_min(net->parameters[i].elements, TOY_PERIOD); at++) {
                 period[at] *= loss_scale;
             }
-            void *gradient = NULL;
-            expect_ok(shc_model_gradient(net->model, i, &gradient));
-            expect_equal((uintptr_t)gradient % SHC_VIEW_ALIGNMENT, 0);
-            write_periodic(gradient, net->parameters[i].dtype, 0, net->parameters[i].elements,
-                           period);
+            give_gradient(net, i, period);
         }
     }
     expect_ok(shc_model_submit_gradients(net->model, group));
@@ -294,7 +308,9 @@ void toy_expect_gradients(const toy *net)
             continue;
         }
         bool keeps_own = net->config.gradient_dtype == SHC_DTYPE_DEFAULT || span.dtype == SHC_F64;
-        expect_equal(span.gradient_dtype, keeps_own ? span.dtype : net->config.gradient_dtype);
+        shc_dtype chosen = keeps_own ? span.dtype : net->config.gradient_dtype;
+        bool scales = net->config.loss_scale != 1 || net->config.loss_scale_window != 0;
+        expect_equal(span.gradient_dtype, chosen == SHC_F16 && scales ? SHC_F32 : chosen);
         /* One inexact mean is at most 2 in size, and the reference rounds at every rank. */
         expect_periodic(span.gradient, span.gradient_dtype, span.first, span.elements,
                         net->parameters[i].gradient, exact ? 0 : ldexp(16, -precision));

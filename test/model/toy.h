@@ -26,6 +26,7 @@ typedef struct toy {
     const test_rank *self;
     shc_model *model;
     shc_model_config config;
+    bool adds_gradients; /* with shc_model_add_gradient(), and not in place */
     int groups;
     int count;
     toy_parameter parameters[TOY_MOST_PARAMETERS];

@@ -187,6 +187,11 @@ void rank_note(const char *format, ...)
     va_end(arguments);
 }
 
+void rank_name_round(const char *name, uint64_t number)
+{
+    snprintf(opened_with, sizeof opened_with, "%s=%llu ", name, (unsigned long long)number);
+}
+
 void rank_fail(const char *file, int line, const char *format, ...)
 {
     char what[SHC_ERROR_BYTES + 512];

@@ -115,6 +115,9 @@ void *rank_allocate(size_t bytes);
 /* Says what this rank is doing, for the message of a later failure. */
 void rank_note(const char *format, ...) SHC_PRINTF(1, 2);
 
+/* The same for one of many rounds. It lasts until the next communicator is opened. */
+void rank_name_round(const char *name, uint64_t number);
+
 /* ---- Expectations. One that holds allocates nothing; one that fails ends the job. ---- */
 
 _Noreturn void rank_fail(const char *file, int line, const char *format, ...) SHC_PRINTF(3, 4);
