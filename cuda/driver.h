@@ -55,6 +55,14 @@ typedef struct shc_cuda_driver {
 /* Filled in once shc_gpu_has_driver() has returned true. */
 extern shc_cuda_driver shc_cuda;
 
+/* Fails unless the program has loaded a driver, and that has them all. */
+shc_status shc_cuda_require(void);
+
+static inline char *shc_cuda_pointer(CUdeviceptr address)
+{
+    return (char *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Calls the driver. An error's text has the names of the function and of the result. */
 #define SHC_CUDA(name, ...) shc_cuda_check(#name, shc_cuda.name(__VA_ARGS__))
 shc_status shc_cuda_check(const char *function, CUresult result);
@@ -62,8 +70,10 @@ shc_status shc_cuda_check(const char *function, CUresult result);
 /* Makes a context current, and lets the thread make calls while another captures a graph. */
 typedef struct shc_cuda_visit {
     CUstreamCaptureMode mode;
+    bool has_mode;
 } shc_cuda_visit;
 
+#define SHC_CUDA_ENTER(context, visit) shc_cuda_check("cuCtxPushCurrent", shc_cuda_enter(context, visit))
 CUresult shc_cuda_enter(CUcontext context, shc_cuda_visit *visit);
 void shc_cuda_leave(shc_cuda_visit *visit);
 

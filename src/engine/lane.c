@@ -236,7 +236,7 @@ void shc_lane_abandon(shc_comm *comm, shc_lane *lane)
 {
     for (int i = 0; lane->request != NULL && i < lane->slice.schedule->transfer_count; i++) {
         if (!shc_comm_abandon(comm, &lane->transfers[i])) {
-            shc_segment_pin(comm->shm.mates[comm->shm.self].segment);
+            shc_segment_lose(comm->shm.mates[comm->shm.self].segment);
         }
     }
     lane->request = NULL;

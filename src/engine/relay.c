@@ -265,13 +265,13 @@ static void close_relay(shc_service *service)
     bool released = shc_comm_abandon(comm, &relay->listener);
     for (int i = 0; i < OPEN_REPLIES; i++) {
         if (!shc_comm_abandon(comm, &relay->replies[i])) {
-            shc_segment_pin(shc_heap_segment(comm, relay->memory_region));
+            shc_segment_lose(shc_heap_segment(comm, relay->memory_region));
         }
     }
     for (size_t i = 0; i < relay->entry_count; i++) {
         released &= shc_comm_abandon(comm, &relay->entries[i].request);
         if (!shc_comm_abandon(comm, &relay->entries[i].reply)) {
-            shc_segment_pin(shc_heap_segment(comm, relay->desk_region));
+            shc_segment_lose(shc_heap_segment(comm, relay->desk_region));
         }
     }
     shc_network_unregister(comm->network, shc_heap_segment(comm, relay->memory_region));

@@ -6,7 +6,7 @@
 static void sum(const shc_device *device, void *to, shc_dtype to_dtype,
                 const shc_kernel_input *inputs, int input_count, size_t elements, double scale)
 {
-    device->reduce(&(shc_reduction){.output = to,
+    device->ops->reduce(device, &(shc_reduction){.output = to,
                                     .output_dtype = to_dtype,
                                     .op = SHC_SUM,
                                     .inputs = inputs,
@@ -22,7 +22,7 @@ void shc_device_convert(const shc_device *device, void *to, shc_dtype to_dtype,
     if (to_dtype != from.dtype || scale != 1) {
         sum(device, to, to_dtype, &from, 1, elements, scale);
     } else if (to != from.data && elements > 0) {
-        device->copy(to, from.data, elements * shc_dtype_bytes(to_dtype));
+        shc_device_copy(device, to, from.data, elements * shc_dtype_bytes(to_dtype));
     }
 }
 

@@ -37,6 +37,9 @@ shc_status shc_gpu_look_up(const void *address, shc_allocation *allocation);
  * It is NULL if the program has none. A stream that is being captured is refused. */
 shc_status shc_gpu_find_context(void *stream, const shc_allocation *buffer, void **context);
 
+/* Only that last check. */
+shc_status shc_gpu_check_stream(void *context, void *stream);
+
 #define SHC_PCI_ADDRESS_BYTES 16
 
 /* The GPU of the calling thread's context, such as "0000:3b:00.0". Returns false if it has none. */
@@ -69,6 +72,10 @@ shc_status shc_stream_open(shc_gpu *gpu, shc_stream **result);
 /* One that queues its work on the program's `handle`. */
 shc_status shc_stream_adopt(shc_gpu *gpu, void *handle, shc_stream **result);
 
+/* Goes on with another of the program's, which then waits for all that the last has. */
+shc_status shc_stream_switch(shc_stream *stream, void *handle);
+
+/* This waits for the whole device, as freeing any device memory does. */
 void shc_stream_close(shc_stream *stream); /* NULL is allowed */
 void *shc_stream_handle(const shc_stream *stream);
 
@@ -92,8 +99,8 @@ shc_status shc_mark_place(shc_mark **mark, void *context, void *handle);
 shc_status shc_mark_poll(shc_mark *mark, bool *has_passed);
 void shc_mark_free(shc_mark *mark);
 
-/* As shc_mark_place(), but an error is kept in the stream. */
-void shc_stream_mark(shc_stream *stream, shc_mark **mark);
+/* As shc_mark_place(), unless the stream has failed. */
+shc_status shc_stream_mark(shc_stream *stream, shc_mark **mark);
 
 /* The stream's later work waits for the mark, as that is placed now. */
 void shc_stream_follow(shc_stream *stream, const shc_mark *mark);
@@ -104,9 +111,8 @@ void shc_stream_follow(shc_stream *stream, const shc_mark *mark);
 typedef struct shc_export {
     unsigned char handle[64];
     uint64_t id;
-    uint64_t base; /* in the owner's process, as is `context` */
+    uint64_t base; /* in the owner's process */
     uint64_t bytes;
-    uint64_t context;
     int64_t pid;
 } shc_export;
 
@@ -114,12 +120,17 @@ typedef struct shc_mapping shc_mapping;
 
 shc_status shc_gpu_export(shc_gpu *gpu, const shc_allocation *allocation, shc_export *result);
 
+/* Allocates memory that lasts until its last user in this process has unmapped it. Ranks that are
+ * threads can map only such memory, and only within one context. */
+shc_status shc_gpu_share(shc_gpu *gpu, size_t bytes, shc_mapping **result);
+shc_status shc_gpu_export_share(shc_gpu *gpu, const shc_mapping *share, shc_export *result);
+
 /* Mappings are kept after their last use, since making one takes far longer than a collective. One
  * is closed once its owner has reused the address, or too many others are kept. */
 shc_status shc_gpu_map(shc_gpu *gpu, const shc_export *export, shc_mapping **result);
 char *shc_mapping_base(const shc_mapping *mapping);
 
-/* Ends a use of *mapping, if there is one, and sets it to NULL. */
+/* Ends a use of *mapping, if there is one, and sets it to NULL. A share is never kept. */
 void shc_gpu_unmap(shc_gpu *gpu, shc_mapping **mapping, bool keeps);
 
 #endif

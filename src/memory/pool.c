@@ -22,7 +22,7 @@ static shc_status grow(shc_pool *pool, size_t bytes, shc_block **result)
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a buffer of %zu bytes", bytes);
     }
     char *memory;
-    shc_status status = pool->device->allocate(bytes, &memory);
+    shc_status status = shc_device_allocate(pool->device, bytes, &memory);
     if (status != SHC_OK) {
         free(block);
         return status;
@@ -62,7 +62,7 @@ void shc_pool_clear(shc_pool *pool)
     while (pool->blocks != NULL) {
         shc_block *block = pool->blocks;
         pool->blocks = block->next;
-        pool->device->free(block->memory, block->bytes);
+        shc_device_free(pool->device, block->memory, block->bytes);
         free(block);
     }
     pool->bytes = 0;

@@ -259,7 +259,7 @@ void shc_segment_unview(const char *view, size_t bytes)
     }
 }
 
-void shc_segment_pin(shc_segment *segment)
+void shc_segment_lose(shc_segment *segment)
 {
     lock_mapped();
     segment->pinned = true;

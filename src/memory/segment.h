@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#include "base/util.h"
+#include "memory/gpu.h"
 
 /* What a host-mate needs to attach. It means nothing outside the owner's kernel and process
  * namespace: see base/domain.h. */
@@ -30,7 +30,9 @@ typedef struct shc_segment {
     shc_segment_use use;
     int fd;      /* -1 once sealed, and in a segment that was attached */
     int users;   /* ranks that are threads share one mapping, so that TSan can follow them */
-    bool pinned; /* a network may still touch it, so it is never unmapped */
+    bool is_lost; /* a network may still touch it, so it is never unmapped */
+    bool is_writable;
+    _Atomic(shc_gpu *) pinned_by; /* or NULL */
     struct shc_segment *next;
 } shc_segment;
 
@@ -51,7 +53,10 @@ void shc_segment_seal(shc_segment *segment);
 shc_status shc_segment_view(const shc_segment *segment, const char **view);
 void shc_segment_unview(const char *view, size_t bytes);
 
-void shc_segment_pin(shc_segment *segment);
+void shc_segment_lose(shc_segment *segment);
+
+/* Lets GPUs reach it, until it is unmapped. */
+shc_status shc_segment_pin(shc_segment *segment, shc_gpu *gpu);
 
 /* NULL is allowed. */
 void shc_segment_release(shc_segment *segment);

@@ -53,7 +53,7 @@ START_TEST(both_choices_copy_the_same)
     for (int i = 0; i < COPIES; i++) {
         stager.lean = i / 2 % 2;
         memset(from, i, BYTES);
-        device.stage(&stager, staged, i % 2 ? also : NULL, i / 4 % 2, from, BYTES);
+        device.ops->stage(&device, &stager, staged, i % 2 ? also : NULL, i / 4 % 2, from, BYTES);
         ck_assert(memcmp(staged, from, BYTES) == 0);
         ck_assert((memcmp(also, from, BYTES) == 0) == (i % 2 == 1 || i == 0));
     }
