@@ -10,6 +10,7 @@ libcore_la_SOURCES += \
 	src/kernel/neon.c \
 	src/kernel/portable.c \
 	src/kernel/squares.c src/kernel/squares.h \
+	src/kernel/squares_order.h \
 	src/kernel/vector.h \
 	src/kernel/vector_loop.h \
 	src/kernel/vector_math.h \

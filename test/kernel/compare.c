@@ -174,12 +174,19 @@ static bool ignores_callers_mode(contest between, int trials)
     return true;
 }
 
-static void report(const contest *between, const char *what, bool passed)
+void compare_report(const char *what, bool passed)
 {
     failures += !passed;
-    printf("%s %d - %s matches %s %s\n", passed ? "ok" : "not ok", ++checks,
-           between->candidate->name, between->oracle->name, what);
+    printf("%s %d - %s\n", passed ? "ok" : "not ok", ++checks, what);
     fflush(stdout); /* an overrun in the next check ends the program */
+}
+
+static void report(const contest *between, const char *what, bool passed)
+{
+    char line[200];
+    snprintf(line, sizeof line, "%s matches %s %s", between->candidate->name, between->oracle->name,
+             what);
+    compare_report(line, passed);
 }
 
 void compare_kernels(const shc_kernel *candidate, const shc_kernel *oracle, int trials)

@@ -8,6 +8,9 @@
 /* `trials` is how many random reductions to try; CHECK_FULL=1 multiplies it. */
 void compare_kernels(const shc_kernel *candidate, const shc_kernel *oracle, int trials);
 
+/* Counts a check of the caller's own among these. */
+void compare_report(const char *what, bool passed);
+
 /* Prints the plan, and returns the program's exit status. */
 int compare_finish(void);
 
