@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src -I$(srcdir)/test \
 	$(HWLOC_CFLAGS) $(JSONC_CFLAGS) $(LIBDW_CFLAGS) $(MPI_CFLAGS) $(UCX_CFLAGS) $(NCCL_CFLAGS) \
-	$(CHECK_CFLAGS)
+	$(CUDA_CFLAGS) $(CHECK_CFLAGS)
 # Contraction into fused multiply-adds would make results depend on the compiler and the CPU.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt -fno-semantic-interposition \
 	-ffp-contract=off $(WARNING_CFLAGS)
@@ -38,6 +38,7 @@ include src/kernel/Makefile.mk
 include src/topo/Makefile.mk
 include src/schedule/Makefile.mk
 include src/memory/Makefile.mk
+include cuda/Makefile.mk
 include src/diag/Makefile.mk
 include src/transport/Makefile.mk
 include src/engine/Makefile.mk

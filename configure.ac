@@ -10,6 +10,8 @@ AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+# Only the tests need C++: they run the CUDA kernels on the host.
+AC_PROG_CXX
 AC_PROG_AWK
 AM_PROG_AR
 LT_INIT([disable-static])
@@ -36,6 +38,7 @@ SHC_CHECK_LIBDW
 SHC_CHECK_MPI
 SHC_CHECK_UCX
 SHC_CHECK_NCCL
+SHC_CHECK_CUDA
 
 AC_CONFIG_FILES([Makefile shardcoll.pc shardcoll-mpi.pc])
 AC_OUTPUT
@@ -52,5 +55,6 @@ AC_MSG_NOTICE([
     MPI                 $mpi_summary
     UCX                 $ucx_summary
     NCCL                $nccl_summary
+    CUDA                $cuda_summary
     tests               $check_summary
 ])

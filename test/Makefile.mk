@@ -26,6 +26,7 @@ include test/kernel/Makefile.mk
 include test/topo/Makefile.mk
 include test/schedule/Makefile.mk
 include test/memory/Makefile.mk
+include test/cuda/Makefile.mk
 include test/engine/Makefile.mk
 include test/diag/Makefile.mk
 include test/model/Makefile.mk
