@@ -36,6 +36,7 @@ include test/transport/Makefile.mk
 include test/faults/Makefile.mk
 include test/preload/Makefile.mk
 include test/tools/Makefile.mk
+include test/examples/Makefile.mk
 include test/package/Makefile.mk
 else
 # A release made without Check would lack the tests' scripts and data.

@@ -60,11 +60,12 @@ the_release_has_every_source() {
     [[ -x $release/quickstart && -x $release/test/testbed ]]
 }
 
+# an_example_builds_and_runs NAME TEXT ARG...
 an_example_builds_and_runs() {
     needs_mpi
-    build_with shardcoll-mpi cc -std=c11 -pedantic "$release/examples/$1.c"
+    build_with shardcoll-mpi cc -std=c11 -pedantic "$release/examples/$1.c" -lm
     run_ranks 0 3 -x LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
-        "$scratch/program"
+        "$scratch/program" "${@:3}"
     has "$out" "$2"
 }
 
@@ -217,7 +218,7 @@ uninstall_leaves_no_file() {
 check the_release_builds_and_installs
 check the_release_has_every_source
 check an_example_builds_and_runs collectives '3 ranks: 0 wrong weights'
-check an_example_builds_and_runs training 'step 30: loss'
+check an_example_builds_and_runs train 'step 10: loss' 3 10
 check the_example_of_a_hang_is_explained
 check the_plugin_works_from_the_prefix
 check the_headers_work_in_cplusplus shardcoll shardcoll.h shardcoll_model.h
