@@ -61,6 +61,7 @@ static shc_status choose_dtype(const shc_key_value *values, shc_dtype *dtype)
 
 static void set_gradients(const shc_key_value *values, shc_model_config *config)
 {
+    config->gradient_op = (shc_op)number_or(&values[SHC_USE_GRADIENT_OP], config->gradient_op);
     config->accumulation_steps =
         (int)number_or(&values[SHC_USE_ACCUMULATION_STEPS], config->accumulation_steps);
     config->gradient_dtype =
@@ -73,16 +74,23 @@ static void set_gradients(const shc_key_value *values, shc_model_config *config)
         number_or_callers(&values[SHC_USE_CLIPPING], config->max_gradient_norm, 0);
 }
 
-static void set_loss_scale(const shc_key_value *values, shc_model_config *config)
+static shc_status set_loss_scale(const shc_key_value *values, shc_model_config *config)
 {
     config->loss_scale = number_or(&values[SHC_USE_LOSS_SCALE], 0);
     config->loss_scale_window = 0;
     if (config->loss_scale == 0) {
         config->loss_scale = ldexp(1, (int)number_or(&values[SHC_USE_SCALE_POWER], 16));
         config->loss_scale_window = (int)number_or(&values[SHC_USE_SCALE_WINDOW], 1000);
+        if (config->loss_scale_window == 0) {
+            return shc_fail(SHC_ERR_ARGUMENT,
+                            "line %d: \"fp16.loss_scale_window\" must be 1 or more for a dynamic "
+                            "loss scale: for a fixed one, set \"fp16.loss_scale\"",
+                            values[SHC_USE_SCALE_WINDOW].line);
+        }
     }
     config->loss_scale_hysteresis = (int)fmax(number_or(&values[SHC_USE_HYSTERESIS], 2), 1);
     config->min_loss_scale = fmax(number_or(&values[SHC_USE_MIN_SCALE], 1), 1 / SHC_MOST_FACTOR);
+    return SHC_OK;
 }
 
 static void fill_auto(shc_key_value *value, double elements)
@@ -117,7 +125,7 @@ static shc_status apply(shc_key_value *values, size_t hidden_size, shc_model_con
     SHC_TRY(choose_dtype(values, &config->dtype));
     set_gradients(values, config);
     if (config->dtype == SHC_F16) {
-        set_loss_scale(values, config);
+        SHC_TRY(set_loss_scale(values, config));
     }
     set_sizes(values, (double)hidden_size, config);
     return SHC_OK;

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <limits.h>
 #include <string.h>
+#include <strings.h>
 
 /* clang-format off */
 static const shc_key offload_keys[] = {
@@ -105,19 +106,22 @@ static const shc_key technique_keys[] = {
 
 static const shc_key compression_keys[] = {
     {.name = "weight_quantization", SHC_KEY_SECTION, .members = technique_keys, .is_open = true},
+    {.name = "activation_quantization", SHC_KEY_SECTION, .members = technique_keys,
+     .is_open = true},
     {0}
 };
 
 static const shc_key top_keys[] = {
     {.name = "zero_optimization", SHC_KEY_SECTION_OR_FLAG, SHC_USE_STAGE, .members = zero_keys},
-    {.name = "fp16",              SHC_KEY_SECTION, .members = fp16_keys},
+    {.name = "fp16",              SHC_KEY_SECTION, .members = fp16_keys, .slip = "float16"},
     {.name = "bf16",              SHC_KEY_SECTION, .members = bf16_keys, .may_be_null = true,
-     .alias = "bfloat16"},
+     .alias = "bfloat16", .slip = "bfp16"},
     {.name = "data_types",        SHC_KEY_SECTION, .members = data_type_keys, .is_open = true},
     {.name = "communication_data_type",     SHC_KEY_DTYPE, SHC_USE_COMMUNICATION_DTYPE,
      .may_be_null = true},
     {.name = "gradient_accumulation_steps", SHC_KEY_WHOLE, SHC_USE_ACCUMULATION_STEPS, 1, INT_MAX,
      .may_be_null = true},
+    {.name = "gradient_allreduce_op",       SHC_KEY_OP, SHC_USE_GRADIENT_OP},
     {.name = "gradient_clipping",           SHC_KEY_REAL, SHC_USE_CLIPPING},
     {.name = "gradient_predivide_factor",   SHC_KEY_FACTOR, SHC_USE_PREDIVIDE},
     {.name = "prescale_gradients",          SHC_KEY_FLAG},
@@ -133,14 +137,17 @@ static const shc_key top_keys[] = {
     {.name = "comet"},                          {.name = "comms_logger"},
     {.name = "compile"},                        {.name = "csv_monitor"},
     {.name = "curriculum_learning"},            {.name = "data_efficiency"},
-    {.name = "dataloader_drop_last"},           {.name = "disable_allgather"},
+    {.name = "dataloader_drop_last"},           {.name = "datastates"},
+    {.name = "disable_allgather"},              {.name = "disable_python_gc"},
     {.name = "dump_state"},                     {.name = "eigenvalue"},
-    {.name = "elasticity"},                     {.name = "flops_profiler"},
-    {.name = "graph_harvesting"},               {.name = "hybrid_engine"},
-    {.name = "memory_breakdown"},               {.name = "nebula"},
-    {.name = "optimizer"},                      {.name = "pipeline"},
-    {.name = "progressive_layer_drop"},         {.name = "scheduler"},
-    {.name = "seq_parallel_comm_data_type"},    {.name = "seq_parallel_communication_data_type"},
+    {.name = "elasticity"},                     {.name = "expert_parallel"},
+    {.name = "flops_profiler"},                 {.name = "graph_harvesting"},
+    {.name = "hybrid_engine"},                  {.name = "log_level"},
+    {.name = "managed_gradient_accumulation"},  {.name = "memory_breakdown"},
+    {.name = "nebula"},                         {.name = "optimizer"},
+    {.name = "pipeline"},                       {.name = "progressive_layer_drop"},
+    {.name = "scheduler"},                      {.name = "seq_parallel_comm_data_type"},
+    {.name = "seq_parallel_communication_data_type"},
     {.name = "sparse_attention"},               {.name = "steps_per_print"},
     {.name = "tensor_parallel"},                {.name = "tensorboard"},
     {.name = "timers"},                         {.name = "torch_autocast"},
@@ -159,14 +166,16 @@ const shc_key *shc_key_root(void)
     return &root;
 }
 
+static const char *without_prefix(const char *name)
+{
+    static const char prefix[] = "stage3_";
+    return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
+}
+
 /* Its name, if it has no other. */
 static const char *other_name(const shc_key *key)
 {
-    static const char prefix[] = "stage3_";
-    if (strncmp(key->name, prefix, strlen(prefix)) == 0) {
-        return key->name + strlen(prefix);
-    }
-    return key->alias != NULL ? key->alias : key->name;
+    return key->alias != NULL ? key->alias : without_prefix(key->name);
 }
 
 const shc_key *shc_key_find(const shc_key *section, const char *name)
@@ -220,6 +229,10 @@ const char *shc_key_suggest(const shc_key *section, const char *name)
     const char *nearest = NULL;
     size_t fewest = SIZE_MAX;
     for (const shc_key *key = section->members; key->name != NULL; key++) {
+        bool is_slip = key->slip != NULL && strcasecmp(name, key->slip) == 0;
+        if (is_slip || strcmp(without_prefix(name), key->name) == 0) {
+            return key->name;
+        }
         const char *const names[] = {key->name, other_name(key)};
         for (size_t i = 0; i < SHC_COUNT_OF(names); i++) {
             size_t most = most_edits(key, names[i]);

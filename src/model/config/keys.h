@@ -15,6 +15,7 @@ typedef enum shc_key_type {
     SHC_KEY_FACTOR, /* within SHC_MOST_FACTOR of 1 */
     SHC_KEY_FACTOR_OR_0,
     SHC_KEY_DTYPE,
+    SHC_KEY_OP,
     SHC_KEY_DEVICE
 } shc_key_type;
 
@@ -26,6 +27,7 @@ typedef enum shc_key_use {
     SHC_USE_SHARD_RANKS,
     SHC_USE_BF16,
     SHC_USE_FP16,
+    SHC_USE_GRADIENT_OP,
     SHC_USE_ACCUMULATION_STEPS,
     SHC_USE_GRADIENT_DTYPE,
     SHC_USE_COMMUNICATION_DTYPE,
@@ -53,6 +55,7 @@ typedef struct shc_key {
     int least;
     int most;
     const char *alias;
+    const char *slip; /* a wrong name for it, whose spelling is as near to another key */
     const struct shc_key *members; /* of a section, up to one without a name; may be NULL */
     bool is_open;                  /* a section in which others keep keys of their own */
     bool may_be_null;

@@ -86,6 +86,9 @@ static bool convert(const shc_key *key, const shc_member *member, double *number
     case SHC_KEY_DTYPE:
         *number = find_dtype(member);
         return *number != SHC_DTYPE_DEFAULT;
+    case SHC_KEY_OP:
+        *number = is_word(member, "sum") ? SHC_SUM : SHC_AVG;
+        return is_word(member, "sum") || is_word(member, "mean");
     case SHC_KEY_DEVICE:
         *number = !is_word(member, "none");
         return is_word(member, "none") || is_word(member, "cpu") || is_word(member, "nvme");
@@ -116,6 +119,7 @@ static shc_status refuse_value(const shc_key *key, const shc_member *member)
         [SHC_KEY_FACTOR] = "a number from 2^-64 to 2^64",
         [SHC_KEY_FACTOR_OR_0] = "0, or a number from 2^-64 to 2^64",
         [SHC_KEY_DTYPE] = "\"fp32\", \"fp16\" or \"bf16\"",
+        [SHC_KEY_OP] = "\"mean\" or \"sum\"",
         [SHC_KEY_DEVICE] = "\"none\", \"cpu\" or \"nvme\"",
     };
     char range[48] = "";

@@ -15,7 +15,7 @@ typedef enum shc_presence {
 typedef struct shc_key_value {
     shc_presence presence;
     int line;
-    double number; /* 1 for true, an object, or a device other than none; or an shc_dtype */
+    double number; /* 1 for true, an object, or a device other than none; an shc_dtype or shc_op */
     size_t size;   /* of an SHC_KEY_SIZE, where `number` may be rounded */
 } shc_key_value;
 

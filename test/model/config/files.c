@@ -29,10 +29,11 @@ START_TEST(every_key_that_deepspeed_has_is_known)
              source != NULL ? source : ".");
     assert_ok(load(path));
     ck_assert_str_eq(warnings, "");
-    ck_assert_str_eq(changes(), "stage=3 shard_ranks=2 dtype=f16 steps=3 gradients=f16 wire=f32 "
-                                "bucket=4000 predivide=5 clip=0.6 scale=128 window=8 hysteresis=9 "
-                                "min_scale=10 persistence=11 model_persistence=12 prefetch=13 "
-                                "live=14 reuse=15");
+    ck_assert_str_eq(changes(),
+                     "stage=3 shard_ranks=2 dtype=f16 op=sum steps=3 gradients=f16 wire=f32 "
+                     "bucket=4000 predivide=5 clip=0.6 scale=128 window=8 hysteresis=9 "
+                     "min_scale=10 persistence=11 model_persistence=12 prefetch=13 "
+                     "live=14 reuse=15");
 }
 
 START_TEST(an_error_names_the_file)

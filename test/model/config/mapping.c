@@ -87,6 +87,16 @@ START_TEST(the_keys_of_gradients_reach_their_fields)
     assert_reads(ZERO("mics_shard_size" : -1), "");
 }
 
+START_TEST(gradients_are_averaged_or_summed)
+{
+    assert_reads(JSON({"gradient_allreduce_op" : "SUM"}), "op=sum");
+    callers.gradient_op = SHC_SUM;
+    assert_reads(JSON({"gradient_allreduce_op" : "mean"}), "");
+    assert_reads(JSON({"gradient_allreduce_op" : "auto"}), "op=sum");
+    assert_refused(JSON({"gradient_allreduce_op" : "max"}),
+                   "line 1: \"gradient_allreduce_op\" must be \"mean\" or \"sum\", not \"max\"");
+}
+
 START_TEST(auto_sizes_come_from_the_hidden_size)
 {
     const char *text = ZERO("reduce_bucket_size"
@@ -147,6 +157,17 @@ START_TEST(the_loss_scale_counts_only_with_fp16)
     assert_reads(FP16("loss_scale" : 128), "");
     assert_ok(parse(FP16("enabled" : true, "min_loss_scale" : 0.0)));
     ck_assert(config.min_loss_scale == 0x1p-64);
+}
+
+/* In an shc_model_config, a window of 0 would fix the scale where it starts. */
+START_TEST(a_dynamic_scale_needs_a_window)
+{
+    assert_refused("{\"fp16\": {\"enabled\": true,\n\"loss_scale_window\": 0}}",
+                   "line 2: \"fp16.loss_scale_window\" must be 1 or more for a dynamic");
+    assert_reads(FP16("enabled"
+                      : true, "loss_scale" : 4, "loss_scale_window" : 0),
+                 "dtype=f16 scale=4 hysteresis=2");
+    assert_reads(FP16("loss_scale_window" : 0), "");
 }
 
 START_TEST(fp16_and_bf16_exclude_each_other)
@@ -320,10 +341,12 @@ void add_mapping_tests(TCase *tests)
     tcase_add_test(tests, zero_optimization_may_be_a_flag);
     tcase_add_test(tests, the_thresholds_go_with_and_without_their_prefix);
     tcase_add_test(tests, the_keys_of_gradients_reach_their_fields);
+    tcase_add_test(tests, gradients_are_averaged_or_summed);
     tcase_add_test(tests, auto_sizes_come_from_the_hidden_size);
     tcase_add_test(tests, auto_leaves_a_trainers_arguments_to_the_caller);
     tcase_add_test(tests, auto_keeps_only_the_dtype_that_it_stands_for);
     tcase_add_test(tests, the_loss_scale_counts_only_with_fp16);
+    tcase_add_test(tests, a_dynamic_scale_needs_a_window);
     tcase_add_test(tests, fp16_and_bf16_exclude_each_other);
     tcase_add_test(tests, dtypes_have_many_spellings_in_any_case);
     tcase_add_test(tests, a_wrong_type_is_refused_with_its_key);

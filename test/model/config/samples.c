@@ -86,14 +86,27 @@ START_TEST(a_real_configuration_is_read_as_it_is)
     ck_assert_str_eq(warnings, expected);
 }
 
+static int samples_found;
+
+/* Or a mistake in the variable would pass for success. */
+START_TEST(the_folder_has_real_configurations)
+{
+    ck_assert_msg(samples_found > 0, "CHECK_DS_CONFIGS names a folder with none of the samples");
+}
+
 void add_sample_tests(TCase *tests)
 {
     const char *folder = getenv("CHECK_DS_CONFIGS");
-    for (int i = 0; folder != NULL && i < (int)SHC_COUNT_OF(samples); i++) {
+    if (folder == NULL || folder[0] == '\0') {
+        return;
+    }
+    for (int i = 0; i < (int)SHC_COUNT_OF(samples); i++) {
         char path[4096];
         snprintf(path, sizeof path, "%s/%s", folder, samples[i].file);
         if (access(path, R_OK) == 0) {
             tcase_add_loop_test(tests, a_real_configuration_is_read_as_it_is, i, i + 1);
+            samples_found++;
         }
     }
+    tcase_add_test(tests, the_folder_has_real_configurations);
 }

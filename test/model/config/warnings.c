@@ -46,8 +46,10 @@ START_TEST(all_that_we_do_not_do_is_in_one_warning)
             "sparse_gradients" : true,
             "quantize_training" : {"enabled" : true},
             "weight_quantization" : {},
-            "compression_training" :
-                {"weight_quantization" : {"shared_parameters" : {"enabled" : true}}}
+            "compression_training" : {
+                "weight_quantization" : {"shared_parameters" : {"enabled" : true}},
+                "activation_quantization" : {"shared_parameters" : {"enabled" : true}}
+            }
         }),
         "not supported, and ignored: zero_optimization.offload_optimizer.device, "
         "zero_optimization.offload_param.device, zero_optimization.cpu_offload, "
@@ -57,7 +59,8 @@ START_TEST(all_that_we_do_not_do_is_in_one_warning)
         "zero_optimization.zero_quantized_gradients, zero_optimization.zeropp_loco_param, "
         "zero_optimization.stage3_adaptive_prefetch_bucket_size, fp16.consecutive_hysteresis, "
         "sparse_gradients, quantize_training.enabled, weight_quantization, "
-        "compression_training.weight_quantization.shared_parameters.enabled");
+        "compression_training.weight_quantization.shared_parameters.enabled, "
+        "compression_training.activation_quantization.shared_parameters.enabled");
     ck_assert_str_eq(changes(), "stage=2");
 }
 
@@ -94,6 +97,10 @@ START_TEST(a_misspelt_key_gets_a_suggestion_and_has_no_effect)
         {JSON({"zero_optimizer" : {}}), "zero_optimization"},
         {JSON({"gradient_accumulation" : 2}), "gradient_accumulation_steps"},
         {JSON({"BF16" : {}}), "bf16"},
+        {JSON({"bfp16" : {}}), "bf16"},
+        {JSON({"float16" : {}}), "fp16"},
+        {JSON({"bflaot16" : {}}), "bfloat16"},
+        {ZERO("stage3_reduce_bucket_size" : 3), "reduce_bucket_size"},
         {JSON({"fp16" : {"enable" : true}}), "enabled"},
         {JSON({"data_types" : {"grad_accum_type" : "fp32"}}), "grad_accum_dtype"},
         {JSON({"train_batch_sise" : 2}), "train_batch_size"},
