@@ -9,6 +9,7 @@
 typedef struct tally {
     const shc_placement *placement;
     int rank;
+    int roots;
     bool *is_peer; /* by rank */
     shc_footprint *sum;
 } tally;
@@ -52,7 +53,7 @@ static shc_status count_all(tally *t, const shc_settings *settings)
 {
     for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
         for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
-            int roots = collective == SHC_BROADCAST ? t->placement->ranks : 1;
+            int roots = collective == SHC_BROADCAST ? t->roots : 1;
             bool competes = shc_plan_allows(id, t->placement, settings, collective);
             for (int root = 0; competes && root < roots; root++) {
                 SHC_TRY(count_schedule(t, id, collective, root));
@@ -62,18 +63,50 @@ static shc_status count_all(tally *t, const shc_settings *settings)
     return SHC_OK;
 }
 
-shc_status shc_footprint_of(const shc_placement *placement, const shc_settings *settings, int rank,
-                            shc_footprint *footprint)
+static shc_status count(const shc_placement *placement, const shc_settings *settings, int rank,
+                        int roots, shc_footprint *footprint)
 {
     int ranks = placement->ranks;
     int mates = placement->hosts[placement->seats[rank].host].size;
     *footprint = (shc_footprint){.shared_bytes =
                                      shc_shm_segment_bytes(mates, shc_lane_bytes(ranks, settings)),
                                  .table_bytes = table_bytes(ranks)};
-    tally t = {placement, rank, calloc((size_t)ranks, sizeof(bool)), footprint};
+    tally t = {placement, rank, roots, calloc((size_t)ranks, sizeof(bool)), footprint};
     shc_status status = t.is_peer != NULL
                             ? count_all(&t, settings)
                             : shc_fail(SHC_ERR_MEMORY, "out of memory for %d ranks' peers", ranks);
     free(t.is_peer);
     return status;
+}
+
+shc_status shc_footprint_of(const shc_placement *placement, const shc_settings *settings, int rank,
+                            shc_footprint *footprint)
+{
+    return count(placement, settings, rank, placement->ranks, footprint);
+}
+
+shc_status shc_footprint_bytes(const shc_placement *placement, const shc_settings *settings,
+                               int rank, size_t *bytes)
+{
+    shc_footprint footprint;
+    SHC_TRY(count(placement, settings, rank, 1, &footprint));
+    *bytes = footprint.shared_bytes + footprint.table_bytes + footprint.schedule_bytes;
+    return SHC_OK;
+}
+
+shc_status shc_footprint_exports(const shc_placement *placement, shc_algorithm_id id,
+                                 shc_collective collective, int rank, shc_exports *exports)
+{
+    shc_schedule *schedule;
+    SHC_TRY(shc_algorithm_schedule(id, placement, collective, rank, 0, &schedule));
+    *exports = (shc_exports){0};
+    for (const shc_step *step = schedule->steps; step < schedule->steps + schedule->step_count;
+         step++) {
+        if (step->kind == SHC_STEP_SEND && step->remote) {
+            const shc_value *value = &schedule->values[step->value];
+            exports->blocks[value->form] += (size_t)value->blocks.count;
+        }
+    }
+    shc_schedule_free(schedule);
+    return SHC_OK;
 }

@@ -16,4 +16,17 @@ SHC_PRIVATE shc_status shc_footprint_of(const shc_placement *placement,
                                         const shc_settings *settings, int rank,
                                         shc_footprint *footprint);
 
+/* All its memory. That needs only one root, and so is quick in a large job too. */
+SHC_PRIVATE shc_status shc_footprint_bytes(const shc_placement *placement,
+                                           const shc_settings *settings, int rank, size_t *bytes);
+
+/* The blocks that a rank sends to other hosts in one collective, by their form. */
+typedef struct shc_exports {
+    size_t blocks[SHC_FORM_END];
+} shc_exports;
+
+SHC_PRIVATE shc_status shc_footprint_exports(const shc_placement *placement, shc_algorithm_id id,
+                                             shc_collective collective, int rank,
+                                             shc_exports *exports);
+
 #endif

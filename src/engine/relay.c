@@ -57,26 +57,30 @@ struct shc_relay {
     entry entries[];
 };
 
-static size_t count_entries(const shc_comm *comm)
+static size_t count_entries(const shc_settings *settings)
 {
-    return comm->spans_hosts ? comm->settings.read_cache_bytes / SHC_CHUNK_BYTES : 0;
+    return settings->read_cache_bytes / SHC_CHUNK_BYTES;
 }
 
-static size_t entry_offset(const shc_comm *comm, size_t index)
+static size_t entry_offset(int counters, size_t index)
 {
-    size_t counters = comm->spans_hosts ? (size_t)comm->shm.size : 0;
-    return shc_round_up(sizeof(shc_desk) + counters * sizeof(shc_counter), PAGE_BYTES) +
+    return shc_round_up(sizeof(shc_desk) + (size_t)counters * sizeof(shc_counter), PAGE_BYTES) +
            index * SHC_CHUNK_BYTES;
+}
+
+size_t shc_desk_bytes_at(int mates, bool spans_hosts, const shc_settings *settings)
+{
+    return spans_hosts ? entry_offset(mates, count_entries(settings)) : entry_offset(0, 0);
 }
 
 size_t shc_desk_bytes(const shc_comm *comm)
 {
-    return entry_offset(comm, count_entries(comm));
+    return shc_desk_bytes_at(comm->shm.size, comm->spans_hosts, &comm->settings);
 }
 
 static size_t offset_of(const shc_relay *relay, const entry *e)
 {
-    return entry_offset(relay->comm, (size_t)(e - relay->entries));
+    return entry_offset(relay->comm->shm.size, (size_t)(e - relay->entries));
 }
 
 /* ---- The proxy ---- */
@@ -287,7 +291,7 @@ shc_status shc_relay_start(shc_comm *comm, int memory_region, size_t memory_byte
 {
     static const shc_service_ops ops = {
         .advance = advance, .is_busy = is_busy, .describe = describe, .close = close_relay};
-    size_t entry_count = count_entries(comm);
+    size_t entry_count = count_entries(&comm->settings);
     shc_relay *relay = calloc(1, sizeof *relay + entry_count * sizeof(entry));
     client *clients = calloc((size_t)comm->shm.size, sizeof *clients);
     if (relay == NULL || clients == NULL) {

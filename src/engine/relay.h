@@ -11,7 +11,7 @@
 
 #include <stdatomic.h>
 
-#include "base/util.h"
+#include "base/settings.h"
 
 #define SHC_CHUNK_BYTES ((size_t)256 * 1024)
 enum {
@@ -45,6 +45,7 @@ typedef struct shc_desk {
 typedef struct shc_relay shc_relay;
 
 size_t shc_desk_bytes(const shc_comm *comm);
+size_t shc_desk_bytes_at(int mates, bool spans_hosts, const shc_settings *settings);
 
 /* The regions of the heap hold the window's memory and its desks. The relay is a service of
  * `comm`, and ends with it. The engine's lock is held. */

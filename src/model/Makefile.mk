@@ -3,6 +3,7 @@ libcore_la_SOURCES += \
 	src/model/commit.c \
 	src/model/declaration.c src/model/declaration.h \
 	src/model/describe.c \
+	src/model/forecast.c src/model/forecast.h \
 	src/model/gather.c \
 	src/model/gradients.c \
 	src/model/host_copy.c src/model/host_copy.h \

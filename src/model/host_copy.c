@@ -2,6 +2,7 @@
 #include "model/host_copy.h"
 
 #include <sched.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "engine/exchange.h"
@@ -42,12 +43,28 @@ static shc_status find_segment(shc_host_copies *copies, const shc_comm *comm, in
     return SHC_OK;
 }
 
+static size_t directory_bytes(int groups)
+{
+    return shc_round_up(sizeof(shc_copy_directory) + (size_t)groups * sizeof(entry), PAGE_BYTES);
+}
+
+shc_status shc_host_copies_imagine(shc_host_copies *copies, size_t bytes, int groups)
+{
+    copies->groups = groups;
+    copies->first_offset = directory_bytes(groups);
+    copies->segment_bytes = copies->first_offset + bytes;
+    copies->directory = calloc(1, copies->first_offset);
+    copies->view = (const char *)copies->directory;
+    return copies->directory != NULL
+               ? SHC_OK
+               : shc_fail(SHC_ERR_MEMORY, "out of memory for the copies of %d groups", groups);
+}
+
 shc_status shc_host_copies_open(shc_host_copies *copies, shc_comm *comm, const char *function,
                                 size_t bytes, int groups)
 {
     copies->groups = groups;
-    copies->first_offset =
-        shc_round_up(sizeof(shc_copy_directory) + (size_t)groups * sizeof(entry), PAGE_BYTES);
+    copies->first_offset = directory_bytes(groups);
     bool provides = comm->shm.self == 0 && comm->shm.size > 1;
     int region;
     SHC_TRY(shc_heap_share(comm, function, provides ? copies->first_offset + bytes : 0,

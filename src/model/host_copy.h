@@ -29,6 +29,9 @@ shc_status shc_host_copies_open(shc_host_copies *copies, shc_comm *comm, const c
                                 size_t bytes, int groups);
 void shc_host_copies_close(shc_host_copies *copies);
 
+/* For a forecast: a private directory, with no room behind it. The caller frees that. */
+shc_status shc_host_copies_imagine(shc_host_copies *copies, size_t bytes, int groups);
+
 /* Returns false if there is none to be had. No rank has a copy of another version. */
 bool shc_host_copy_take(shc_host_copies *copies, int group, uint64_t version, size_t bytes,
                         shc_host_copy *copy);

@@ -3,7 +3,8 @@ test_model_libcases_la_SOURCES = test/model/abort.c test/model/cases.h test/mode
 	test/model/gradients.c test/model/layout.c test/model/misuse.c test/model/toy.c \
 	test/model/toy.h test/model/training.c test/model/host_copy.c test/model/policies.c \
 	test/model/random.c test/model/random.h test/model/reports.c test/model/scaling.c \
-	test/model/scatter.c test/model/sharing.c test/model/slices.c test/model/stages.c
+	test/model/scatter.c test/model/sharing.c test/model/slices.c test/model/stages.c \
+	test/model/forecast.c
 
 check_PROGRAMS += test/model/threads
 TESTS += test/model/threads

@@ -6,6 +6,7 @@
 
 extern const rank_case layout_cases[];
 extern const rank_case misuse_cases[];
+extern const rank_case forecast_cases[];
 extern const rank_case gather_cases[];
 extern const rank_case gradient_cases[];
 extern const rank_case training_cases[];
@@ -26,6 +27,6 @@ extern const rank_case checkpoint_refusal_cases[];
     layout_cases, misuse_cases, gather_cases, gradient_cases, training_cases, stage_cases,       \
         scaling_cases, sharing_cases, policy_cases, host_copy_cases, slice_cases, scatter_cases, \
         report_cases, random_model_cases, model_abort_cases, checkpoint_cases,                   \
-        checkpoint_refusal_cases
+        checkpoint_refusal_cases, forecast_cases
 
 #endif
