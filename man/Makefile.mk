@@ -3,6 +3,7 @@ dist_man1_MANS = \
 	man/shardcoll-bench.1 \
 	man/shardcoll-explain.1 \
 	man/shardcoll-info.1 \
+	man/shardcoll-plan.1 \
 	man/shardcoll-run.1 \
 	man/shardcoll-status.1 \
 	man/shardcoll-topo.1

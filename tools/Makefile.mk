@@ -24,6 +24,11 @@ tools_libcommand_la_SOURCES = \
 	tools/options.c tools/options.h \
 	tools/output.c tools/output.h \
 	tools/parameters.c tools/parameters.h \
+	tools/plan.c \
+	tools/plan/costs.c tools/plan/costs.h \
+	tools/plan/json.c tools/plan/report.h tools/plan/text.c \
+	tools/plan/sample.c tools/plan/sample.h \
+	tools/plan/subject.c tools/plan/subject.h \
 	tools/position.c tools/position.h \
 	tools/records.c tools/records.h \
 	tools/run.c \

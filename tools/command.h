@@ -12,6 +12,7 @@ enum {
 int command_bench(int argc, char **argv);
 int command_explain(int argc, char **argv);
 int command_info(int argc, char **argv);
+int command_plan(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_topo(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct {
 } subcommands[] = {
     {"bench", command_bench, "time collectives, or a whole training step, against MPI"},
     {"topo", command_topo, "show where ranks sit, and which algorithm each size gets"},
+    {"plan", command_plan, "work out a sharded model's memory and traffic, with no job"},
     {"run", command_run, "run an unmodified MPI or NCCL job with the plugin"},
     {"status", command_status, "ask a running job where every rank is"},
     {"explain", command_explain, "say why a job failed or hung, from its records"},

@@ -40,3 +40,12 @@ EXTRA_DIST += test/tools/run.sh
 
 TESTS += test/tools/topo.sh
 EXTRA_DIST += test/tools/topo.sh
+
+TESTS += test/tools/plan.sh
+EXTRA_DIST += test/tools/plan.sh test/tools/plan_jobs.sh
+if HAVE_MPI
+TESTS += test/tools/plan_jobs.sh
+check_PROGRAMS += test/tools/trainee
+test_tools_trainee_CPPFLAGS = $(COMMAND_CPPFLAGS)
+test_tools_trainee_LDADD = $(COMMAND_LIBS)
+endif
