@@ -10,8 +10,15 @@ EXTRA_DIST += $(KERNEL_SOURCES)
 
 if HAVE_CUDA
 libcore_la_SOURCES += \
+	cuda/context.c cuda/context.h \
+	cuda/device.c \
+	cuda/driver.c cuda/driver.h \
+	cuda/ipc.c \
 	cuda/launch.c cuda/launch.h \
-	cuda/parameters.h
+	cuda/mark.c \
+	cuda/memory.c \
+	cuda/parameters.h \
+	cuda/stream.c cuda/stream.h
 nodist_libcore_la_SOURCES = cuda/image.c
 CLEANFILES += cuda/image.c cuda/kernels.fatbin
 
@@ -32,4 +39,6 @@ cuda/image.c: cuda/kernels.fatbin
 	od -An -v -tx8 cuda/kernels.fatbin | sed 's/[0-9a-f]\{16\}/0x&,/g' && \
 	echo '};' && echo 'const void *shc_cuda_image(void) { return image; }'; } >$@.tmp && \
 	mv $@.tmp $@
+else
+libcore_la_SOURCES += cuda/absent.c
 endif

@@ -175,7 +175,8 @@ typedef struct shc_options {
     const char *label;
     /* Multiplies a floating-point SHC_SUM or SHC_AVG before it is rounded. 0 means 1. */
     double scale;
-    /* Reserved for a CUDA stream. This version takes only host buffers, which ignore it. */
+    /* The CUDA stream whose earlier work the call waits for, if a buffer is device, managed or
+     * pinned memory. NULL is the default stream. See shardcoll-cuda(7). */
     void *stream;
     /* The dtype of `recv`. SHC_F32, SHC_BF16 and SHC_F16 convert to each other. A call that
      * converts cannot be in place. */

@@ -56,12 +56,17 @@ typedef struct shc_parameter_info {
 
 /* ---- Configuring ---- */
 
+typedef enum shc_memory_kind {
+    SHC_MEMORY_HOST = 0,
+    SHC_MEMORY_CUDA = 1
+} shc_memory_kind;
+
 /* Returns whether a parameter should persist. It must answer alike on all ranks, and must not call
  * the model. */
 typedef int (*shc_persistence_rule)(void *context, const shc_parameter_info *parameter);
 
-/* All ranks give the same, except for the fields under "gathering". Sizes in elements count those
- * of whole parameters. */
+/* All ranks give the same, except for the fields under "gathering" and "memory". Sizes in elements
+ * count those of whole parameters. */
 typedef struct shc_model_config {
     size_t size;
 
@@ -129,6 +134,14 @@ typedef struct shc_model_config {
     size_t max_live_elements;
     /* A released group stays if fewer than this many elements come before its next use. */
     size_t max_reuse_elements;
+
+    /* -- Memory: see shardcoll-cuda(7) -- */
+
+    /* Where this rank's parameters, gradients and spans are. */
+    shc_memory_kind memory;
+    /* For SHC_MEMORY_CUDA, the stream on which the caller works on them. NULL is the default stream
+     * of the context that is current at commit. */
+    void *stream;
 } shc_model_config;
 
 /* clang-format off */
@@ -137,7 +150,8 @@ typedef struct shc_model_config {
         sizeof(shc_model_config), 3, 0, SHC_DTYPE_DEFAULT,                                         \
         SHC_AVG, 1, SHC_F32, SHC_DTYPE_DEFAULT, 1, 25000000, SIZE_MAX, 1.0, 0.0, 1.0, 0, 1, 1.0,   \
         100000, SIZE_MAX, NULL, NULL, 0,                                                           \
-        50000000, 1000000000, 1000000000                                                           \
+        50000000, 1000000000, 1000000000,                                                          \
+        SHC_MEMORY_HOST, NULL                                                                      \
     }
 /* clang-format on */
 
@@ -187,6 +201,10 @@ SHC_API shc_status shc_model_commit(shc_model *model);
 /* Collective once committed. Frees the model even if it has failed, and then returns that error.
  * NULL is allowed. */
 SHC_API shc_status shc_model_destroy(shc_model *model);
+
+/* From here on the caller works on another stream, which is made to wait for all that the last has.
+ * A model in host memory ignores it. */
+SHC_API shc_status shc_model_set_stream(shc_model *model, void *stream);
 
 /* As shc_comm_abort(), for a model that has been committed. */
 SHC_API shc_status shc_model_abort(shc_model *model, const char *reason);

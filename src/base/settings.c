@@ -44,6 +44,8 @@ static const measure delays = {
 
 static const char *const algorithms[] = {"auto", "direct", "ring", "hier", "log", NULL};
 static const char *const transports[] = {"auto", "ucx", "mpi", NULL};
+static const char *const slicings[] = {"auto", "host", "gpu", NULL};
+static const char *const ipc_uses[] = {"auto", "scratch", "off", NULL};
 static const char *const reactions[] = {"abort", "report", NULL};
 
 static const shc_setting table[] = {
@@ -199,6 +201,29 @@ static const shc_setting table[] = {
      FIELD(read_cache_bytes),
      .help = "Memory for each rank, in a model that spans hosts, where fetched shards wait for the "
              "host's other ranks. From 1M to 256M."},
+    {.name = "SHC_SLICES",
+     .type = SHC_SETTING_CHOICE,
+     .choices = slicings,
+     .fallback = "auto",
+     .must_match = true,
+     FIELD(slices),
+     .help = "What calls are cut up for: a CPU's cache, or a GPU, whose slices are larger and take "
+             "32 MiB of scratch memory. Any buffer works with either. With auto it is gpu if every "
+             "rank has a current CUDA context when the communicator is created."},
+    {.name = "SHC_CUDA_IPC",
+     .type = SHC_SETTING_CHOICE,
+     .choices = ipc_uses,
+     .fallback = "auto",
+     FIELD(cuda_ipc),
+     .help = "What the GPUs of a host map of each other's. With auto it is the caller's buffers "
+             "where possible, and the last 128 stay mapped even if they are freed. With scratch it "
+             "is only the library's own memory. With off, data goes through pinned host memory."},
+    {.name = "SHC_CUDA_DIRECT",
+     .type = SHC_SETTING_FLAG,
+     .fallback = "1",
+     FIELD(cuda_direct),
+     .help = "Gives device memory straight to UCX or MPI, if they say on every rank that they take "
+             "it. Otherwise it goes through pinned host memory."},
     {.name = "SHC_KERNEL",
      .type = SHC_SETTING_TEXT,
      .fallback = "auto",

@@ -24,6 +24,18 @@ typedef enum shc_on_fault {
     SHC_ON_FAULT_REPORT
 } shc_on_fault;
 
+typedef enum shc_ipc_use {
+    SHC_IPC_AUTO,
+    SHC_IPC_SCRATCH,
+    SHC_IPC_OFF
+} shc_ipc_use;
+
+typedef enum shc_slicing {
+    SHC_SLICES_AUTO, /* as for the host, until a communicator has decided */
+    SHC_SLICES_HOST,
+    SHC_SLICES_GPU
+} shc_slicing;
+
 #define SHC_HOST_BYTES 65
 #define SHC_PATH_BYTES 1024
 
@@ -47,6 +59,9 @@ typedef struct shc_settings {
     uint64_t memory_bits_per_s;
     uint64_t numa_bits_per_s;
     uint64_t read_cache_bytes;
+    uint64_t slices;   /* shc_slicing */
+    uint64_t cuda_ipc; /* shc_ipc_use */
+    uint64_t cuda_direct;
     char kernel[16];
     char host[SHC_HOST_BYTES];
     char interface[16];
@@ -79,7 +94,7 @@ typedef struct shc_setting {
     size_t bytes;
 } shc_setting;
 
-#define SHC_SETTING_COUNT 25
+#define SHC_SETTING_COUNT 28
 
 /* The table has SHC_SETTING_COUNT rows. */
 SHC_PRIVATE const shc_setting *shc_settings_table(void);

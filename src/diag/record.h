@@ -269,6 +269,10 @@ typedef enum shc_manner {
     /* All its wants. If the first has no peer: whatever the rank has pending in that one's bins. */
     SHC_WAITS_FOR_ALL_FLOWS,
     SHC_WAITS_FOR_ALL_WANTS, /* each of which names a peer */
+    /* The first of these is for the program's own work, which comes before the call in its stream.
+     * The second is for the library's, which waits for nothing but a turn on the GPU. */
+    SHC_WAITS_FOR_STREAM,
+    SHC_WAITS_FOR_GPU,
     SHC_MANNER_END
 } shc_manner;
 

@@ -7,16 +7,21 @@ libcore_la_SOURCES += \
 	src/engine/exchange.c src/engine/exchange.h \
 	src/engine/fault.c src/engine/fault.h \
 	src/engine/footprint.c src/engine/footprint.h \
+	src/engine/gate.c src/engine/gate.h \
+	src/engine/gpu.c src/engine/gpu.h \
+	src/engine/gpu_steps.c src/engine/gpu_steps.h \
 	src/engine/greeting.c src/engine/greeting.h \
 	src/engine/heap.c src/engine/heap.h \
 	src/engine/lane.c src/engine/lane.h \
 	src/engine/lobby.c src/engine/lobby.h \
 	src/engine/open.c src/engine/open.h \
 	src/engine/opener.c src/engine/opener.h \
+	src/engine/panes.c src/engine/panes.h \
 	src/engine/program.c src/engine/program.h \
 	src/engine/progress.c src/engine/progress.h \
 	src/engine/relay.c src/engine/relay.h \
 	src/engine/request.c src/engine/request.h \
+	src/engine/shares.c \
 	src/engine/slice.c src/engine/slice.h \
 	src/engine/split.c \
 	src/engine/timer.c src/engine/timer.h \

@@ -101,6 +101,7 @@ static shc_status read_options(const reader *r)
     shc_signature *signature = r->signature;
     shc_options options = SHC_OPTIONS_INIT;
     SHC_TRY(shc_sized_read(&options, sizeof options, r->call->options, "options"));
+    r->blocks->stream = options.stream;
     if (options.scale != 0 && options.scale != 1) {
         SHC_TRY(check_scale(r, options.scale));
         signature->scale = options.scale;
@@ -344,6 +345,7 @@ static shc_status read_even(reader *r)
 static shc_status read_call(reader *r)
 {
     shc_blocks *blocks = r->blocks;
+    blocks->stream = NULL;
     SHC_TRY(read_scalars(r));
     SHC_TRY(shc_reserve(&blocks->parts, &blocks->part_capacity, 1, sizeof(shc_buffer)));
     blocks->parts[0] = r->call->buffer;

@@ -30,6 +30,7 @@ typedef struct shc_blocks {
     bool uneven;
     size_t *starts;   /* if uneven: where each block starts, and then where the last ends */
     bool is_whole[2]; /* for SHC_INPUT and SHC_OUTPUT: it has all blocks, and not only the own */
+    void *stream;     /* the program's, by which the buffers are ordered */
 
     size_t part_capacity;
     size_t start_capacity;

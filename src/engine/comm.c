@@ -55,22 +55,26 @@ shc_status shc_comm_check_caller(const shc_comm *comm)
     return SHC_OK;
 }
 
-shc_status shc_comm_send(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
+shc_status shc_comm_send(shc_comm *comm, int rank, int tag, shc_gpu *gpu, void *data, size_t bytes,
                          shc_transfer *transfer)
 {
     const shc_address *address = &comm->addresses[rank];
-    *transfer = (shc_transfer){
-        .peer = address->peer, .tag = address->first_tag + tag, .data = data, .bytes = bytes};
+    *transfer = (shc_transfer){.peer = address->peer,
+                               .tag = address->first_tag + tag,
+                               .data = data,
+                               .gpu = gpu,
+                               .bytes = bytes};
     return comm->network->ops->send(comm->network, transfer);
 }
 
-shc_status shc_comm_receive(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
-                            shc_transfer *transfer)
+shc_status shc_comm_receive(shc_comm *comm, int rank, int tag, shc_gpu *gpu, void *data,
+                            size_t bytes, shc_transfer *transfer)
 {
     *transfer =
         (shc_transfer){.peer = rank == SHC_ANY_PEER ? SHC_ANY_PEER : comm->addresses[rank].peer,
                        .tag = comm->addresses[comm->rank].first_tag + tag,
                        .data = data,
+                       .gpu = gpu,
                        .bytes = bytes};
     return comm->network->ops->receive(comm->network, transfer);
 }
@@ -80,6 +84,7 @@ bool shc_comm_abandon(shc_comm *comm, shc_transfer *transfer)
     bool released = transfer->state != SHC_TRANSFER_ACTIVE ||
                     comm->network->ops->abandon(comm->network, transfer);
     transfer->state = SHC_TRANSFER_IDLE;
+    comm->gpu.has_lost_memory |= !released && transfer->gpu != NULL;
     return released;
 }
 
@@ -113,7 +118,7 @@ void shc_comm_add_service(shc_comm *comm, shc_service *service)
 
 bool shc_comm_is_busy(const shc_comm *comm)
 {
-    bool busy = comm->queue.oldest != NULL;
+    bool busy = comm->queue.oldest != NULL || comm->gpu.awaited != NULL;
     for (const shc_service *service = comm->services; service != NULL && !busy;
          service = service->next) {
         busy = service->ops->is_busy(service);
@@ -161,6 +166,7 @@ void shc_comm_free(shc_comm *comm)
     for (int lane = 0; lane < SHC_LANES; lane++) {
         free(comm->lanes[lane].slice.ends);
     }
+    shc_comm_close_gpu(comm);
     shc_heap_close(comm);
     shc_shm_close(&comm->shm);
     shc_placement_free(comm->placement);

@@ -4,6 +4,7 @@
 
 #include "engine/engine.h"
 #include "engine/fault.h"
+#include "engine/gpu.h"
 #include "engine/heap.h"
 #include "engine/lane.h"
 #include "engine/program.h"
@@ -63,7 +64,8 @@ struct shc_comm {
     char name[SHC_COMM_NAME_BYTES];
     shc_settings settings;
     shc_placement *placement;
-    shc_device device;
+    shc_device device; /* the host's */
+    shc_comm_gpu gpu;
     size_t lane_bytes;
     int models; /* that have been made on it, which numbers their names */
 
@@ -104,11 +106,11 @@ static inline const char *shc_comm_host_name(const shc_comm *comm, int rank)
 shc_status shc_comm_check_caller(const shc_comm *comm);
 
 /* Start a transfer with a rank of another host, on one of the communicator's tags. A receive may be
- * from SHC_ANY_PEER. */
-shc_status shc_comm_send(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
+ * from SHC_ANY_PEER. Unless `gpu` is NULL, the data is in its memory. */
+shc_status shc_comm_send(shc_comm *comm, int rank, int tag, shc_gpu *gpu, void *data, size_t bytes,
                          shc_transfer *transfer);
-shc_status shc_comm_receive(shc_comm *comm, int rank, int tag, void *data, size_t bytes,
-                            shc_transfer *transfer);
+shc_status shc_comm_receive(shc_comm *comm, int rank, int tag, shc_gpu *gpu, void *data,
+                            size_t bytes, shc_transfer *transfer);
 
 /* Ends a transfer in any state. Returns false if its data must never be freed. */
 bool shc_comm_abandon(shc_comm *comm, shc_transfer *transfer);

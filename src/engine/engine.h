@@ -58,6 +58,7 @@ typedef struct shc_engine {
     } fault; /* the latest */
     const shc_sentence *heeded;
     bool has_warned; /* the job, that its diagnostics are impaired */
+    bool has_warned_of_ipc;
 
     bool located;
     char topology[SHC_PATH_BYTES]; /* the setting that `location` came from */

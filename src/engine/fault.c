@@ -34,7 +34,7 @@ static shc_status await_note(shc_comm *comm)
 {
     shc_notes *notes = comm->fault.notes;
     notes->is_connected = true;
-    return shc_comm_receive(comm, SHC_ANY_PEER, SHC_TAG_NOTE, &notes->incoming, sizeof(note),
+    return shc_comm_receive(comm, SHC_ANY_PEER, SHC_TAG_NOTE, NULL, &notes->incoming, sizeof(note),
                             &notes->receive);
 }
 
@@ -129,7 +129,7 @@ static void tell_other_hosts(shc_comm *comm)
         int rank = comm->placement->ring[(position + distance) % comm->ranks];
         /* A rank that cannot be told has its own deadline. */
         if (!shc_placement_are_mates(comm->placement, comm->rank, rank)) {
-            (void)shc_comm_send(comm, rank, SHC_TAG_NOTE, &notes->failure, bytes,
+            (void)shc_comm_send(comm, rank, SHC_TAG_NOTE, NULL, &notes->failure, bytes,
                                 &notes->sends[notes->send_count++]);
         }
     }

@@ -78,8 +78,8 @@ static shc_status start(greeting *g)
         }
     }
     for (partner *p = g->partners; p < g->partners + g->count; p++) {
-        SHC_TRY(shc_comm_receive(comm, p->rank, SHC_TAG_GREETING, NULL, 0, &p->receive));
-        SHC_TRY(shc_comm_send(comm, p->rank, SHC_TAG_GREETING, NULL, 0, &p->send));
+        SHC_TRY(shc_comm_receive(comm, p->rank, SHC_TAG_GREETING, NULL, NULL, 0, &p->receive));
+        SHC_TRY(shc_comm_send(comm, p->rank, SHC_TAG_GREETING, NULL, NULL, 0, &p->send));
     }
     return SHC_OK;
 }

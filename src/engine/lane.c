@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/comm.h"
+#include "engine/gpu_steps.h"
 
 /* Lending makes the call wait for its readers. Below this, a copy is quicker. */
 enum {
@@ -22,7 +23,8 @@ void shc_lane_start(shc_comm *comm, shc_lane *lane, shc_request *request)
     lane->transfers = program->transfers + (size_t)lane->index * (size_t)schedule->transfer_count;
     shc_slice_next(&lane->slice, request,
                    program->views + (size_t)lane->index * (size_t)schedule->value_count);
-    comm->shm.mates[comm->shm.self].board->calls[lane->index] = request->signature;
+    lane->slice.device = request->gate.uses_gpu ? &comm->gpu.lanes[lane->index] : &comm->device;
+    shc_shm_own_board(&comm->shm)->calls[lane->index] = request->signature;
 }
 
 static const shc_value *value_of(const shc_lane *lane)
@@ -30,9 +32,20 @@ static const shc_value *value_of(const shc_lane *lane)
     return &lane->slice.schedule->values[lane->step->value];
 }
 
-static shc_view *view_of(const shc_lane *lane)
+static bool uses_gpu(const shc_lane *lane)
 {
-    return &lane->slice.views[lane->step->value];
+    return lane->slice.device->stream != NULL;
+}
+
+bool shc_lane_goes_direct(const shc_comm *comm, const shc_lane *lane)
+{
+    return lane->request->gate.stays_on_gpu && comm->gpu.goes_direct;
+}
+
+/* Clears *is_idle while the lane's stream has work. */
+static shc_status poll_stream(shc_comm *comm, const shc_lane *lane, bool *is_idle)
+{
+    return uses_gpu(lane) ? shc_comm_poll_device(comm, lane->slice.device, is_idle) : SHC_OK;
 }
 
 static shc_mate *mate_of(const shc_comm *comm, const shc_lane *lane)
@@ -41,9 +54,9 @@ static shc_mate *mate_of(const shc_comm *comm, const shc_lane *lane)
 }
 
 /* A message to another host is the call's signature, followed by the value. */
-static char *message_of(const shc_lane *lane)
+static char *header_of(const shc_lane *lane)
 {
-    return view_of(lane)->base - sizeof(shc_signature);
+    return shc_lane_twin(lane) - sizeof(shc_signature);
 }
 
 static size_t message_bytes(const shc_lane *lane)
@@ -51,46 +64,69 @@ static size_t message_bytes(const shc_lane *lane)
     return sizeof(shc_signature) + shc_slice_bytes(&lane->slice, lane->step->value);
 }
 
-static void view_own_cells(const shc_lane *lane)
+static shc_status start_transfer(shc_comm *comm, const shc_lane *lane)
 {
-    char *cells = lane->scratch + (size_t)value_of(lane)->cell * lane->request->plan.cell_bytes;
-    *view_of(lane) =
-        (shc_view){.base = cells + SHC_CELL_HEADER_BYTES, .region = SHC_REGION_SCRATCH};
+    const shc_step *step = lane->step;
+    bool is_direct = shc_lane_goes_direct(comm, lane);
+    char *message = is_direct ? shc_lane_view(lane)->base - sizeof(shc_signature) : header_of(lane);
+    return (step->sending ? shc_comm_send : shc_comm_receive)(
+        comm, step->peer, lane->index, is_direct ? comm->gpu.gpu : NULL, message,
+        message_bytes(lane), &lane->transfers[step->transfer]);
 }
 
-static bool lend(const shc_comm *comm, const shc_lane *lane)
+static void view_own_cells(const shc_comm *comm, const shc_lane *lane)
 {
-    shc_view view;
+    *shc_lane_view(lane) = (shc_view){.base = shc_lane_twin(lane), .region = SHC_REGION_SCRATCH};
+    if (lane->request->gate.stays_on_gpu) {
+        ptrdiff_t offset = shc_lane_twin(lane) - comm->shm.mates[comm->shm.self].scratch;
+        shc_lane_view(lane)->base = shc_share_base(&comm->gpu.scratch, comm->shm.self) + offset;
+        shc_lane_view(lane)->region = SHC_REGION_GPU_SCRATCH;
+    }
+}
+
+static bool lend(shc_comm *comm, const shc_lane *lane)
+{
+    shc_view view = {0};
     size_t bytes;
-    if (comm->heap.region_count == 0 ||
+    if ((comm->heap.region_count == 0 && !uses_gpu(lane)) ||
         shc_slice_bytes(&lane->slice, lane->step->value) < LEAST_LENT_BYTES ||
         !shc_slice_view_source(&lane->slice, lane->step, &view, &bytes)) {
         return false;
     }
-    view.region = shc_heap_find(comm, view.base, bytes);
-    *view_of(lane) = view;
-    return view.region >= 0;
+    int source = lane->slice.schedule->inputs[lane->step->first_input];
+    view.region = uses_gpu(lane) ? SHC_REGION_SCRATCH : shc_heap_find(comm, view.base, bytes);
+    bool is_lent =
+        uses_gpu(lane) ? shc_gpu_lend(comm, lane, source, &view, bytes) : view.region >= 0;
+    *shc_lane_view(lane) = view;
+    return is_lent;
 }
 
-static void compute(const shc_comm *comm, shc_lane *lane)
+static void compute(shc_comm *comm, shc_lane *lane)
 {
     if (lane->step->may_lend && lend(comm, lane)) {
         return;
     }
     if (value_of(lane)->place == SHC_PLACE_SCRATCH) {
-        view_own_cells(lane);
+        view_own_cells(comm, lane);
     }
-    if (value_of(lane)->exported) {
-        memcpy(message_of(lane), &lane->request->signature, sizeof(shc_signature));
+    if (value_of(lane)->exported && !uses_gpu(lane)) {
+        memcpy(header_of(lane), &lane->request->signature, sizeof(shc_signature));
     }
     shc_slice_compute(&lane->slice, lane->step);
 }
 
-/* The start of what a letter's offset counts from. */
-static char *region_base(const shc_comm *comm, int region, int mate)
+/* The start of what a letter's offset counts from. For a loan, that is in the lender's process. */
+static char *region_base(const shc_comm *comm, const shc_lane *lane, int region, int mate)
 {
-    return region == SHC_REGION_SCRATCH ? comm->shm.mates[mate].scratch
-                                        : shc_heap_base(comm, region, mate);
+    if (region == SHC_REGION_SCRATCH) {
+        return comm->shm.mates[mate].scratch;
+    }
+    if (region <= SHC_REGION_LOAN) {
+        const shc_board *board = comm->shm.mates[mate].board;
+        return shc_export_base(&board->gpu.loans[lane->index][SHC_REGION_LOAN - region]);
+    }
+    return region >= 0 ? shc_heap_base(comm, region, mate)
+                       : shc_share_base(&comm->gpu.scratch, mate);
 }
 
 static bool post_letter(const shc_comm *comm, const shc_lane *lane)
@@ -99,52 +135,63 @@ static bool post_letter(const shc_comm *comm, const shc_lane *lane)
     if (!shc_channel_is_free(channel)) {
         return false;
     }
-    const shc_view *view = view_of(lane);
+    const shc_view *view = shc_lane_view(lane);
     shc_letter *letter = channel->outgoing;
     size_t bytes = shc_slice_bytes(&lane->slice, lane->step->value);
     letter->digest = lane->request->digest;
-    if (bytes <= sizeof letter->payload) {
+    if (bytes <= sizeof letter->payload && !lane->request->gate.stays_on_gpu) {
         letter->region = SHC_REGION_LETTER;
-        comm->device.copy(letter->payload, view->base, bytes);
+        shc_device_copy(&comm->device, letter->payload, view->base, bytes);
     } else {
         letter->region = view->region;
-        letter->offset = (uint64_t)(view->base - region_base(comm, view->region, comm->shm.self));
+        letter->offset =
+            (uint64_t)(view->base - region_base(comm, lane, view->region, comm->shm.self));
         letter->spread = view->spread;
     }
     lane->transfers[lane->step->transfer].handle = shc_channel_post(channel);
     return true;
 }
 
-/* Returns whether it has come. */
-static bool await_letter(shc_comm *comm, const shc_lane *lane)
+/* Clears *has_come unless it has. */
+static shc_status await_letter(shc_comm *comm, const shc_lane *lane, bool *has_come)
 {
     const shc_mate *mate = mate_of(comm, lane);
     const shc_letter *letter = shc_channel_peek(&mate->channels[lane->index]);
-    if (letter == NULL) {
-        return false;
+    *has_come = letter != NULL && letter->digest == lane->request->digest;
+    if (!*has_come) {
+        if (letter != NULL) {
+            shc_watch_stranger(comm, &lane->request->signature, &mate->board->calls[lane->index],
+                               lane->step->peer);
+        }
+        return SHC_OK;
     }
-    if (letter->digest != lane->request->digest) {
-        shc_watch_stranger(comm, &lane->request->signature, &mate->board->calls[lane->index],
-                           lane->step->peer);
-        return false;
-    }
+    shc_view *view = shc_lane_view(lane);
     if (letter->region == SHC_REGION_LETTER) {
-        *view_of(lane) = (shc_view){.base = (char *)letter->payload, .region = SHC_REGION_LETTER};
-    } else {
-        char *base = region_base(comm, letter->region, shc_comm_mate(comm, lane->step->peer));
-        *view_of(lane) = (shc_view){
-            .base = base + letter->offset, .region = letter->region, .spread = letter->spread};
+        *view = (shc_view){.base = (char *)letter->payload, .region = SHC_REGION_LETTER};
+        return SHC_OK;
     }
-    return true;
+    int index = shc_comm_mate(comm, lane->step->peer);
+    *view = (shc_view){.base = region_base(comm, lane, letter->region, index),
+                       .region = letter->region,
+                       .spread = letter->spread};
+    if (uses_gpu(lane) && shc_region_is_lent(letter->region)) {
+        SHC_TRY(shc_gpu_borrow(comm, lane, index, view));
+    }
+    view->base += letter->offset;
+    return SHC_OK;
 }
 
 static shc_status release_letter(shc_comm *comm, const shc_lane *lane)
 {
     shc_mate *mate = mate_of(comm, lane);
+    if (shc_lane_view(lane)->mapping != NULL) {
+        shc_gpu_unmap(comm->gpu.gpu, &shc_lane_view(lane)->mapping, true);
+    }
     shc_channel_release(&mate->channels[lane->index]);
     /* A mate whose call has failed has given its buffer back to its program. It says so before it
      * does, and the release keeps this look after the reading. */
-    if (view_of(lane)->region >= 0 && atomic_load(&mate->board->status) != SHC_OK) {
+    if (shc_region_is_lent(shc_lane_view(lane)->region) &&
+        atomic_load(&mate->board->status) != SHC_OK) {
         return shc_fault_adopt_from_mate(comm, shc_comm_mate(comm, lane->step->peer));
     }
     return SHC_OK;
@@ -160,7 +207,7 @@ static bool await_message(shc_comm *comm, const shc_lane *lane)
     }
     if (transfer->state != SHC_TRANSFER_BROKEN && transfer->bytes >= sizeof(shc_signature)) {
         shc_signature theirs;
-        memcpy(&theirs, message_of(lane), sizeof theirs);
+        memcpy(&theirs, header_of(lane), sizeof theirs);
         if (shc_signature_digest(&theirs) != lane->request->digest) {
             shc_watch_stranger(comm, &lane->request->signature, &theirs, lane->step->peer);
             return false;
@@ -173,45 +220,68 @@ static bool await_message(shc_comm *comm, const shc_lane *lane)
     return true;
 }
 
-static bool await(shc_comm *comm, const shc_lane *lane)
+static shc_status await_message_for_gpu(shc_comm *comm, shc_lane *lane, bool *done)
+{
+    *done = lane->transfers[lane->step->transfer].state != SHC_TRANSFER_ACTIVE;
+    SHC_TRY(*done ? shc_gpu_fetch_header(comm, lane, done) : SHC_OK);
+    *done = *done && await_message(comm, lane);
+    if (*done) {
+        shc_gpu_accept_message(comm, lane);
+    }
+    return SHC_OK;
+}
+
+static shc_status await(shc_comm *comm, shc_lane *lane, bool *done)
 {
     const shc_step *step = lane->step;
-    if (step->remote) {
-        return await_message(comm, lane);
+    if (!step->sending && !step->remote) {
+        return await_letter(comm, lane, done);
     }
-    if (!step->sending) {
-        return await_letter(comm, lane);
+    if (!step->sending && uses_gpu(lane)) {
+        return await_message_for_gpu(comm, lane, done);
     }
-    return (step->only_if_lent && view_of(lane)->region < 0) ||
-           shc_channel_is_released(&mate_of(comm, lane)->channels[lane->index],
-                                   (uint32_t)lane->transfers[step->transfer].handle);
+    *done = step->remote
+                ? await_message(comm, lane)
+                : (step->only_if_lent && !shc_region_is_lent(shc_lane_view(lane)->region)) ||
+                      shc_channel_is_released(&mate_of(comm, lane)->channels[lane->index],
+                                              (uint32_t)lane->transfers[step->transfer].handle);
+    return SHC_OK;
+}
+
+static shc_status send_value(shc_comm *comm, shc_lane *lane, bool *done)
+{
+    if (lane->step->remote) {
+        SHC_TRY(uses_gpu(lane) ? shc_gpu_prepare_send(comm, lane, done) : SHC_OK);
+        return *done ? start_transfer(comm, lane) : SHC_OK;
+    }
+    SHC_TRY(poll_stream(comm, lane, done));
+    *done = *done && post_letter(comm, lane);
+    return SHC_OK;
+}
+
+static shc_status receive_message(shc_comm *comm, shc_lane *lane, bool *done)
+{
+    SHC_TRY(poll_stream(comm, lane, done));
+    if (!*done) {
+        return SHC_OK;
+    }
+    view_own_cells(comm, lane);
+    return start_transfer(comm, lane);
 }
 
 /* Clears *done if the step is blocked. */
 static shc_status try_step(shc_comm *comm, shc_lane *lane, bool *done)
 {
-    const shc_step *step = lane->step;
-    shc_transfer *transfer = &lane->transfers[step->transfer];
-    switch (step->kind) {
+    switch (lane->step->kind) {
     case SHC_STEP_SEND:
-        if (step->remote) {
-            return shc_comm_send(comm, step->peer, lane->index, message_of(lane),
-                                 message_bytes(lane), transfer);
-        }
-        *done = post_letter(comm, lane);
-        return SHC_OK;
+        return send_value(comm, lane, done);
     case SHC_STEP_RECEIVE:
-        if (!step->remote) {
-            return SHC_OK;
-        }
-        view_own_cells(lane);
-        return shc_comm_receive(comm, step->peer, lane->index, message_of(lane),
-                                message_bytes(lane), transfer);
+        return lane->step->remote ? receive_message(comm, lane, done) : SHC_OK;
     case SHC_STEP_AWAIT:
-        *done = await(comm, lane);
-        return SHC_OK;
+        return await(comm, lane, done);
     case SHC_STEP_RELEASE:
-        return release_letter(comm, lane);
+        SHC_TRY(poll_stream(comm, lane, done));
+        return *done ? release_letter(comm, lane) : SHC_OK;
     default:
         compute(comm, lane);
         return SHC_OK;
@@ -220,24 +290,37 @@ static shc_status try_step(shc_comm *comm, shc_lane *lane, bool *done)
 
 shc_status shc_lane_advance(shc_comm *comm, shc_lane *lane, bool *moved)
 {
+    bool done = true;
     for (; lane->step != lane->end; lane->step++) {
-        bool done = true;
         SHC_TRY(try_step(comm, lane, &done));
         if (!done) {
             return SHC_OK;
         }
         *moved = true;
     }
-    lane->request = NULL;
+    SHC_TRY(poll_stream(comm, lane, &done));
+    if (done) {
+        lane->request = NULL;
+        *moved = true;
+    }
     return SHC_OK;
 }
 
 void shc_lane_abandon(shc_comm *comm, shc_lane *lane)
 {
-    for (int i = 0; lane->request != NULL && i < lane->slice.schedule->transfer_count; i++) {
+    if (lane->request == NULL) {
+        return;
+    }
+    const shc_schedule *schedule = lane->slice.schedule;
+    for (int i = 0; i < schedule->transfer_count; i++) {
         if (!shc_comm_abandon(comm, &lane->transfers[i])) {
             shc_segment_lose(comm->shm.mates[comm->shm.self].segment);
         }
+    }
+    shc_comm_drain(comm, lane->slice.device);
+    for (int i = 0; uses_gpu(lane) && !comm->gpu.has_lost_memory && i < schedule->value_count;
+         i++) {
+        shc_gpu_unmap(comm->gpu.gpu, &lane->slice.views[i].mapping, true);
     }
     lane->request = NULL;
 }

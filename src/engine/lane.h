@@ -24,4 +24,21 @@ shc_status shc_lane_advance(shc_comm *comm, shc_lane *lane, bool *moved);
 /* Drops the lane's wave, if it has one. */
 void shc_lane_abandon(shc_comm *comm, shc_lane *lane);
 
+/* These three are about the value of the step in hand. */
+
+static inline shc_view *shc_lane_view(const shc_lane *lane)
+{
+    return &lane->slice.views[lane->step->value];
+}
+
+/* Its place in the lane's host memory, after a header. */
+static inline char *shc_lane_twin(const shc_lane *lane)
+{
+    size_t cell = (size_t)lane->slice.schedule->values[lane->step->value].cell;
+    return lane->scratch + cell * lane->request->plan.cell_bytes + SHC_CELL_HEADER_BYTES;
+}
+
+/* Whether the network takes it from device memory. */
+bool shc_lane_goes_direct(const shc_comm *comm, const shc_lane *lane);
+
 #endif

@@ -105,6 +105,8 @@ static shc_status introduce(shc_opener *o, const shc_config *config)
     if (comm->engine == NULL) {
         SHC_TRY(shc_engine_acquire(o->peers.job_id, o->peers.job_rank, &comm->engine));
     }
+    char gpu[SHC_PCI_ADDRESS_BYTES];
+    own->has_gpu = shc_gpu_find_current(gpu);
     own->bell = comm->engine->bell_segment->key;
     own->recorded_job = shc_engine_recorded_job(comm->engine);
     SHC_TRY(shc_random(&own->random, sizeof own->random));
@@ -243,6 +245,17 @@ static shc_status try_attaching(shc_opener *o, const shc_card *neighbour)
     return status == SHC_ERR_MEMORY ? status : SHC_OK;
 }
 
+static void choose_slices(const shc_opener *o)
+{
+    bool all_have_gpus = true;
+    for (int rank = 0; rank < o->comm->ranks; rank++) {
+        all_have_gpus &= o->cards[rank].has_gpu;
+    }
+    if (o->comm->settings.slices == SHC_SLICES_AUTO) {
+        o->comm->settings.slices = all_have_gpus ? SHC_SLICES_GPU : SHC_SLICES_HOST;
+    }
+}
+
 static shc_status settle(shc_opener *o)
 {
     shc_comm *comm = o->comm;
@@ -267,6 +280,7 @@ static shc_status settle(shc_opener *o)
         location.nic_bytes_per_s = o->parent->placement->locations[o->parent->rank].nic_bytes_per_s;
     }
     own->location = location;
+    choose_slices(o);
     comm->lane_bytes = shc_lane_bytes(comm->ranks, &comm->settings);
     SHC_TRY(
         shc_shm_create_segment(local_ranks, comm->lane_bytes, location.memory_node, &o->segment));

@@ -9,7 +9,7 @@
 #include "engine/lobby.h"
 
 /* Changes whenever a card, a letter, a message or a plan does. */
-#define SHC_PROTOCOL UINT64_C(0x7368630000000003)
+#define SHC_PROTOCOL UINT64_C(0x7368630000000004)
 
 enum {
     SHC_SETTING_TEXT_BYTES = 16
@@ -27,6 +27,7 @@ typedef struct shc_card {
     char settings[SHC_SETTING_COUNT][SHC_SETTING_TEXT_BYTES]; /* those that must match */
     shc_domain domain;
     cpu_set_t cpus; /* that it may run on */
+    bool has_gpu;   /* a current context */
     shc_segment_key bell;
     shc_address address;
     bool has_network;

@@ -9,8 +9,15 @@
 /* Where a value is, in the wave that a lane is running. */
 typedef struct shc_view {
     char *base;
-    int region;  /* of the heap, if it is in a caller's buffer; otherwise negative */
+    int region;  /* as in a letter */
     bool spread; /* blocks lie as in that buffer, with block 0's slice at `base`; else packed */
+    /* These two are for calls on a GPU. */
+    enum {
+        SHC_MESSAGE_NONE,
+        SHC_MESSAGE_COPYING,
+        SHC_MESSAGE_WHOLE
+    } message;
+    shc_mapping *mapping; /* of a mate's buffer, until it is released */
 } shc_view;
 
 /* A schedule, with the state that each lane needs to run it. */

@@ -36,11 +36,12 @@ typedef struct driver {
     int yields;    /* since something moved */
     bool is_brief; /* it makes one pass */
 
-    /* What the last pass had to do with networks. */
+    /* What the last pass had to do with networks and GPUs. */
     bool awaits_messages;
-    bool must_poll;       /* for some of them */
+    bool must_poll;       /* for some of them, or for a GPU */
     shc_network *ringing; /* the list of those that can ring for the others */
     bool serves_program;  /* it has the program's own messages to keep moving */
+    bool awaits_own_stream;
 } driver;
 
 static void relax_cpu(void)
@@ -116,14 +117,29 @@ static bool poll_for_program(driver *d, shc_comm *comm)
     return is_due && poll_once(d, comm->brought);
 }
 
+static shc_status poll_awaited_mark(shc_comm *comm, bool *moved)
+{
+    bool has_passed;
+    SHC_TRY(shc_comm_poll_mark(comm, comm->gpu.awaited, &has_passed));
+    if (has_passed) {
+        comm->gpu.awaited = NULL;
+        *moved = true;
+    }
+    return SHC_OK;
+}
+
 static bool advance(shc_comm *comm)
 {
+    comm->gpu.polls_own = comm->gpu.polls_program = false;
     shc_fault_listen(comm);
     if (comm->fault.status != SHC_OK) {
         return false;
     }
     bool moved = false;
     shc_status status = comm->queue.oldest != NULL ? shc_queue_advance(comm, &moved) : SHC_OK;
+    if (status == SHC_OK && comm->gpu.awaited != NULL) {
+        status = poll_awaited_mark(comm, &moved);
+    }
     for (shc_service *service = comm->services; service != NULL && status == SHC_OK;
          service = service->next) {
         status = service->ops->advance(service, &moved);
@@ -143,14 +159,18 @@ static bool pass(driver *d)
 {
     bool moved = false;
     d->engine->passes++;
-    d->awaits_messages = d->must_poll = d->serves_program = false;
+    d->awaits_messages = d->must_poll = d->serves_program = d->awaits_own_stream = false;
     d->ringing = NULL;
     for (shc_comm *comm = d->engine->comms; comm != NULL; comm = comm->next) {
         moved |= poll_for_messages(d, comm);
         moved |= poll_for_program(d, comm);
     }
     for (shc_comm *comm = d->engine->comms; comm != NULL; comm = comm->next) {
-        moved |= may_drive(d, comm) && advance(comm);
+        if (may_drive(d, comm)) {
+            moved |= advance(comm);
+            d->must_poll |= shc_comm_polls_gpu(comm);
+            d->awaits_own_stream |= comm->gpu.polls_own;
+        }
     }
     return moved;
 }
@@ -180,10 +200,11 @@ static void read_clock(driver *d)
     }
 }
 
-/* The background thread may share its CPU with the program, and a crowded rank with its peers. */
+/* The background thread may share its CPU with the program, and a crowded rank with its peers. But
+ * the work of a GPU's step is shorter than any nap. */
 static uint64_t spin_ns(const driver *d)
 {
-    return d->comm == NULL || d->engine->crowded ? 0 : SPIN_NS;
+    return (d->comm == NULL && !d->awaits_own_stream) || d->engine->crowded ? 0 : SPIN_NS;
 }
 
 /* A message for a sleeper wakes the network's thread, which wakes the sleeper. Where ranks share
@@ -230,7 +251,7 @@ static void drive(driver *d)
         d->may_sleep = false;
     }
     bool sleeps = d->may_sleep && let_networks_rest(d);
-    if (sleeps || d->awaits_messages || ++d->passes % PASSES_PER_CLOCK == 0) {
+    if (sleeps || d->awaits_messages || d->must_poll || ++d->passes % PASSES_PER_CLOCK == 0) {
         read_clock(d); /* a failure that this raises rings the bell */
         d->may_sleep = !moved && d->now_ns - d->quiet_since_ns >= spin_ns(d) && !should_yield(d);
     }

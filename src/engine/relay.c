@@ -39,8 +39,8 @@ typedef struct client {
 struct shc_relay {
     shc_service service;
     shc_comm *comm;
-    int memory_region;
-    int desk_region;
+    shc_relay_memory served;
+    shc_relay_memory cache;
     size_t memory_bytes;
     shc_desk *desk;
 
@@ -78,9 +78,14 @@ size_t shc_desk_bytes(const shc_comm *comm)
     return shc_desk_bytes_at(comm->shm.size, comm->spans_hosts, &comm->settings);
 }
 
+size_t shc_desk_cache_offset(const shc_comm *comm)
+{
+    return entry_offset(comm->shm.size, 0);
+}
+
 static size_t offset_of(const shc_relay *relay, const entry *e)
 {
-    return entry_offset(relay->comm->shm.size, (size_t)(e - relay->entries));
+    return (size_t)(e - relay->entries) * SHC_CHUNK_BYTES;
 }
 
 /* ---- The proxy ---- */
@@ -90,9 +95,9 @@ static shc_status start_fetch(shc_relay *relay, entry *e, const shc_chunk *chunk
     shc_comm *comm = relay->comm;
     e->fetch = (fetch){.chunk = *chunk, .proxy = comm->rank};
     relay->fetched_bytes += chunk->bytes;
-    SHC_TRY(shc_comm_receive(comm, chunk->owner, SHC_TAG_FETCHED,
-                             (char *)relay->desk + offset_of(relay, e), chunk->bytes, &e->reply));
-    return shc_comm_send(comm, chunk->owner, SHC_TAG_FETCH, &e->fetch, sizeof e->fetch,
+    SHC_TRY(shc_comm_receive(comm, chunk->owner, SHC_TAG_FETCHED, relay->cache.gpu,
+                             relay->cache.base + offset_of(relay, e), chunk->bytes, &e->reply));
+    return shc_comm_send(comm, chunk->owner, SHC_TAG_FETCH, NULL, &e->fetch, sizeof e->fetch,
                          &e->request);
 }
 
@@ -170,7 +175,7 @@ static shc_status serve_mate(shc_relay *relay, int mate, bool *moved)
 
 static shc_status listen_for_fetch(shc_relay *relay)
 {
-    return shc_comm_receive(relay->comm, SHC_ANY_PEER, SHC_TAG_FETCH, &relay->incoming,
+    return shc_comm_receive(relay->comm, SHC_ANY_PEER, SHC_TAG_FETCH, NULL, &relay->incoming,
                             sizeof relay->incoming, &relay->listener);
 }
 
@@ -217,9 +222,8 @@ static shc_status answer_fetch(shc_relay *relay, bool *moved)
     }
     *moved = true;
     relay->reply_ranks[idle] = (int)relay->incoming.proxy;
-    char *data = shc_heap_base(comm, relay->memory_region, comm->shm.self) + chunk->offset;
-    SHC_TRY(shc_comm_send(comm, relay->reply_ranks[idle], SHC_TAG_FETCHED, data, chunk->bytes,
-                          &relay->replies[idle]));
+    SHC_TRY(shc_comm_send(comm, relay->reply_ranks[idle], SHC_TAG_FETCHED, relay->served.gpu,
+                          relay->served.base + chunk->offset, chunk->bytes, &relay->replies[idle]));
     return listen_for_fetch(relay);
 }
 
@@ -262,32 +266,35 @@ static bool describe(const shc_service *service, shc_stall *stall, int *awaited)
     return true;
 }
 
+static void abandon(shc_comm *comm, shc_transfer *transfer, const shc_relay_memory *memory)
+{
+    if (!shc_comm_abandon(comm, transfer) && memory->segment != NULL) {
+        shc_segment_lose(memory->segment);
+    }
+}
+
 static void close_relay(shc_service *service)
 {
     shc_relay *relay = (shc_relay *)service;
     shc_comm *comm = relay->comm;
     bool released = shc_comm_abandon(comm, &relay->listener);
     for (int i = 0; i < OPEN_REPLIES; i++) {
-        if (!shc_comm_abandon(comm, &relay->replies[i])) {
-            shc_segment_lose(shc_heap_segment(comm, relay->memory_region));
-        }
+        abandon(comm, &relay->replies[i], &relay->served);
     }
     for (size_t i = 0; i < relay->entry_count; i++) {
         released &= shc_comm_abandon(comm, &relay->entries[i].request);
-        if (!shc_comm_abandon(comm, &relay->entries[i].reply)) {
-            shc_segment_lose(shc_heap_segment(comm, relay->desk_region));
-        }
+        abandon(comm, &relay->entries[i].reply, &relay->cache);
     }
-    shc_network_unregister(comm->network, shc_heap_segment(comm, relay->memory_region));
-    shc_network_unregister(comm->network, shc_heap_segment(comm, relay->desk_region));
+    shc_network_unregister(comm->network, relay->served.segment);
+    shc_network_unregister(comm->network, relay->cache.segment);
     free(relay->clients);
     if (released) {
         free(relay);
     }
 }
 
-shc_status shc_relay_start(shc_comm *comm, int memory_region, size_t memory_bytes, int desk_region,
-                           shc_relay **result)
+shc_status shc_relay_start(shc_comm *comm, shc_desk *desk, shc_relay_memory served, size_t bytes,
+                           shc_relay_memory cache, shc_relay **result)
 {
     static const shc_service_ops ops = {
         .advance = advance, .is_busy = is_busy, .describe = describe, .close = close_relay};
@@ -301,16 +308,16 @@ shc_status shc_relay_start(shc_comm *comm, int memory_region, size_t memory_byte
     }
     *relay = (shc_relay){.service = {.ops = &ops, .listens = true},
                          .comm = comm,
-                         .memory_region = memory_region,
-                         .desk_region = desk_region,
-                         .memory_bytes = memory_bytes,
-                         .desk = (shc_desk *)shc_heap_base(comm, desk_region, comm->shm.self),
+                         .served = served,
+                         .cache = cache,
+                         .memory_bytes = bytes,
+                         .desk = desk,
                          .clients = clients,
                          .entry_count = entry_count};
     shc_comm_add_service(comm, &relay->service);
     *result = relay;
-    SHC_TRY(shc_network_register(comm->network, shc_heap_segment(comm, memory_region)));
-    SHC_TRY(shc_network_register(comm->network, shc_heap_segment(comm, desk_region)));
+    SHC_TRY(shc_network_register(comm->network, served.segment));
+    SHC_TRY(shc_network_register(comm->network, cache.segment));
     return listen_for_fetch(relay);
 }
 

@@ -95,6 +95,7 @@ static shc_status post(shc_comm *comm, const shc_call *call, shc_request **resul
                      .op = call->op,
                      .block_elements = request->blocks.block_elements};
     SHC_TRY(shc_programs_find(comm, &task, call->root, &request->plan, &request->program));
+    SHC_TRY(shc_gate_prepare(request, call));
 
     queue->spares = request->next;
     request->next = NULL;
@@ -170,8 +171,8 @@ static shc_status run(shc_comm *comm, shc_lane *lane, bool *moved)
 static shc_lane *next_lane(shc_comm *comm)
 {
     shc_lane *lane = &comm->lanes[comm->queue.waves % SHC_LANES];
-    bool is_free = comm->queue.starting != NULL && lane->request == NULL &&
-                   shc_shm_lane_holder(&comm->shm, lane->index) < 0;
+    bool is_free = comm->queue.starting != NULL && comm->queue.starting->gate.is_open &&
+                   lane->request == NULL && shc_shm_lane_holder(&comm->shm, lane->index) < 0;
     return is_free ? lane : NULL;
 }
 
@@ -181,6 +182,8 @@ static void start_wave(shc_comm *comm, shc_lane *lane)
     shc_request *request = queue->starting;
     if (request->waves_started == 0) {
         shc_recorder_start(comm->engine->recorder, request->number);
+        atomic_store_explicit(&shc_shm_own_board(&comm->shm)->reached, request->signature.sequence,
+                              memory_order_release);
     }
     shc_lane_start(comm, lane, request);
     queue->waves++;
@@ -198,6 +201,9 @@ shc_status shc_queue_advance(shc_comm *comm, bool *moved)
         if (lane->request != NULL) {
             SHC_TRY(run(comm, lane, moved));
         }
+    }
+    if (queue->starting != NULL && !queue->starting->gate.is_open) {
+        SHC_TRY(shc_gate_try(queue->starting, moved));
     }
     shc_lane *lane;
     for (int started = 0; started < SHC_LANES && (lane = next_lane(comm)) != NULL; started++) {
@@ -229,6 +235,7 @@ void shc_queue_free(shc_queue *queue)
         shc_request *request = queue->made;
         queue->made = request->made_next;
         shc_blocks_free(&request->blocks);
+        shc_mark_free(request->gate.ready);
         free(request);
     }
     free(queue->extents.items);

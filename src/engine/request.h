@@ -3,7 +3,7 @@
 #ifndef SHC_ENGINE_REQUEST_H
 #define SHC_ENGINE_REQUEST_H
 
-#include "engine/call.h"
+#include "engine/gate.h"
 #include "engine/program.h"
 
 struct shc_request {
@@ -22,6 +22,7 @@ struct shc_request {
      * in 16 bits does not overflow on the way. A power of two, so it rounds nothing itself. */
     double host_scale;
     bool outgrows_cache;
+    shc_gate gate;
 
     size_t waves_started;
     size_t waves_ended;

@@ -107,17 +107,17 @@ static shc_reduction describe(const shc_slice *slice, const shc_step *step)
 static void copy_run(const shc_slice *slice, const shc_step *step, bool delivers, const run *at)
 {
     shc_comm *comm = slice->request->comm;
-    const shc_device *device = &comm->device;
+    const shc_device *device = slice->device;
     char *to = address(slice, step->value, at);
     const char *from = address(slice, slice->schedule->inputs[step->first_input], at);
     size_t bytes = at->elements * shc_dtype_bytes(dtype_of(slice, step->value));
     if (step->kind == SHC_STEP_STAGE && !slice->schedule->values[step->value].exported) {
         char *also = delivers ? address(slice, SHC_OUTPUT, at) : NULL;
-        device->stage(&comm->engine->stager, to, also != from ? also : NULL,
-                      slice->request->outgrows_cache, from, bytes);
+        device->ops->stage(device, &comm->engine->stager, to, also != from ? also : NULL,
+                           slice->request->outgrows_cache, from, bytes);
     } else if (to != from) {
         bool is_far = step->value == SHC_OUTPUT && slice->request->outgrows_cache;
-        (is_far ? device->copy_far : device->copy)(to, from, bytes);
+        device->ops->copy(device, to, from, bytes, is_far);
     }
 }
 
@@ -132,7 +132,7 @@ static void reduce_run(const shc_slice *slice, const shc_step *step, shc_reducti
     }
     reduction->output = address(slice, step->value, at);
     reduction->elements = at->elements;
-    slice->request->comm->device.reduce(reduction);
+    slice->device->ops->reduce(slice->device, reduction);
 }
 
 /* An all-gather copies its input twice: for its host-mates, and to its own output. One pass can do

@@ -3,10 +3,12 @@
 #define SHC_ENGINE_SLICE_H
 
 #include "engine/request.h"
+#include "memory/device.h"
 
 typedef struct shc_slice {
     const shc_request *request;
     const shc_schedule *schedule;
+    const shc_device *device;
     shc_view *views;
     size_t part; /* where it starts in each block */
     size_t part_offset;

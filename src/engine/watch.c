@@ -89,11 +89,14 @@ static int find_blocker(shc_comm *comm, uint64_t *advance)
         const shc_lane *lane = &comm->lanes[wave % SHC_LANES];
         if (lane->request != NULL) {
             *advance = wave << MESSAGE_BITS | messages_received(lane);
-            return lane->step->peer;
+            return lane->step != lane->end ? lane->step->peer : -1;
         }
     }
     *advance = (comm->queue.waves + SHC_LANES) << MESSAGE_BITS;
-    int mate = shc_shm_lane_holder(&comm->shm, (int)(comm->queue.waves % SHC_LANES));
+    const shc_request *starting = comm->queue.starting;
+    int mate = starting != NULL && !starting->gate.is_open
+                   ? starting->gate.awaited_mate
+                   : shc_shm_lane_holder(&comm->shm, (int)(comm->queue.waves % SHC_LANES));
     return mate < 0 ? -1 : shc_comm_mate_rank(comm, mate);
 }
 
@@ -115,6 +118,10 @@ static int describe_wait(shc_comm *comm, shc_stall *stall)
     stall->call = oldest != NULL ? describe_call(comm, oldest) : (shc_call_entry){0};
     stall->needs = stall->advance = 0;
     memset(stall->activity, 0, sizeof stall->activity);
+    if (comm->gpu.awaited != NULL) {
+        shc_copy_text(stall->activity, sizeof stall->activity, comm->gpu.awaited_in);
+        return -1;
+    }
     int awaited = -1;
     for (const shc_service *service = comm->services; service != NULL; service = service->next) {
         if (service->ops->describe != NULL && service->ops->describe(service, stall, &awaited)) {
@@ -134,11 +141,22 @@ static int job_rank_of(const shc_comm *comm, int rank)
     return rank >= 0 ? comm->job_ranks[rank] : -1;
 }
 
+/* A stream may hold up a later call or read, while the oldest waits for a rank. */
+static shc_manner find_manner(const shc_comm *comm, int awaited)
+{
+    if (comm->gpu.polls_own) {
+        return SHC_WAITS_FOR_GPU;
+    }
+    return comm->gpu.polls_program && awaited < 0 ? SHC_WAITS_FOR_STREAM : SHC_WAITS_FOR_CALL;
+}
+
 static void show_stall(shc_comm *comm, uint64_t now_ns)
 {
     shc_watch *watch = &comm->watch;
     shc_stall *stall = &watch->timer.stall;
-    stall->awaited = job_rank_of(comm, describe_wait(comm, stall));
+    int awaited = describe_wait(comm, stall);
+    stall->manner = find_manner(comm, awaited);
+    stall->awaited = stall->manner == SHC_WAITS_FOR_CALL ? job_rank_of(comm, awaited) : -1;
     stall->stranger_rank = job_rank_of(comm, watch->stranger_rank);
     stall->stranger = watch->stranger;
     shc_timer_show(&watch->timer, now_ns);
@@ -236,6 +254,9 @@ static shc_status own_timeout(const shc_comm *comm)
     shc_signature_describe(&stall->call.signature, call);
     if (stall->awaited >= 0) {
         snprintf(whom, sizeof whom, " for rank %d", stall->awaited);
+    } else if (stall->manner != SHC_WAITS_FOR_CALL) {
+        snprintf(whom, sizeof whom, " for its own %s",
+                 stall->manner == SHC_WAITS_FOR_STREAM ? "CUDA stream" : "GPU");
     }
     return shc_fail(SHC_ERR_TIMEOUT,
                     "timeout: rank %d (%s) has waited %.1f s%s in %s on \"%s\", and SHC_TIMEOUT "

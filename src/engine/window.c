@@ -9,6 +9,7 @@
 
 #include "engine/comm.h"
 #include "engine/exchange.h"
+#include "engine/panes.h"
 #include "engine/progress.h"
 #include "engine/relay.h"
 
@@ -26,18 +27,21 @@ typedef struct source {
     int rank;
     shc_desk *desk;
     const char *memory;
+    const char *cache;
     cursor copying;
 
     cursor asking;
     cursor taking;
     uint64_t asked;
     uint64_t taken;
+    uint64_t returned; /* of those, the ones whose copies have ended */
 } source;
 
 struct shc_window {
     shc_service service;
     shc_comm *comm;
-    char *memory;
+    shc_device device;
+    shc_panes panes;
     uint64_t version;
     uint64_t published_at; /* the call that every rank has posted once it has that version */
     uint64_t copied_bytes;
@@ -45,6 +49,7 @@ struct shc_window {
     shc_relay *relay; /* NULL on one host */
     shc_read *oldest;
     shc_read *newest;
+    shc_read *held;   /* the first that waits for the program's stream; no cursor gets to it */
     int *strangers;   /* the ranks of other hosts, by proxy */
     source sources[]; /* by mate */
 };
@@ -125,7 +130,7 @@ static void settle(cursor *at)
 {
     while (at->read != NULL) {
         if (at->chunk == count_chunks(at->read)) {
-            at->read = at->read->next;
+            at->read = at->read->next != NULL && !at->read->next->is_held ? at->read->next : NULL;
             at->chunk = 0;
         } else if (at->owner == at->owner_count) {
             at->chunk++;
@@ -145,7 +150,7 @@ static void step(cursor *at)
 }
 
 /* Copies a chunk, which is at `data`, to wherever the read's pieces want its bytes. */
-static void land(shc_window *window, shc_read *read, const shc_chunk *chunk, const char *data)
+static void land(shc_window *window, const shc_read *read, const shc_chunk *chunk, const char *data)
 {
     enum {
         LEAST_FAR_BYTES = 4096 /* each streaming copy ends with a fence */
@@ -157,11 +162,9 @@ static void land(shc_window *window, shc_read *read, const shc_chunk *chunk, con
          part = overlap_with(read, chunk, part.piece + 1)) {
         const shc_runs *runs = &part.piece->wanted;
         bool is_far = is_large && runs->bytes >= LEAST_FAR_BYTES;
-        window->copied_bytes +=
-            shc_runs_copy(runs, is_far ? comm->device.copy_far : comm->device.copy,
-                          data + part.chunk_offset, part.start, part.end);
+        window->copied_bytes += shc_runs_copy(runs, &window->device, is_far,
+                                              data + part.chunk_offset, part.start, part.end);
     }
-    read->parts_left--;
 }
 
 static bool is_published(const shc_window *window, const source *from)
@@ -169,85 +172,151 @@ static bool is_published(const shc_window *window, const source *from)
     return atomic_load(&from->desk->version) == window->version;
 }
 
-/* One chunk in a pass, so that others' asks and fetches are not kept waiting. */
+/* The CPU copies one chunk in a pass, so that others' asks and fetches are not kept waiting. A GPU
+ * takes many in one copy. */
 static bool copy_from_mate(shc_window *window, int mate)
 {
+    enum {
+        MOST_GPU_BYTES = 256 << 20
+    };
     source *from = &window->sources[mate];
-    if (from->copying.read == NULL || !is_published(window, from)) {
+    cursor *at = &from->copying;
+    shc_read *read = at->read;
+    if (read == NULL || !is_published(window, from)) {
         return false;
     }
-    shc_chunk chunk = chunk_at(window, &from->copying);
-    land(window, from->copying.read, &chunk, from->memory + chunk.offset);
-    step(&from->copying);
+    shc_chunk all = chunk_at(window, at);
+    size_t next = at->chunk;
+    all.bytes = 0;
+    do {
+        all.bytes += chunk_at(window, at).bytes;
+        read->parts_left--;
+        step(at);
+    } while (window->device.stream != NULL && at->read == read && at->chunk == ++next &&
+             all.bytes < MOST_GPU_BYTES);
+    land(window, read, &all, from->memory + all.offset);
     return true;
 }
 
-static bool deal_with_proxy(shc_window *window, int mate)
+static bool take_from_proxy(shc_window *window, source *from)
 {
-    source *from = &window->sources[mate];
-    if (from->taking.read == NULL) {
-        return false;
-    }
-    shc_counter *counter = &from->desk->counters[window->comm->shm.self];
-    uint64_t before = from->taken + from->asked;
-    for (uint64_t answered = atomic_load(&counter->answered);
+    const shc_counter *counter = &from->desk->counters[window->comm->shm.self];
+    uint64_t before = from->taken;
+    for (uint64_t answered = from->taking.read != NULL ? atomic_load(&counter->answered) : 0;
          from->taking.read != NULL && from->taken < answered; from->taken++) {
         size_t slot = from->taken % SHC_OPEN_ASKS;
         land(window, from->taking.read, &counter->chunks[slot],
-             (const char *)from->desk + counter->offsets[slot]);
+             from->cache + counter->offsets[slot]);
+        from->taking.read->parts_left--;
         step(&from->taking);
     }
+    return from->taken != before;
+}
+
+/* The device is idle. */
+static bool ask_proxy(shc_window *window, int mate)
+{
+    source *from = &window->sources[mate];
+    shc_counter *counter = &from->desk->counters[window->comm->shm.self];
+    uint64_t before = from->returned + from->asked;
+    from->returned = from->taken;
     for (; from->asking.read != NULL && from->asked - from->taken < SHC_OPEN_ASKS; from->asked++) {
         counter->chunks[from->asked % SHC_OPEN_ASKS] = chunk_at(window, &from->asking);
         step(&from->asking);
     }
-    if (from->taken + from->asked == before) {
+    if (from->returned + from->asked == before) {
         return false;
     }
-    atomic_store(&counter->taken, from->taken);
+    atomic_store(&counter->taken, from->returned);
     atomic_store(&counter->asked, from->asked);
     shc_bell_ring(window->comm->shm.mates[mate].bell);
     return true;
-}
-
-static void ring_mates(const shc_window *window)
-{
-    const shc_shm *shm = &window->comm->shm;
-    for (int mate = 0; mate < shm->size; mate++) {
-        shc_bell_ring(shm->mates[mate].bell);
-    }
 }
 
 /* A shared read is started before any rank waits for it, so waits for them make no cycle. */
 static bool end_oldest(shc_window *window)
 {
     shc_read *read = window->oldest;
-    if (read->parts_left > 0 || (read->only_waits && !atomic_load(&read->shared->is_done))) {
+    if (read->is_held || read->parts_left > 0 ||
+        (read->only_waits && !atomic_load(&read->shared->is_done))) {
         return false;
     }
     if (read->shared != NULL && !read->only_waits) {
         atomic_store(&read->shared->is_done, true);
-        ring_mates(window);
+        shc_shm_ring_all(&window->comm->shm);
     }
     read->is_pending = false;
     window->oldest = read->next;
     return true;
 }
 
+static void resume(cursor *at, shc_read *read)
+{
+    if (at->read == NULL && at->owner_count > 0) {
+        at->read = read;
+        settle(at);
+    }
+}
+
+static void let_go(shc_window *window)
+{
+    shc_read *read = window->held;
+    read->is_held = false;
+    window->held = read->next;
+    for (int mate = 0; mate < window->comm->shm.size; mate++) {
+        source *from = &window->sources[mate];
+        resume(&from->copying, read);
+        resume(&from->asking, read);
+        resume(&from->taking, read);
+    }
+}
+
+/* The host waits for the program's stream, and not the GPU: a copy that waited there would keep an
+ * entry of the proxy's cache from the other ranks. */
+static shc_status follow_program(shc_window *window, bool *moved)
+{
+    for (bool has_passed = true; window->held != NULL && has_passed;) {
+        SHC_TRY(shc_comm_poll_mark(window->comm, window->held->after, &has_passed));
+        if (has_passed) {
+            let_go(window);
+            *moved = true;
+        }
+    }
+    return SHC_OK;
+}
+
+/* Gives back what has been copied, and ends reads. Clears *is_idle if that has to wait. */
+static shc_status conclude(shc_window *window, bool *is_idle, bool *moved)
+{
+    const shc_shm *shm = &window->comm->shm;
+    SHC_TRY(shc_comm_poll_device(window->comm, &window->device, is_idle));
+    for (int i = 0; *is_idle && window->relay != NULL && i < shm->size; i++) {
+        *moved |= ask_proxy(window, (shm->self + i) % shm->size);
+    }
+    while (*is_idle && window->oldest != NULL && end_oldest(window)) {
+        *moved = true;
+    }
+    return SHC_OK;
+}
+
 static shc_status advance(shc_service *service, bool *moved)
 {
     shc_window *window = (shc_window *)service;
     const shc_shm *shm = &window->comm->shm;
-    for (int i = 0; window->oldest != NULL && i < shm->size; i++) {
-        *moved |= deal_with_proxy(window, (shm->self + i) % shm->size);
+    bool is_idle = false;
+    SHC_TRY(follow_program(window, moved));
+    SHC_TRY(window->oldest != NULL ? conclude(window, &is_idle, moved) : SHC_OK);
+    if (!is_idle) {
+        return SHC_OK;
     }
-    for (int i = 0; window->oldest != NULL && i < shm->size; i++) {
+    for (int i = 0; i < shm->size; i++) {
+        *moved |= take_from_proxy(window, &window->sources[(shm->self + i) % shm->size]);
+    }
+    SHC_TRY(window->device.stream == NULL ? conclude(window, &is_idle, moved) : SHC_OK);
+    for (int i = 0; i < shm->size; i++) {
         *moved |= copy_from_mate(window, (shm->self + i) % shm->size);
     }
-    while (window->oldest != NULL && end_oldest(window)) {
-        *moved = true;
-    }
-    return SHC_OK;
+    return conclude(window, &is_idle, moved);
 }
 
 static bool is_busy(const shc_service *service)
@@ -257,6 +326,9 @@ static bool is_busy(const shc_service *service)
 
 static int find_awaited(const shc_window *window)
 {
+    if (window->oldest->is_held) {
+        return -1;
+    }
     if (window->oldest->only_waits) {
         return window->sources[window->oldest->shared->mate].rank;
     }
@@ -291,19 +363,21 @@ static bool describe(const shc_service *service, shc_stall *stall, int *awaited)
 static void close_window(shc_service *service)
 {
     shc_window *window = (shc_window *)service;
+    shc_comm_drain(window->comm, &window->device);
     free(window->strangers);
     free(window);
 }
 
-static void find_sources(shc_window *window, int memory_region, int desk_region)
+static void find_sources(shc_window *window)
 {
     const shc_comm *comm = window->comm;
     int host = comm->placement->seats[comm->rank].host;
     int *next = window->strangers;
     for (int mate = 0; mate < comm->shm.size; mate++) {
         source *from = &window->sources[mate];
-        from->desk = (shc_desk *)shc_heap_base(comm, desk_region, mate);
-        from->memory = shc_heap_base(comm, memory_region, mate);
+        from->desk = shc_panes_desk(&window->panes, mate);
+        from->memory = shc_panes_memory(&window->panes, mate);
+        from->cache = shc_panes_cache(&window->panes, mate);
         from->rank = shc_comm_mate_rank(comm, mate);
         from->copying = (cursor){.owners = &from->rank, .owner_count = 1};
         const int *proxied = next;
@@ -320,11 +394,9 @@ static void find_sources(shc_window *window, int memory_region, int desk_region)
         from->asking = from->taking =
             (cursor){.owners = proxied, .owner_count = (int)(next - proxied)};
     }
-    window->memory = shc_heap_base(comm, memory_region, comm->shm.self);
 }
 
-static shc_status start(shc_comm *comm, int memory_region, size_t bytes, int desk_region,
-                        shc_window **result)
+static shc_status start(shc_comm *comm, const shc_panes *panes, shc_window **result)
 {
     static const shc_service_ops ops = {
         .advance = advance, .is_busy = is_busy, .describe = describe, .close = close_window};
@@ -338,12 +410,12 @@ static shc_status start(shc_comm *comm, int memory_region, size_t bytes, int des
     window->service.ops = &ops;
     window->comm = comm;
     window->strangers = strangers;
-    find_sources(window, memory_region, desk_region);
+    window->panes = *panes;
+    window->device = panes->is_on_gpu ? comm->gpu.window_device : comm->device;
+    find_sources(window);
 
     shc_engine_enter(comm->engine);
-    shc_status status =
-        comm->spans_hosts ? shc_relay_start(comm, memory_region, bytes, desk_region, &window->relay)
-                          : SHC_OK;
+    shc_status status = comm->spans_hosts ? shc_panes_start_relay(panes, &window->relay) : SHC_OK;
     window->published_at = comm->queue.calls;
     shc_comm_add_service(comm, &window->service);
     shc_engine_leave(comm->engine);
@@ -351,28 +423,24 @@ static shc_status start(shc_comm *comm, int memory_region, size_t bytes, int des
     return status;
 }
 
-shc_status shc_window_create(shc_comm *comm, const char *function, size_t bytes,
-                             shc_window **window)
+shc_status shc_window_create(shc_comm *comm, const char *function, const shc_device *device,
+                             size_t bytes, shc_window **window)
 {
-    int memory_region;
-    int desk_region;
-    SHC_TRY(shc_heap_share(comm, function, shc_max(bytes, 1), SHC_SEGMENT_DATA, &memory_region));
-    SHC_TRY(
-        shc_heap_share(comm, function, shc_desk_bytes(comm), SHC_SEGMENT_CONTROL, &desk_region));
-    return shc_exchange_agree(comm, function,
-                              start(comm, memory_region, bytes, desk_region, window));
+    shc_panes panes;
+    SHC_TRY(shc_panes_open(&panes, comm, function, device, bytes));
+    return shc_exchange_agree(comm, function, start(comm, &panes, window));
 }
 
 char *shc_window_memory(const shc_window *window)
 {
-    return window->memory;
+    return shc_panes_memory(&window->panes, window->comm->shm.self);
 }
 
-static void resume(cursor *at, shc_read *read)
+void shc_window_mirror(const shc_window *window, const shc_device *device)
 {
-    if (at->read == NULL && at->owner_count > 0) {
-        at->read = read;
-        settle(at);
+    if (window->panes.mirror != NULL) {
+        shc_device_copy(device, window->panes.mirror, shc_window_memory(window),
+                        window->panes.bytes);
     }
 }
 
@@ -388,11 +456,10 @@ void shc_window_read(shc_window *window, shc_read *read)
     read->next = NULL;
     *(window->oldest != NULL ? &window->newest->next : &window->oldest) = read;
     window->newest = read;
-    for (int mate = 0; mate < window->comm->shm.size; mate++) {
-        source *from = &window->sources[mate];
-        resume(&from->copying, read);
-        resume(&from->asking, read);
-        resume(&from->taking, read);
+    read->is_held = true;
+    window->held = window->held != NULL ? window->held : read;
+    if (window->held == read && read->after == NULL) {
+        let_go(window);
     }
 }
 
@@ -416,6 +483,9 @@ shc_status shc_window_wait(shc_window *window, const shc_read *read)
     shc_status status =
         shc_progress_until(window->comm, is_read, read != NULL ? read : window->newest);
     window->is_awaited = false;
+    if (status != SHC_OK) {
+        shc_comm_drain(window->comm, &window->device);
+    }
     return status;
 }
 
@@ -423,7 +493,7 @@ void shc_window_publish(shc_window *window)
 {
     window->published_at = window->comm->queue.calls;
     atomic_store(&window->sources[window->comm->shm.self].desk->version, ++window->version);
-    ring_mates(window);
+    shc_shm_ring_all(&window->comm->shm);
 }
 
 uint64_t shc_window_version(const shc_window *window)

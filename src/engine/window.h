@@ -6,7 +6,11 @@
  *
  * A rank may write its memory only while no read of the current version can be under way, which
  * the ranks arrange with a barrier. It then publishes the next version. Readers that are ahead of
- * it wait for that. */
+ * it wait for that.
+ *
+ * A rank's memory may be on its GPU. Then a read ends once its copies on the window's own stream
+ * have. Ranks that cannot reach that memory read a mirror of it in host memory, which its owner
+ * renews once for each version. */
 #ifndef SHC_ENGINE_WINDOW_H
 #define SHC_ENGINE_WINDOW_H
 
@@ -35,19 +39,25 @@ typedef struct shc_read {
     const char *name;        /* of what is read, for errors */
     shc_shared_read *shared; /* or NULL */
     bool only_waits;         /* for the shared read, which has been started already */
+    shc_mark *after;         /* the program's stream may use the destinations until it is there */
 
     /* The window's. */
     bool is_pending;
+    bool is_held;
     size_t parts_left;
     struct shc_read *next;
 } shc_read;
 
 /* Collective, as part of `function`. The window starts as zeros at version 0, and lasts as long as
- * `comm`, which can have one. */
-shc_status shc_window_create(shc_comm *comm, const char *function, size_t bytes,
-                             shc_window **window);
+ * `comm`, which can have one. It is in the memory of `device`, whose GPU, if any, `comm` has been
+ * bound to. The caller waits for the device, and for all ranks, before the first read. */
+shc_status shc_window_create(shc_comm *comm, const char *function, const shc_device *device,
+                             size_t bytes, shc_window **window);
 
 char *shc_window_memory(const shc_window *window);
+
+/* Queues the renewal of the mirror, if there is one. It must have ended before publishing. */
+void shc_window_mirror(const shc_window *window, const shc_device *device);
 
 /* The engine's lock is held in the rest. */
 

@@ -1,5 +1,6 @@
 libcore_la_SOURCES += \
 	src/memory/device.c src/memory/device.h \
+	src/memory/gpu.h \
 	src/memory/host.c \
 	src/memory/pool.c src/memory/pool.h \
 	src/memory/runs.c src/memory/runs.h \

@@ -116,6 +116,11 @@ typedef struct shc_export {
     int64_t pid;
 } shc_export;
 
+static inline char *shc_export_base(const shc_export *export)
+{
+    return (char *)(uintptr_t) export->base; /* NOLINT(performance-no-int-to-ptr) */
+}
+
 typedef struct shc_mapping shc_mapping;
 
 shc_status shc_gpu_export(shc_gpu *gpu, const shc_allocation *allocation, shc_export *result);

@@ -143,6 +143,7 @@ static shc_status map(shc_segment wanted, int fd, bool writable, shc_segment **r
     if (wanted.use == SHC_SEGMENT_CONTROL) {
         madvise(wanted.base, wanted.key.bytes, MADV_DONTFORK);
     }
+    wanted.is_writable = writable;
     wanted.users = 1;
     wanted.next = mapped;
     *segment = wanted;
@@ -262,8 +263,27 @@ void shc_segment_unview(const char *view, size_t bytes)
 void shc_segment_lose(shc_segment *segment)
 {
     lock_mapped();
-    segment->pinned = true;
+    segment->is_lost = true;
     unlock_mapped();
+}
+
+/* The list's lock is held. */
+static shc_status pin(shc_segment *segment, shc_gpu *gpu)
+{
+    shc_status status = shc_gpu_pin(gpu, segment->base, segment->key.bytes, !segment->is_writable);
+    if (status != SHC_OK) {
+        return shc_fail(status, "cannot pin %zu bytes of shared memory: %s",
+                        (size_t)segment->key.bytes, shc_last_error());
+    }
+    return shc_gpu_acquire(shc_gpu_context(gpu), &segment->pinned_by); /* which finds it */
+}
+
+shc_status shc_segment_pin(shc_segment *segment, shc_gpu *gpu)
+{
+    lock_mapped();
+    shc_status status = segment->pinned_by == NULL ? pin(segment, gpu) : SHC_OK;
+    unlock_mapped();
+    return status;
 }
 
 void shc_segment_release(shc_segment *segment)
@@ -272,13 +292,17 @@ void shc_segment_release(shc_segment *segment)
         return;
     }
     lock_mapped();
-    if (--segment->users == 0 && !segment->pinned) {
+    if (--segment->users == 0 && !segment->is_lost) {
         shc_segment **link = &mapped;
         while (*link != segment) {
             link = &(*link)->next;
         }
         *link = segment->next;
         close_descriptor(segment);
+        if (segment->pinned_by != NULL) {
+            shc_gpu_unpin(segment->pinned_by, segment->base);
+            shc_gpu_release(segment->pinned_by);
+        }
         munmap(segment->base, segment->key.bytes);
         free(segment);
     }

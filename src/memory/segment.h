@@ -28,11 +28,11 @@ typedef struct shc_segment {
     char *base;
     shc_segment_key key;
     shc_segment_use use;
-    int fd;      /* -1 once sealed, and in a segment that was attached */
-    int users;   /* ranks that are threads share one mapping, so that TSan can follow them */
+    int fd;       /* -1 once sealed, and in a segment that was attached */
+    int users;    /* ranks that are threads share one mapping, so that TSan can follow them */
     bool is_lost; /* a network may still touch it, so it is never unmapped */
     bool is_writable;
-    _Atomic(shc_gpu *) pinned_by; /* or NULL */
+    shc_gpu *pinned_by; /* or NULL */
     struct shc_segment *next;
 } shc_segment;
 

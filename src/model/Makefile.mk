@@ -9,6 +9,7 @@ libcore_la_SOURCES += \
 	src/model/host_copy.c src/model/host_copy.h \
 	src/model/layout.c src/model/layout.h \
 	src/model/measure.c \
+	src/model/memory.c \
 	src/model/model.c src/model/model.h \
 	src/model/names.c src/model/names.h \
 	src/model/order.c src/model/order.h \

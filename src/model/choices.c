@@ -75,6 +75,11 @@ static shc_status check_sharding(const shc_model_config *config, int ranks)
                         "in a host's memory",
                         config->host_copy_bytes);
     }
+    SHC_TRY(check_number("memory", (int)config->memory, SHC_MEMORY_HOST, SHC_MEMORY_CUDA));
+    if (config->memory == SHC_MEMORY_CUDA && config->host_copy_bytes != 0) {
+        return shc_fail(SHC_ERR_ARGUMENT, "config->host_copy_bytes is set, but only a model in "
+                                          "host memory can share its gathered copies");
+    }
     if (config->dtype != SHC_DTYPE_DEFAULT && shc_dtype_bytes(config->dtype) == 0) {
         return shc_fail(SHC_ERR_ARGUMENT, "config->dtype is %d, which is not a dtype",
                         (int)config->dtype);

@@ -62,7 +62,7 @@ static shc_status build(shc_model *model)
     const shc_declaration *declaration = &model->declaration;
     shc_model_state *state = &model->state;
     shc_layout *layout = &state->layout;
-    state->device = state->comm->device;
+    SHC_TRY(shc_model_open_memory(model));
     state->pool.device = &state->device;
     SHC_TRY(shc_layout_build(layout, declaration, state->comm->spans_hosts));
     shc_layout_announce(layout, declaration->group_count, &state->pool);
@@ -79,14 +79,14 @@ static shc_status build(shc_model *model)
                         parameters);
     }
     if (layout->persistent_bytes > 0) {
-        SHC_TRY(state->device.allocate(layout->persistent_bytes, &state->persistent));
+        SHC_TRY(shc_device_allocate(&state->device, layout->persistent_bytes, &state->persistent));
     }
     SHC_TRY(shc_gathers_start(model));
     state->reducer = (shc_reducer){.team = &state->team,
                                    .declaration = declaration,
                                    .layout = layout,
                                    .counters = &state->counters};
-    SHC_TRY(shc_reducer_open(&state->reducer));
+    SHC_TRY(shc_reducer_open(&state->reducer, &state->device, state->gpu));
     return shc_turns_start(&state->turns, &state->reducer);
 }
 
@@ -94,8 +94,8 @@ static shc_status share_memory(shc_model *model)
 {
     shc_model_state *state = &model->state;
     size_t host_copy_bytes = model->declaration.config.host_copy_bytes;
-    SHC_TRY(
-        shc_window_create(state->team.shards, COMMIT, state->layout.shard_bytes, &state->window));
+    SHC_TRY(shc_window_create(state->team.shards, COMMIT, &state->device, state->layout.shard_bytes,
+                              &state->window));
     return host_copy_bytes == 0
                ? SHC_OK
                : shc_host_copies_open(&state->host_copies, state->team.shards, COMMIT,
@@ -109,22 +109,28 @@ static shc_status start(shc_model *model)
         shc_team_form(&state->team, model->parent, COMMIT, model->declaration.config.shard_ranks));
     state->comm = state->team.all;
     SHC_TRY(shc_exchange_agree(state->comm, COMMIT, build(model)));
-    shc_status status = share_memory(model); /* which is the same within a replica */
-    return state->team.replicas != NULL ? shc_exchange_agree(state->comm, COMMIT, status) : status;
+    shc_status status = share_memory(model);
+    if (status == SHC_OK) {
+        status = shc_model_await_stream(model, COMMIT); /* on which the memory is being zeroed */
+    }
+    return shc_exchange_agree(state->comm, COMMIT, status);
 }
 
 /* The communicators go first: until then, the background thread may use the rest. */
-static shc_status dismantle(shc_model_state *state)
+static shc_status dismantle(shc_model_state *state, int groups)
 {
+    (void)shc_stream_drain(state->device.stream); /* of our work on the shards */
     shc_status status = shc_team_end(&state->team, "shc_model_destroy");
+    for (int group = 0; state->groups != NULL && group < groups; group++) {
+        shc_mark_free(state->groups[group].read.after);
+    }
     shc_turns_free(&state->turns);
     shc_reducer_free(&state->reducer, &state->device);
     shc_host_copies_close(&state->host_copies);
     shc_residents_free(&state->residents);
     shc_pool_clear(&state->pool);
-    if (state->persistent != NULL) {
-        state->device.free(state->persistent, state->layout.persistent_bytes);
-    }
+    shc_device_free(&state->device, state->persistent, state->layout.persistent_bytes);
+    shc_model_close_memory(state);
     shc_layout_free(&state->layout);
     free(state->groups);
     free(state->parameters);
@@ -150,7 +156,7 @@ shc_status shc_model_commit(shc_model *model)
     if (status != SHC_OK) {
         char error[SHC_ERROR_BYTES];
         shc_copy_text(error, sizeof error, shc_last_error());
-        (void)dismantle(&model->state);
+        (void)dismantle(&model->state, model->declaration.group_count);
         return shc_fail(status, "%s", error);
     }
     model->parent = NULL;
@@ -172,7 +178,10 @@ shc_status shc_model_destroy(shc_model *model)
         shc_status drained = shc_model_drain_reads(&model->state);
         shc_model_leave(model, drained == SHC_OK ? shc_turns_finish(&model->state.turns) : drained);
     }
-    shc_status status = dismantle(&model->state);
+    if (model->phase != SHC_MODEL_DECLARING) {
+        (void)shc_model_await_stream(model, __func__); /* which may be using its memory */
+    }
+    shc_status status = dismantle(&model->state, model->declaration.group_count);
     shc_declaration_free(&model->declaration);
     free(model);
     return status;

@@ -32,15 +32,17 @@ typedef struct rehearsal {
     uint64_t closed;
 } rehearsal;
 
-static shc_status allocate_nothing(size_t bytes, char **memory)
+static shc_status allocate_nothing(const shc_device *device, size_t bytes, char **memory)
 {
+    (void)device;
     (void)bytes;
     *memory = NULL;
     return SHC_OK;
 }
 
-static void free_nothing(void *memory, size_t bytes)
+static void free_nothing(const shc_device *device, void *memory, size_t bytes)
 {
+    (void)device;
     (void)memory;
     (void)bytes;
 }
@@ -240,7 +242,7 @@ static void count_memory(const rehearsal *r, const shc_replica_site *site)
     bytes[SHC_MEMORY_HOST_COPY] = r->host_copies.segment_bytes / (size_t)site->local_ranks;
     bytes[SHC_MEMORY_READ_CACHE] =
         shc_desk_bytes_at(site->local_ranks, site->spans_hosts, site->settings);
-    for (shc_memory_kind kind = 0; kind < SHC_MEMORY_KINDS; kind++) {
+    for (shc_memory_use kind = 0; kind < SHC_MEMORY_USES; kind++) {
         r->forecast->counters.peak_bytes += bytes[kind];
     }
 }
@@ -298,7 +300,8 @@ static shc_status check_declaration(const shc_declaration *declaration)
 shc_status shc_forecast_step(const shc_declaration *declaration, const shc_layout *layout,
                              const shc_replica_site *site, shc_forecast *forecast)
 {
-    static const shc_device nowhere = {.allocate = allocate_nothing, .free = free_nothing};
+    static const shc_device_ops nothing = {.allocate = allocate_nothing, .free = free_nothing};
+    static const shc_device nowhere = {.ops = &nothing};
     static const shc_residents_ops ops = {.gather = start_gather, .drop = drop_gather};
     *forecast = (shc_forecast){0};
     SHC_TRY(check_declaration(declaration));

@@ -22,7 +22,7 @@ typedef struct shc_replica_site {
     const shc_settings *settings;
 } shc_replica_site;
 
-typedef enum shc_memory_kind {
+typedef enum shc_memory_use {
     SHC_MEMORY_SHARDS,
     SHC_MEMORY_GRADIENT_SHARDS,
     SHC_MEMORY_PERSISTENT,
@@ -30,8 +30,8 @@ typedef enum shc_memory_kind {
     SHC_MEMORY_RESULTS, /* of a reduction that cannot land in the gradient shards */
     SHC_MEMORY_HOST_COPY,
     SHC_MEMORY_READ_CACHE,
-    SHC_MEMORY_KINDS
-} shc_memory_kind;
+    SHC_MEMORY_USES
+} shc_memory_use;
 
 /* All figures are for one step after the first, which has no order to follow. */
 typedef struct shc_forecast {
@@ -42,7 +42,7 @@ typedef struct shc_forecast {
     /* Of one rank's shards, to each other host of its replica, if no read cache has them. */
     uint64_t served_gather_bytes;
     uint64_t served_refresh_bytes;
-    size_t memory_bytes[SHC_MEMORY_KINDS]; /* they add up to the counters' peak */
+    size_t memory_bytes[SHC_MEMORY_USES]; /* they add up to the counters' peak */
 } shc_forecast;
 
 /* Tied parameters are refused. */

@@ -27,6 +27,7 @@ static shc_status start_gather(void *context, int number)
     shc_group_state *group = &state->groups[number];
     size_t bytes = state->layout.groups[number].gathered_bytes;
     SHC_TRY(shc_fault_status(state->team.shards));
+    SHC_TRY(shc_model_mark(state, &group->read.after));
     shc_host_copy copy;
     if (!shc_host_copy_take(&state->host_copies, number, shc_window_version(state->window), bytes,
                             &copy)) {

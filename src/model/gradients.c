@@ -120,6 +120,7 @@ shc_status shc_model_add_gradient(shc_model *model, int parameter, const void *g
     SHC_TRY(check_shape(declared, dtype, dimensions, shape));
     if (declared->elements > 0) {
         SHC_REQUIRE(gradient);
+        SHC_TRY(shc_model_check_reach(model, gradient, "the gradient"));
     }
     return add_to_view(model, parameter, (shc_kernel_input){gradient, dtype});
 }
@@ -135,9 +136,9 @@ static void zero_the_rest(const shc_model *model, const shc_block *block, int gr
             const shc_parameter_state *state = &model->state.parameters[p];
             bool is_written = has_views ? state->has_view : state->carried != NULL;
             size_t kept = is_written ? parameters[p].elements : 0;
-            model->state.device.zero(element_at(model, block, p, kept),
-                                     (slot->padded_end - slot->start - kept) *
-                                         shc_dtype_bytes(parameters[p].dtype));
+            shc_device_zero(&model->state.device, element_at(model, block, p, kept),
+                            (slot->padded_end - slot->start - kept) *
+                                shc_dtype_bytes(parameters[p].dtype));
         }
     }
 }

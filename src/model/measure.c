@@ -49,22 +49,26 @@ static shc_kernel_input shard_of(const shc_model_state *state, const shc_flat *f
 }
 
 /* Replicas have the same gradients, so each takes a part of every shard. */
-static double sum_own_squares(const shc_model_state *state)
+static shc_status sum_own_squares(shc_model *model, const char *function, double *result)
 {
+    const shc_model_state *state = &model->state;
     const shc_comm *replicas = state->team.replicas;
     size_t parts = replicas != NULL ? (size_t)replicas->ranks : 1;
     size_t part = replicas != NULL ? (size_t)replicas->rank : 0;
-    double sum = 0;
+    double *sum = state->gpu != NULL ? (double *)state->bounce : result;
+    *sum = 0;
     for (int span = 0; span < state->layout.span_count; span++) {
         const shc_flat *flat = &state->layout.flats[state->layout.span_flats[span]];
         shc_kernel_input shard = shard_of(state, flat);
         size_t each = shc_divide_up(flat->shard_elements, parts);
         size_t first = shc_min(part * each, flat->shard_elements);
-        sum += state->device.sum_squares(
-            state->device.kernel, (const char *)shard.data + first * shc_dtype_size(shard.dtype),
-            shard.dtype, shc_min(each, flat->shard_elements - first));
+        shard.data = (const char *)shard.data + first * shc_dtype_size(shard.dtype);
+        state->device.ops->add_squares(&state->device, sum, shard,
+                                       shc_min(each, flat->shard_elements - first));
     }
-    return sum;
+    SHC_TRY(shc_model_await_stream(model, function));
+    *result = *sum;
+    return SHC_OK;
 }
 
 static int count_unused(const shc_model *model)
@@ -81,7 +85,8 @@ static int count_unused(const shc_model *model)
 /* The shards are still multiplied by `scale`. */
 static shc_status measure(shc_model *model, const char *function, double scale)
 {
-    double squares = sum_own_squares(&model->state);
+    double squares;
+    SHC_TRY(sum_own_squares(model, function, &squares));
     SHC_TRY(combine(model, function, &squares, 1, SHC_F64, SHC_SUM));
     double norm = sqrt(squares) / scale;
     model->state.measures = (shc_gradient_info){

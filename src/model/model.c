@@ -26,6 +26,11 @@ shc_status shc_model_check(const shc_model *model, const char *function, unsigne
     if (model->phase != SHC_MODEL_DECLARING) {
         SHC_TRY(shc_comm_check_caller(model->state.comm));
     }
+    const shc_model_state *state = &model->state;
+    if (model->phase == phases && state->gpu != NULL) { /* so the call may queue work, or wait */
+        return shc_gpu_check_stream(shc_gpu_context(state->gpu),
+                                    shc_stream_handle(state->device.stream));
+    }
     if ((model->phase & phases) != 0) {
         return SHC_OK;
     }

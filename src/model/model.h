@@ -8,6 +8,8 @@
 #include "model/scaling.h"
 #include "model/turns.h"
 
+#define SHC_BOUNCE_BYTES ((size_t)4 << 20)
+
 typedef enum shc_model_phase {
     SHC_MODEL_DECLARING = 1,
     SHC_MODEL_TRAINING = 2,
@@ -48,8 +50,13 @@ typedef struct shc_step_tally {
 /* All that commit makes. */
 typedef struct shc_model_state {
     shc_team team;
-    shc_comm *comm; /* the team's `all` */
-    shc_device device;
+    shc_comm *comm;    /* the team's `all` */
+    shc_device device; /* on a GPU, it queues its work on the program's stream */
+    shc_device host;
+    shc_gpu *gpu; /* or NULL */
+    shc_mark *mark;
+    char *bounce; /* host memory that the device reaches too. No work on it outlasts a call. */
+    bool is_bounce_pinned;
     shc_layout layout;
     shc_pool pool;
     shc_model_counters counters;
@@ -93,6 +100,25 @@ shc_status shc_model_leave(shc_model *model, shc_status status);
 
 /* The same for what an exchange has returned, which takes the lock itself. */
 shc_status shc_model_note(shc_model *model, shc_status status);
+
+/* ---- memory.c ---- */
+
+/* The state is to be closed even if this fails. */
+shc_status shc_model_open_memory(shc_model *model);
+void shc_model_close_memory(shc_model_state *state);
+
+/* Refuses a buffer of the caller's that the model's device cannot work on. */
+shc_status shc_model_check_reach(const shc_model *model, const void *data, const char *what);
+
+/* Puts *mark at the end of the program's stream, if there is one. An error fails the model, since
+ * work may have been lost. The lock is held. */
+shc_status shc_model_mark(shc_model_state *state, shc_mark **mark);
+
+/* Waits, as part of `function`, for all that the program's stream has. */
+shc_status shc_model_await_stream(shc_model *model, const char *function);
+
+/* The same, and then *data is where the CPU can read those bytes: at most SHC_BOUNCE_BYTES. */
+shc_status shc_model_fetch(shc_model *model, const char *function, const char **data, size_t bytes);
 
 /* ---- gather.c ---- */
 

@@ -44,8 +44,8 @@ static shc_status hand_over(shc_model *model, int group, shc_block **unsent)
         shc_pool_give(unsent);
     }
     shc_model_enter(model);
-    return shc_model_leave(
-        model, shc_turns_submit(&state->turns, group, converted != NULL ? &converted : unsent));
+    return shc_model_leave(model, shc_turns_submit(&state->turns, group, &state->device,
+                                                   converted != NULL ? &converted : unsent));
 }
 
 static shc_status send_sum(shc_model *model, int group)

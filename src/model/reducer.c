@@ -55,6 +55,10 @@ static shc_status post(shc_reducer *reducer, shc_comm *comm, shc_call call, shc_
     const shc_declaration *declaration = reducer->declaration;
     options.size = sizeof options;
     options.label = declaration->groups[reducer->layout->buckets[reducer->bucket].first_group].name;
+    if (reducer->device.stream != NULL) {
+        SHC_TRY(shc_stream_status(reducer->device.stream));
+        options.stream = shc_stream_handle(reducer->device.stream);
+    }
     call.op = declaration->config.gradient_op;
     call.options = &options;
     call.site = reducer->site;
@@ -92,8 +96,11 @@ static shc_status post_between_replicas(shc_reducer *reducer, shc_dtype dtype)
 }
 
 shc_status shc_reducer_start(shc_reducer *reducer, int bucket, shc_block *const *blocks,
-                             uint64_t site)
+                             const shc_mark *written, uint64_t site)
 {
+    if (written != NULL) {
+        shc_stream_follow(reducer->device.stream, written);
+    }
     reducer->bucket = bucket;
     reducer->site = site;
     reducer->has_calls_to_post = reducer->team->replicas != NULL;
@@ -110,7 +117,7 @@ static void retire(shc_reducer *reducer)
         if (flat->span >= 0 && !lands_in_shards(reducer, flat)) {
             shc_kernel_input result = {result_of(reducer, flat),
                                        flat->gradient[SHC_GRADIENT_RESULT].dtype};
-            shc_device_add(&reducer->team->all->device, shard_of(reducer, flat),
+            shc_device_add(&reducer->device, shard_of(reducer, flat),
                            flat->gradient[SHC_GRADIENT_SHARD].dtype, result, flat->shard_elements,
                            !reducer->is_written[reducer->bucket]);
             reducer->has_used_results = true;
@@ -153,21 +160,25 @@ shc_status shc_reducer_advance(shc_reducer *reducer, bool *moved)
     return SHC_OK;
 }
 
-void shc_reducer_settle(shc_reducer *reducer)
+shc_status shc_reducer_settle(shc_reducer *reducer, const shc_device *user)
 {
+    if (user->stream != NULL) {
+        SHC_TRY(shc_stream_mark(reducer->device.stream, &reducer->end));
+        shc_stream_follow(user->stream, reducer->end);
+    }
     const shc_layout *layout = reducer->layout;
     for (int span = 0; span < layout->span_count; span++) {
         const shc_flat *flat = &layout->flats[layout->span_flats[span]];
-        const shc_device *device = &reducer->team->all->device;
         char *shard = shard_of(reducer, flat);
         shc_dtype dtype = flat->gradient[SHC_GRADIENT_SHARD].dtype;
         if (reducer->is_written[layout->groups[flat->group].bucket]) {
-            shc_device_convert(device, shard, dtype, (shc_kernel_input){shard, dtype},
+            shc_device_convert(user, shard, dtype, (shc_kernel_input){shard, dtype},
                                flat->shard_elements, flat->gradient[SHC_GRADIENT_SHARD].factor);
         } else {
-            device->zero(shard, flat->shard_elements * shc_dtype_bytes(dtype));
+            shc_device_zero(user, shard, flat->shard_elements * shc_dtype_bytes(dtype));
         }
     }
+    return SHC_OK;
 }
 
 void shc_reducer_reset(shc_reducer *reducer)
@@ -177,7 +188,7 @@ void shc_reducer_reset(shc_reducer *reducer)
     }
 }
 
-shc_status shc_reducer_open(shc_reducer *reducer)
+shc_status shc_reducer_open(shc_reducer *reducer, const shc_device *device, shc_gpu *gpu)
 {
     const shc_layout *layout = reducer->layout;
     reducer->bucket = -1;
@@ -190,18 +201,23 @@ shc_status shc_reducer_open(shc_reducer *reducer)
         reducer->zero_bytes =
             shc_max(reducer->zero_bytes, layout->groups[group].gradient_bytes[SHC_GRADIENT_SENT]);
     }
-    const shc_device *device = &reducer->team->all->device;
-    SHC_TRY(device->allocate(reducer->zero_bytes, &reducer->zeros));
-    SHC_TRY(device->allocate(layout->result_bytes, &reducer->results));
-    return device->allocate(layout->gradient_shard_bytes, &reducer->shards);
+    shc_stream *stream = NULL;
+    SHC_TRY(gpu != NULL ? shc_stream_open(gpu, &stream) : SHC_OK);
+    reducer->device = gpu != NULL ? shc_stream_device(stream) : *device;
+    SHC_TRY(shc_device_allocate(device, reducer->zero_bytes, &reducer->zeros));
+    SHC_TRY(shc_device_allocate(device, layout->result_bytes, &reducer->results));
+    return shc_device_allocate(device, layout->gradient_shard_bytes, &reducer->shards);
 }
 
 void shc_reducer_free(shc_reducer *reducer, const shc_device *device)
 {
     if (reducer->layout != NULL) {
-        device->free(reducer->zeros, reducer->zero_bytes);
-        device->free(reducer->results, reducer->layout->result_bytes);
-        device->free(reducer->shards, reducer->layout->gradient_shard_bytes);
+        (void)shc_stream_drain(reducer->device.stream);
+        shc_mark_free(reducer->end);
+        shc_stream_close(reducer->device.stream);
+        shc_device_free(device, reducer->zeros, reducer->zero_bytes);
+        shc_device_free(device, reducer->results, reducer->layout->result_bytes);
+        shc_device_free(device, reducer->shards, reducer->layout->gradient_shard_bytes);
         free(reducer->is_written);
         free(reducer->buffers);
     }

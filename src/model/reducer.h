@@ -12,6 +12,8 @@ typedef struct shc_reducer {
     const shc_declaration *declaration;
     const shc_layout *layout;
     shc_model_counters *counters;
+    shc_device device; /* on a GPU, a stream of its own, by which its calls are ordered too */
+    shc_mark *end;
     char *shards;
     bool *is_written; /* by bucket: its shards hold this step's gradients, and not stale ones */
     char *results;    /* for those that must be added to the shards, or converted */
@@ -27,14 +29,14 @@ typedef struct shc_reducer {
 } shc_reducer;
 
 /* The caller has set the first four fields, and the rest are zeros. It is to be freed, after the
- * team has ended, even if this fails. */
-shc_status shc_reducer_open(shc_reducer *reducer);
+ * team has ended, even if this fails. Its memory is that of `device`, whose `gpu` may be NULL. */
+shc_status shc_reducer_open(shc_reducer *reducer, const shc_device *device, shc_gpu *gpu);
 void shc_reducer_free(shc_reducer *reducer, const shc_device *device);
 
 /* `blocks` are by group from the bucket's first, in the form that is sent. NULL counts as zeros,
- * for one or for all. The calls are put down to `site`. */
+ * for one or for all. They are whole at the mark. The calls are put down to `site`. */
 shc_status shc_reducer_start(shc_reducer *reducer, int bucket, shc_block *const *blocks,
-                             uint64_t site);
+                             const shc_mark *written, uint64_t site);
 
 shc_status shc_reducer_advance(shc_reducer *reducer, bool *moved);
 
@@ -42,8 +44,8 @@ shc_status shc_reducer_advance(shc_reducer *reducer, bool *moved);
 shc_comm *shc_reducer_awaited(const shc_reducer *reducer);
 
 /* These two need it to be idle. The first gives the shards their factor, once for all turns, and
- * zeroes those that nothing has been reduced into. */
-void shc_reducer_settle(shc_reducer *reducer);
+ * zeroes those that nothing has been reduced into; `user`'s later work finds them so. */
+shc_status shc_reducer_settle(shc_reducer *reducer, const shc_device *user);
 void shc_reducer_reset(shc_reducer *reducer);
 
 #endif

@@ -81,6 +81,9 @@ static shc_status prepare(const shc_model *model, const shc_parameter_slice *sli
     e->piece = shc_piece_of(layout, shc_flat_of(layout, slice->parameter));
     e->read = (shc_read){.pieces = &e->piece, .piece_count = 1, .name = parameter->name};
     shc_status status = find_runs(parameter, slice, &e->piece.wanted);
+    if (status == SHC_OK && e->piece.wanted.count > 0) {
+        status = shc_model_check_reach(model, slice->destination, "the destination");
+    }
     return status == SHC_OK
                ? SHC_OK
                : shc_fail(status, "slice %zu, of parameter \"%s\" %s %s: %s", index,
@@ -97,10 +100,12 @@ static void start(shc_model *model, int parameter, errand *e)
     size_t element_bytes = shc_dtype_bytes(declared->dtype);
     const char *resident = shc_model_find_data(model, parameter);
     if (resident != NULL) {
-        state->counters.gathered_bytes += shc_runs_copy(
-            &e->piece.wanted, state->device.copy, resident, 0, declared->elements * element_bytes);
+        state->counters.gathered_bytes +=
+            shc_runs_copy(&e->piece.wanted, &state->device, false, resident, 0,
+                          declared->elements * element_bytes);
     } else {
         e->piece.wanted.first += state->layout.slots[parameter].start * element_bytes;
+        e->read.after = state->mark;
         shc_window_read(state->window, &e->read);
     }
 }
@@ -113,12 +118,17 @@ static shc_status gather(shc_model *model, const shc_parameter_slice *slices, si
     }
     shc_model_enter(model);
     shc_status status = shc_fault_status(model->state.team.shards);
+    status = status == SHC_OK ? shc_model_mark(&model->state, &model->state.mark) : status;
     const shc_read *last = NULL;
     for (size_t i = 0; i < count && status == SHC_OK; i++) {
         if (errands[i].piece.wanted.count > 0) {
             start(model, slices[i].parameter, &errands[i]);
             last = errands[i].read.is_pending ? &errands[i].read : last;
         }
+    }
+    if (status == SHC_OK && model->state.gpu != NULL) {
+        status = shc_stream_status(model->state.device.stream);
+        status = status == SHC_OK ? SHC_OK : shc_fault_drop_out(model->state.team.shards, status);
     }
     /* The wait ends early only if the window has failed, and that never looks at a read again. */
     return shc_model_leave(model, last != NULL ? shc_gathers_wait(&model->state, last) : status);

@@ -6,10 +6,6 @@
 #include "engine/exchange.h"
 #include "model/model.h"
 
-enum {
-    SCATTER_BYTES = 4 << 20 /* at a time */
-};
-
 /* This rank's part of elements [start, end) of a flat. `first` counts from `start`. */
 static shc_span find_span(const shc_model_state *state, const shc_flat *flat, size_t start,
                           size_t end)
@@ -92,7 +88,8 @@ void shc_spans_zero_padding(const shc_model *model)
         const shc_slot *slot = &state->layout.slots[p];
         shc_span padding = find_part(state, p, model->declaration.parameters[p].elements,
                                      slot->padded_end - slot->start);
-        state->device.zero(padding.data, padding.elements * shc_dtype_bytes(padding.dtype));
+        shc_device_zero(&state->device, padding.data,
+                        padding.elements * shc_dtype_bytes(padding.dtype));
     }
 }
 
@@ -128,11 +125,12 @@ static shc_status check_scattering(const shc_model *model, const scattering *s)
         return shc_fail(SHC_ERR_ARGUMENT, "the root's data for parameter \"%s\" is NULL",
                         declared->name);
     }
-    return SHC_OK;
+    bool is_read = comm->rank == s->root && s->elements > 0 && model->state.gpu == NULL;
+    return is_read ? shc_model_check_reach(model, s->data, "the root's data") : SHC_OK;
 }
 
-/* `buffer` is NULL on the root. The label makes ranks that mean different things mismatch. */
-static shc_status scatter(shc_model *model, const scattering *s, char *buffer)
+/* It travels in host memory. The label makes ranks that mean different things mismatch. */
+static shc_status scatter(shc_model *model, const char *function, const scattering *s)
 {
     const shc_model_state *state = &model->state;
     char label[SHC_MAX_NAME_BYTES + 64];
@@ -140,13 +138,18 @@ static shc_status scatter(shc_model *model, const scattering *s, char *buffer)
              model->declaration.parameters[s->parameter].name, s->elements,
              shc_dtype_name(s->dtype), s->first);
     size_t bytes = shc_dtype_bytes(s->dtype);
-    for (size_t done = 0; done < s->elements; done += SCATTER_BYTES / bytes) {
-        size_t count = shc_min(SCATTER_BYTES / bytes, s->elements - done);
-        char *data = buffer != NULL ? buffer : (char *)s->data + done * bytes;
-        SHC_TRY(shc_exchange_broadcast(state->comm, label, data, count * bytes, s->root));
+    for (size_t done = 0; done < s->elements; done += SHC_BOUNCE_BYTES / bytes) {
+        size_t count = shc_min(SHC_BOUNCE_BYTES / bytes, s->elements - done);
+        const char *data = state->bounce;
+        if (state->comm->rank == s->root) {
+            data = s->data + done * bytes;
+            SHC_TRY(shc_model_fetch(model, function, &data, count * bytes));
+        }
+        SHC_TRY(shc_exchange_broadcast(state->comm, label, (char *)data, count * bytes, s->root));
         shc_span own = find_part(state, s->parameter, s->first + done, s->first + done + count);
         shc_device_convert(&state->device, own.data, own.dtype,
                            (shc_kernel_input){data + own.first * bytes, s->dtype}, own.elements, 1);
+        SHC_TRY(shc_model_await_stream(model, function));
     }
     note_writer(model, s->parameter);
     return SHC_OK;
@@ -159,15 +162,9 @@ shc_status shc_model_scatter(shc_model *model, int parameter, const void *data, 
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
     const shc_model_state *state = &model->state;
     scattering s = {parameter, data, dtype, first, elements, root};
-    char *buffer = NULL;
-    shc_status status = check_scattering(model, &s);
-    if (status == SHC_OK && state->comm->rank != root) {
-        status = state->device.allocate(SCATTER_BYTES, &buffer);
-    }
-    status = shc_exchange_agree(state->comm, __func__, status);
+    shc_status status = shc_exchange_agree(state->comm, __func__, check_scattering(model, &s));
     if (status == SHC_OK) {
-        status = scatter(model, &s, buffer);
+        status = scatter(model, __func__, &s);
     }
-    state->device.free(buffer, SCATTER_BYTES);
     return shc_model_note(model, status);
 }

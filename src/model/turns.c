@@ -44,9 +44,9 @@ static shc_status count_votes(shc_turns *turns)
     }
     bool is_present = turns->launched < turns->closed &&
                       held_turn(turns, turns->launched)->number == turns->ballot;
-    return shc_reducer_start(turns->reducer, bucket_of(turns, turns->ballot),
-                             is_present ? held_turn(turns, turns->launched++)->blocks : NULL,
-                             turns->site);
+    const shc_turn *turn = is_present ? held_turn(turns, turns->launched++) : &(shc_turn){0};
+    return shc_reducer_start(turns->reducer, bucket_of(turns, turns->ballot), turn->blocks,
+                             turn->written, turns->site);
 }
 
 /* The next vote overlaps a reduction, but follows its last call, so that all post in one order. */
@@ -144,7 +144,8 @@ static shc_turn *open_turn(shc_turns *turns)
     return !is_full(turns) && turn->members > 0 ? turn : NULL;
 }
 
-shc_status shc_turns_submit(shc_turns *turns, int group, shc_block **block)
+shc_status shc_turns_submit(shc_turns *turns, int group, const shc_device *writer,
+                            shc_block **block)
 {
     int bucket_count = turns->layout->bucket_count;
     int index = turns->layout->groups[group].bucket;
@@ -156,6 +157,11 @@ shc_status shc_turns_submit(shc_turns *turns, int group, shc_block **block)
     SHC_TRY(shc_turns_make_room(turns));
 
     shc_turn *turn = held_turn(turns, turns->closed);
+    shc_status marked =
+        writer->stream != NULL ? shc_stream_mark(writer->stream, &turn->written) : SHC_OK;
+    if (marked != SHC_OK) {
+        return shc_fault_drop_out(turns->comm, marked);
+    }
     if (turn->members == 0) {
         turn->number = turns->next_number +
                        (index - bucket_of(turns, turns->next_number) + bucket_count) % bucket_count;
@@ -216,5 +222,6 @@ void shc_turns_free(shc_turns *turns)
     for (int i = 0; i < SHC_HELD_TURNS; i++) {
         free(turns->held[i].has);
         free(turns->held[i].blocks);
+        shc_mark_free(turns->held[i].written);
     }
 }

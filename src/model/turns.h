@@ -25,6 +25,7 @@ typedef struct shc_turn {
     int members;
     bool *has;
     shc_block **blocks; /* NULL counts as zeros */
+    shc_mark *written;  /* where the program's stream has written them all */
 } shc_turn;
 
 typedef struct shc_turns {
@@ -56,8 +57,10 @@ shc_status shc_turns_start(shc_turns *turns, shc_reducer *reducer);
 /* Waits until few enough turns are unreduced for the caller to take more memory. */
 shc_status shc_turns_make_room(shc_turns *turns);
 
-/* Takes over *block, which may be NULL, as what a group that has a bucket is to send. */
-shc_status shc_turns_submit(shc_turns *turns, int group, shc_block **block);
+/* Takes over *block, which may be NULL, as what a group that has a bucket is to send, once
+ * `writer` has done its work so far. */
+shc_status shc_turns_submit(shc_turns *turns, int group, const shc_device *writer,
+                            shc_block **block);
 
 /* Collective. Afterwards the gradient shards hold all that has been submitted. */
 shc_status shc_turns_finish(shc_turns *turns);

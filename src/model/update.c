@@ -25,6 +25,17 @@ static shc_status check_released(const shc_model *model, const char *function)
     return SHC_OK;
 }
 
+static shc_status settle_gradients(shc_model *model)
+{
+    shc_model_state *state = &model->state;
+    shc_status status = shc_reducer_settle(&state->reducer, &state->device);
+    if (status == SHC_OK) {
+        return SHC_OK;
+    }
+    shc_model_enter(model);
+    return shc_model_leave(model, shc_fault_drop_out(state->comm, status));
+}
+
 shc_status shc_model_begin_update(shc_model *model)
 {
     SHC_NOTE_CALLER();
@@ -39,7 +50,7 @@ shc_status shc_model_begin_update(shc_model *model)
     /* A rank that only finished its gradients has voted just as this one has, and may read on. The
      * tally is the barrier. */
     SHC_TRY(shc_measure_tally(model, __func__));
-    shc_reducer_settle(&state->reducer);
+    SHC_TRY(settle_gradients(model));
     SHC_TRY(shc_measure_scale(model, __func__));
     state->has_submitted = false;
     state->frozen_may_have_changed = false;
@@ -48,21 +59,27 @@ shc_status shc_model_begin_update(shc_model *model)
 }
 
 /* A shard is a whole number of words. */
-static int64_t fingerprint(const shc_model_state *state, const shc_flat *flat)
+static shc_status fingerprint(shc_model *model, const char *function, const shc_flat *flat,
+                              int64_t *result)
 {
-    const char *shard = shc_window_memory(state->window) + flat->shard_offset;
+    size_t shard_bytes = flat->shard_elements * shc_dtype_bytes(flat->dtype);
     uint64_t hash = 0;
-    for (size_t at = 0; at < flat->shard_elements * shc_dtype_bytes(flat->dtype);
-         at += sizeof hash) {
-        uint64_t word;
-        memcpy(&word, shard + at, sizeof word);
-        hash = shc_hash_word(hash, word);
+    for (size_t done = 0; done < shard_bytes; done += SHC_BOUNCE_BYTES) {
+        const char *data = shc_window_memory(model->state.window) + flat->shard_offset + done;
+        size_t bytes = shc_min(shard_bytes - done, SHC_BOUNCE_BYTES);
+        SHC_TRY(shc_model_fetch(model, function, &data, bytes));
+        for (size_t at = 0; at < bytes; at += sizeof hash) {
+            uint64_t word;
+            memcpy(&word, data + at, sizeof word);
+            hash = shc_hash_word(hash, word);
+        }
     }
-    return (int64_t)(hash >> 1);
+    *result = (int64_t)(hash >> 1);
+    return SHC_OK;
 }
 
 /* Replicas that start apart, as from a seed for each rank, would stay so without a word. */
-static shc_status compare_replicas(const shc_model *model, const char *function)
+static shc_status compare_replicas(shc_model *model, const char *function)
 {
     enum {
         BATCH = 256
@@ -73,7 +90,7 @@ static shc_status compare_replicas(const shc_model *model, const char *function)
         size_t count = shc_min(BATCH, (size_t)state->layout.flat_count - first);
         int64_t most[BATCH][2];
         for (size_t i = 0; i < count; i++) {
-            most[i][0] = fingerprint(state, &flats[first + i]);
+            SHC_TRY(fingerprint(model, function, &flats[first + i], &most[i][0]));
             most[i][1] = ~most[i][0];
         }
         SHC_TRY(
@@ -136,6 +153,8 @@ shc_status shc_model_end_update(shc_model *model)
         SHC_TRY(shc_model_note(
             model, shc_exchange_agree(state->comm, __func__, compare_replicas(model, __func__))));
     }
+    shc_window_mirror(state->window, &state->device);
+    SHC_TRY(shc_model_await_stream(model, __func__));
     shc_gradients_forget(model);
     shc_model_enter(model);
     return shc_model_leave(model, publish(model, __func__));

@@ -32,6 +32,10 @@ enum {
      * waves, as long as that leaves slices against which a header and a packet are small. */
     OVERLAPPED_WAVES = 20,
     LEAST_NETWORK_SLICE_BYTES = 16 * 1024,
+    /* A GPU's step costs a launch and a poll, some tens of microseconds in all. */
+    GPU_LOCAL_SLICE_BYTES = 4 << 20,
+    GPU_NETWORK_SLICE_BYTES = 1 << 20,
+    LEAST_GPU_NETWORK_SLICE_BYTES = 128 * 1024,
     /* Slices and blocks start on a cache line where the buffer does. */
     ALIGNED_ELEMENTS = SHC_CACHE_LINE,
 };
@@ -71,7 +75,8 @@ size_t shc_lane_bytes(int ranks, const shc_settings *settings)
 {
     bool may_use_ring = settings->algorithm == SHC_ALGORITHM_RING ||
                         (settings->algorithm == SHC_ALGORITHM_AUTO && !settings->fixed_order);
-    return shc_min(ample_lane_bytes(ranks), may_use_ring ? MOST_LANE_BYTES : SIZE_MAX);
+    size_t bytes = shc_min(ample_lane_bytes(ranks), may_use_ring ? MOST_LANE_BYTES : SIZE_MAX);
+    return settings->slices == SHC_SLICES_GPU ? shc_max(bytes, MOST_LANE_BYTES) : bytes;
 }
 
 static bool cells_fit(int cells, size_t lane_bytes)
@@ -118,24 +123,31 @@ static size_t cell_element_bytes(const shc_plan *plan)
                    shc_dtype_bytes(plan->dtypes[SHC_FORM_OUTPUT]));
 }
 
-static size_t wanted_slice_bytes(const shc_placement *placement, size_t block_bytes)
+static size_t wanted_slice_bytes(const shc_placement *placement, const shc_settings *settings,
+                                 size_t block_bytes)
 {
+    bool is_for_gpu = settings->slices == SHC_SLICES_GPU;
     if (placement->host_count == 1) {
-        return LOCAL_SLICE_BYTES;
+        return is_for_gpu ? GPU_LOCAL_SLICE_BYTES : LOCAL_SLICE_BYTES;
+    }
+    if (is_for_gpu) {
+        return shc_min(shc_max(block_bytes / OVERLAPPED_WAVES, LEAST_GPU_NETWORK_SLICE_BYTES),
+                       GPU_NETWORK_SLICE_BYTES);
     }
     size_t overlapping = shc_max(block_bytes / OVERLAPPED_WAVES, LEAST_NETWORK_SLICE_BYTES);
     return placement->most_local > 1 ? shc_min(overlapping, NETWORK_SLICE_BYTES)
                                      : NETWORK_SLICE_BYTES;
 }
 
-static void cut_into_waves(shc_plan *plan, const shc_placement *placement, size_t lane_bytes,
-                           size_t block_elements)
+static void cut_into_waves(shc_plan *plan, const shc_placement *placement,
+                           const shc_settings *settings, size_t lane_bytes, size_t block_elements)
 {
     size_t element_bytes = shc_max(cell_element_bytes(plan), 1);
     size_t room = lane_bytes / shc_max((size_t)plan->load.cells, 1);
     room = room / SHC_CACHE_LINE * SHC_CACHE_LINE - SHC_CELL_HEADER_BYTES;
-    size_t most = shc_min(room, wanted_slice_bytes(placement, block_elements * element_bytes)) /
-                  element_bytes;
+    size_t most =
+        shc_min(room, wanted_slice_bytes(placement, settings, block_elements * element_bytes)) /
+        element_bytes;
     size_t unit = most < ALIGNED_ELEMENTS ? 1 : ALIGNED_ELEMENTS;
     most -= most % unit;
 
@@ -195,7 +207,7 @@ static shc_cost estimate(const shc_plan *plan, const shc_speeds *speeds, const s
 shc_plan shc_plan_with(shc_algorithm_id algorithm, const shc_placement *placement,
                        const shc_settings *settings, const shc_task *task)
 {
-    shc_plan plan = {.algorithm = algorithm};
+    shc_plan plan = {.algorithm = algorithm, .slices = (shc_slicing)settings->slices};
     choose_dtypes(&plan, settings, task);
     double width[SHC_FORM_END];
     for (int form = 0; form < SHC_FORM_END; form++) {
@@ -206,7 +218,7 @@ shc_plan shc_plan_with(shc_algorithm_id algorithm, const shc_placement *placemen
     if (!cells_fit(plan.load.cells, lane_bytes)) {
         lane_bytes = ample_lane_bytes(placement->ranks); /* it runs only if it is forced */
     }
-    cut_into_waves(&plan, placement, lane_bytes, task->block_elements);
+    cut_into_waves(&plan, placement, settings, lane_bytes, task->block_elements);
     shc_speeds speeds = shc_plan_speeds(placement, settings);
     plan.cost = estimate(&plan, &speeds, task);
     return plan;

@@ -52,6 +52,7 @@ typedef struct shc_cost {
 
 typedef struct shc_plan {
     shc_algorithm_id algorithm;
+    shc_slicing slices;
     shc_dtype dtypes[SHC_FORM_END];
     size_t slice_elements; /* wave k has elements k * slice_elements and on, of each block */
     size_t waves;          /* at least 1: an empty call still carries its signature */

@@ -59,7 +59,8 @@ static const char *value_fault(const shc_claim *claim, const shc_schedule *sched
     if (!covers((shc_range){0, schedule->cells}, (shc_range){value->cell, value->blocks.count}) ||
         (size_t)(value->cell + value->blocks.count) * plan->cell_bytes >
             shc_lane_bytes(claim->placement->ranks,
-                           &(shc_settings){.algorithm = claim->plan.algorithm})) {
+                           &(shc_settings){.algorithm = claim->plan.algorithm,
+                                           .slices = claim->plan.slices})) {
         return "uses cells beyond the lane's scratch memory";
     }
     return NULL;

@@ -27,6 +27,7 @@ typedef struct shc_transfer {
     int peer; /* a rank of the network; a receive from SHC_ANY_PEER ends with the sender here */
     int tag;
     void *data;
+    shc_gpu *gpu; /* whose memory `data` is, for a network that takes that; or NULL */
     size_t bytes; /* a receive ends with the number that arrived */
     shc_transfer_state state;
     const char *cause; /* of a break, or NULL; a constant */
@@ -73,7 +74,8 @@ struct shc_network {
     bool any_thread; /* false: the background thread must keep off it */
     bool one_thread; /* and so must every caller but `thread` */
     pthread_t thread;
-    void *address; /* for a network that has `learn` */
+    bool takes_gpu_memory; /* as it has said at run time */
+    void *address;         /* for a network that has `learn` */
     size_t address_bytes;
     char devices[SHC_DEVICES_BYTES]; /* those that it is limited to, or "" */
     bool has_spare_devices;          /* that limit is only a preference, and leaves some out */
@@ -92,16 +94,18 @@ static inline bool shc_network_admits_caller(const shc_network *network)
     return !network->one_thread || pthread_equal(network->thread, pthread_self());
 }
 
-/* Go round the transfers that use one of this rank's segments. */
+/* Go round the transfers that use one of this rank's segments, which may be NULL. */
 static inline shc_status shc_network_register(shc_network *network, shc_segment *segment)
 {
     const shc_network_ops *ops = network->ops;
-    return ops->register_segment != NULL ? ops->register_segment(network, segment) : SHC_OK;
+    return segment != NULL && ops->register_segment != NULL
+               ? ops->register_segment(network, segment)
+               : SHC_OK;
 }
 
 static inline void shc_network_unregister(shc_network *network, shc_segment *segment)
 {
-    if (network->ops->unregister_segment != NULL) {
+    if (segment != NULL && network->ops->unregister_segment != NULL) {
         network->ops->unregister_segment(network, segment);
     }
 }

@@ -76,6 +76,13 @@ void shc_shm_close(shc_shm *shm)
     free(shm->mates);
 }
 
+void shc_shm_ring_all(const shc_shm *shm)
+{
+    for (int mate = 0; mate < shm->size; mate++) {
+        shc_bell_ring(shm->mates[mate].bell);
+    }
+}
+
 int shc_shm_lane_holder(shc_shm *shm, int lane)
 {
     for (int mate = 0; mate < shm->size; mate++) {
@@ -95,7 +102,7 @@ void shc_shm_prepare_lane(const shc_shm *shm, int lane)
 
 void shc_shm_announce_failure(shc_shm *shm, shc_status status, const char *error)
 {
-    shc_board *board = shm->mates[shm->self].board;
+    shc_board *board = shc_shm_own_board(shm);
     shc_copy_text(board->error, sizeof board->error, error);
     atomic_store(&board->status, (int)status);
     for (int mate = 0; mate < shm->size; mate++) {

@@ -17,8 +17,16 @@
 /* A letter's `region` is one of these, or the number of a region of the shared heap. */
 enum {
     SHC_REGION_SCRATCH = -1,
-    SHC_REGION_LETTER = -2
+    SHC_REGION_LETTER = -2,
+    SHC_REGION_GPU_SCRATCH = -3,
+    SHC_REGION_LOAN = -4 /* device memory of the caller's input; less 1, of its output */
 };
+
+/* Whether it is a buffer of the caller's. */
+static inline bool shc_region_is_lent(int region)
+{
+    return region >= 0 || region <= SHC_REGION_LOAN;
+}
 
 /* One cache line, so that a tiny payload arrives with its flag. */
 typedef struct shc_letter {
@@ -46,6 +54,15 @@ typedef struct shc_board {
     char error[SHC_ERROR_BYTES];
     /* Each lane's call. A letter publishes it, and it holds until the letter is released. */
     _Alignas(SHC_CACHE_LINE) shc_signature calls[SHC_LANES];
+    /* The latest call that it has come to. It publishes `gpu.calls` and `gpu.scratch`. Only a call
+     * on device memory rings for it: those that wait for another are polling their GPUs anyway. */
+    _Alignas(SHC_CACHE_LINE) _Atomic uint64_t reached;
+    struct {
+        _Atomic uint64_t calls[2]; /* the last two on device memory */
+        _Atomic int has_mapped;    /* 1 if it has all its mates' scratch, -1 if it cannot, or 0 */
+        shc_export scratch;        /* with no bytes if it has none to show */
+        shc_export loans[SHC_LANES][2]; /* published as `calls` is */
+    } gpu;
 } shc_board;
 
 /* This rank's view of one lane's traffic with one mate. */
@@ -87,6 +104,13 @@ shc_status shc_shm_init(shc_shm *shm, int size, int self);
 shc_status shc_shm_attach(shc_shm *shm, int index, const shc_segment_key *segment,
                           const shc_segment_key *bell, size_t lane_bytes);
 void shc_shm_close(shc_shm *shm);
+
+static inline shc_board *shc_shm_own_board(const shc_shm *shm)
+{
+    return shm->mates[shm->self].board;
+}
+
+void shc_shm_ring_all(const shc_shm *shm);
 
 /* Whether the letter of that number has been released. */
 static inline bool shc_channel_is_released(shc_channel *channel, uint32_t number)

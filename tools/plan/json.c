@@ -65,7 +65,7 @@ static void put_buckets(json_object *rows, const plan_report *report)
 
 static void put_memory(json_object *memory, const plan_costs *costs)
 {
-    static const char *const keys[SHC_MEMORY_KINDS] = {
+    static const char *const keys[SHC_MEMORY_USES] = {
         [SHC_MEMORY_SHARDS] = "parameter_shards", [SHC_MEMORY_GRADIENT_SHARDS] = "gradient_shards",
         [SHC_MEMORY_PERSISTENT] = "persistent",   [SHC_MEMORY_BUFFERS] = "buffers",
         [SHC_MEMORY_RESULTS] = "results",         [SHC_MEMORY_HOST_COPY] = "host_copy",
@@ -76,7 +76,7 @@ static void put_memory(json_object *memory, const plan_costs *costs)
     put_count(memory, "host_bytes", costs->host_bytes);
     put_count(memory, "optimizer_elements", costs->optimizer_elements);
     json_object *parts = put_object(memory, "parts");
-    for (shc_memory_kind kind = 0; kind < SHC_MEMORY_KINDS; kind++) {
+    for (shc_memory_use kind = 0; kind < SHC_MEMORY_USES; kind++) {
         put_count(parts, keys[kind], costs->forecast.memory_bytes[kind]);
     }
     put_count(parts, "communicators", costs->communicator_bytes);

@@ -145,7 +145,7 @@ static void print_size_row(const char *title, size_t bytes)
 
 static void print_memory(const plan_costs *costs)
 {
-    static const char *const titles[SHC_MEMORY_KINDS] = {
+    static const char *const titles[SHC_MEMORY_USES] = {
         [SHC_MEMORY_SHARDS] = "shards of parameters",
         [SHC_MEMORY_GRADIENT_SHARDS] = "shards of gradients",
         [SHC_MEMORY_PERSISTENT] = "persistent parameters",
@@ -155,7 +155,7 @@ static void print_memory(const plan_costs *costs)
         [SHC_MEMORY_READ_CACHE] = "read cache",
     };
     printf("\nMemory of the rank that has the most\n");
-    for (shc_memory_kind kind = 0; kind < SHC_MEMORY_KINDS; kind++) {
+    for (shc_memory_use kind = 0; kind < SHC_MEMORY_USES; kind++) {
         print_size_row(titles[kind], costs->forecast.memory_bytes[kind]);
     }
     print_size_row("communicators", costs->communicator_bytes);

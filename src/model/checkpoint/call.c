@@ -34,6 +34,9 @@ static shc_status check_spans(shc_model *model, const shc_optimizer_state *state
             return shc_fail(SHC_ERR_ARGUMENT, "optimizer state \"%s\" has no array for span %d",
                             state->name, i);
         }
+        SHC_TRY(span.elements > 0
+                    ? shc_model_check_reach(model, state->spans[i], "an optimizer state")
+                    : SHC_OK);
     }
     return SHC_OK;
 }
@@ -86,14 +89,11 @@ shc_status shc_checkpoint_begin(shc_checkpoint_call *call, const shc_checkpoint 
         return shc_fail(SHC_ERR_ARGUMENT, "it needs a path of 1 to %d bytes", PATH_MAX - 2);
     }
     SHC_TRY(shc_sized_read(&call->checkpoint, sizeof call->checkpoint, given, "checkpoint"));
-    SHC_TRY(check_states(call));
-    call->buffer = malloc(SHC_CHECKPOINT_BUFFER_BYTES);
-    return call->buffer != NULL ? SHC_OK : shc_fail(SHC_ERR_MEMORY, "out of memory for a buffer");
+    return check_states(call);
 }
 
 shc_status shc_checkpoint_end(shc_checkpoint_call *call, shc_status status)
 {
-    free(call->buffer);
     shc_program_end_chore();
     return shc_model_note(call->model, status);
 }

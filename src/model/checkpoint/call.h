@@ -4,15 +4,12 @@
 
 #include "model/model.h"
 
-#define SHC_CHECKPOINT_BUFFER_BYTES ((size_t)4 << 20)
-
 typedef struct shc_checkpoint_call {
     shc_model *model;
     const char *function;
     const char *verb; /* "save" or "load" */
     const char *path;
     shc_checkpoint checkpoint;
-    char *buffer; /* between the file and the model's memory */
 } shc_checkpoint_call;
 
 /* This rank's run of one tensor's elements. */

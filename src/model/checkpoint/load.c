@@ -100,14 +100,16 @@ static shc_status prepare(loader *load)
 static shc_status read_part(loader *load, const shc_tensor *tensor, shc_tensor_part part)
 {
     size_t stored_bytes = shc_dtype_bytes(tensor->dtype);
-    size_t most = SHC_CHECKPOINT_BUFFER_BYTES / stored_bytes;
+    size_t most = SHC_BOUNCE_BYTES / stored_bytes;
     for (size_t done = 0; done < part.elements; done += most) {
         size_t elements = shc_min(part.elements - done, most);
         SHC_TRY(shc_archive_read(&load->archive, tensor, (part.first + done) * stored_bytes,
-                                 elements * stored_bytes, load->call.buffer));
+                                 elements * stored_bytes, load->call.model->state.bounce));
         shc_device_convert(&load->call.model->state.device,
                            part.data + done * shc_dtype_bytes(part.dtype), part.dtype,
-                           (shc_kernel_input){load->call.buffer, tensor->dtype}, elements, 1);
+                           (shc_kernel_input){load->call.model->state.bounce, tensor->dtype},
+                           elements, 1);
+        SHC_TRY(shc_model_await_stream(load->call.model, load->call.function));
     }
     return SHC_OK;
 }

@@ -95,12 +95,12 @@ static shc_status write_part(saver *save, const shc_tensor *tensor, shc_tensor_p
     size_t element_bytes = shc_dtype_bytes(part.dtype);
     size_t offset = save->start_bytes + tensor->offset + part.first * element_bytes;
     size_t bytes = part.elements * element_bytes;
-    for (size_t done = 0; done < bytes; done += SHC_CHECKPOINT_BUFFER_BYTES) {
+    for (size_t done = 0; done < bytes; done += SHC_BOUNCE_BYTES) {
         if (save->pieces++ % save->replicas == save->replica) {
-            size_t piece_bytes = shc_min(bytes - done, SHC_CHECKPOINT_BUFFER_BYTES);
-            save->call.model->state.device.copy(save->call.buffer, part.data + done, piece_bytes);
-            SHC_TRY(
-                shc_file_write(save->draft.file, save->call.buffer, piece_bytes, offset + done));
+            size_t piece_bytes = shc_min(bytes - done, SHC_BOUNCE_BYTES);
+            const char *data = part.data + done;
+            SHC_TRY(shc_model_fetch(save->call.model, save->call.function, &data, piece_bytes));
+            SHC_TRY(shc_file_write(save->draft.file, data, piece_bytes, offset + done));
         }
     }
     return SHC_OK;

@@ -1,0 +1,116 @@
+/* Binds a communicator to a GPU, and waits for streams. */
+#include "engine/gpu.h"
+
+#include "engine/comm.h"
+#include "engine/progress.h"
+
+static void unbind(shc_comm *comm)
+{
+    shc_comm_gpu *side = &comm->gpu;
+    for (int lane = 0; lane < SHC_LANES; lane++) {
+        shc_stream_close(side->lanes[lane].stream);
+        side->lanes[lane].stream = NULL;
+    }
+    shc_stream_close(side->window_device.stream);
+    shc_shares_close(comm, &side->scratch);
+    shc_shares_close(comm, &side->window);
+    if (!side->has_lost_memory) {
+        shc_gpu_release(side->gpu);
+    }
+    side->gpu = NULL;
+}
+
+void shc_comm_close_gpu(shc_comm *comm)
+{
+    if (comm->gpu.gpu != NULL) {
+        unbind(comm);
+    }
+}
+
+/* Letters, and values that are not in device memory, lie in the mates' segments. */
+static shc_status equip(shc_comm *comm)
+{
+    shc_comm_gpu *side = &comm->gpu;
+    for (int lane = 0; lane < SHC_LANES; lane++) {
+        shc_stream *stream;
+        SHC_TRY(shc_stream_open(side->gpu, &stream));
+        side->lanes[lane] = shc_stream_device(stream);
+    }
+    for (int mate = 0; mate < comm->shm.size; mate++) {
+        SHC_TRY(shc_segment_pin(comm->shm.mates[mate].segment, side->gpu));
+    }
+    if (comm->settings.cuda_ipc == SHC_IPC_OFF) {
+        return SHC_OK;
+    }
+    return shc_shares_open(comm, &side->scratch, SHC_LANES * comm->lane_bytes,
+                           &shc_shm_own_board(&comm->shm)->gpu.scratch);
+}
+
+shc_status shc_comm_bind_gpu(shc_comm *comm, void *context)
+{
+    shc_comm_gpu *side = &comm->gpu;
+    if (side->gpu != NULL) {
+        return context == shc_gpu_context(side->gpu)
+                   ? SHC_OK
+                   : shc_fail(SHC_ERR_ARGUMENT,
+                              "\"%s\" has worked in another CUDA context, on GPU %d: make a "
+                              "communicator for each",
+                              comm->name, shc_gpu_ordinal(side->gpu));
+    }
+    SHC_TRY(shc_gpu_acquire(context, &side->gpu));
+    shc_status status = equip(comm);
+    if (status != SHC_OK) {
+        unbind(comm);
+    }
+    return status;
+}
+
+shc_status shc_comm_poll_device(shc_comm *comm, const shc_device *device, bool *is_idle)
+{
+    SHC_TRY(shc_device_poll(device, is_idle));
+    comm->gpu.polls_own |= !*is_idle;
+    return SHC_OK;
+}
+
+shc_status shc_comm_poll_mark(shc_comm *comm, shc_mark *mark, bool *has_passed)
+{
+    SHC_TRY(shc_mark_poll(mark, has_passed));
+    comm->gpu.polls_program |= !*has_passed;
+    return SHC_OK;
+}
+
+bool shc_comm_polls_gpu(const shc_comm *comm)
+{
+    const shc_request *starting = comm->queue.starting;
+    return comm->gpu.polls_own || comm->gpu.polls_program ||
+           (starting != NULL && !starting->gate.is_open);
+}
+
+static bool awaits_nothing(const shc_comm *comm, const void *unused)
+{
+    (void)unused;
+    return comm->gpu.awaited == NULL;
+}
+
+shc_status shc_comm_await_mark(shc_comm *comm, shc_mark *mark, const char *activity)
+{
+    comm->gpu.awaited = mark;
+    comm->gpu.awaited_in = activity;
+    shc_status status = shc_progress_until(comm, awaits_nothing, NULL);
+    comm->gpu.awaited = NULL;
+    return status;
+}
+
+void shc_comm_drain(shc_comm *comm, const shc_device *device)
+{
+    if (device->stream != NULL && !comm->gpu.has_lost_memory && !shc_stream_drain(device->stream)) {
+        comm->gpu.has_lost_memory = true;
+        for (int mate = 0; mate < comm->shm.size; mate++) {
+            shc_segment_lose(comm->shm.mates[mate].segment);
+        }
+        shc_warn("warning: GPU %d of rank %d has not ended the work of a failed call on \"%s\" in "
+                 "%d s, and may still touch its buffers",
+                 shc_gpu_ordinal(comm->gpu.gpu), comm->engine->job_rank, comm->name,
+                 SHC_DRAIN_SECONDS);
+    }
+}
