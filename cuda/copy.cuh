@@ -35,12 +35,7 @@ template <int VECTORS> struct copier {
         for (int k = 0; k < VECTORS; k++) {
             size_t index = first + k * block.threads;
             const char *from = cut.from + cut.head_bytes - cut.shift + index * SHC_VECTOR_BYTES;
-            UNROLLED
-            for (int v = 0; v <= int(SHIFTS); v++) {
-                loaded[k].set_vector(v, index < cut.vectors
-                                            ? block.load<vector>(0, from + v * SHC_VECTOR_BYTES)
-                                            : vector{});
-            }
+            loaded[k] = index < cut.vectors ? load_pack<SHIFTS>(block, from) : pack<1 + SHIFTS>{};
         }
         UNROLLED
         for (int k = 0; k < VECTORS; k++) {

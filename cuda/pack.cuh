@@ -130,6 +130,17 @@ template <int VECTORS> struct pack {
     }
 };
 
+/* An aligned vector of a kernel's only input, and the next if it is to be shifted. */
+template <bool SHIFTS> DEVICE pack<1 + SHIFTS> load_pack(thread_block &block, const char *from)
+{
+    pack<1 + SHIFTS> loaded;
+    loaded.set_vector(0, block.load<vector>(0, from));
+    if constexpr (SHIFTS) {
+        loaded.set_vector(1, block.load<vector>(0, from + SHC_VECTOR_BYTES));
+    }
+    return loaded;
+}
+
 /* The bits of a result in a dtype, with the one NaN that kernel.h allows. */
 template <int DTYPE> DEVICE uint32_t narrow(float value)
 {

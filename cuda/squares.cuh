@@ -11,33 +11,21 @@ template <int DTYPE, bool SQUARES> struct summer {
     static constexpr int ELEMENTS = SHC_VECTOR_BYTES / bytes_of(DTYPE);
     static constexpr int THREADS = SHC_SQUARES_LANES / ELEMENTS;
     static constexpr size_t ROW_BYTES = THREADS * SHC_VECTOR_BYTES;
-    static constexpr int BATCH_ROWS = 4; /* that are loaded before any is used */
+    static constexpr int LOADS = 4; /* that are made before any is used */
 
-    static DEVICE void add(double (&sums)[ELEMENTS], const pack<2> &terms)
+    template <typename Pack> static DEVICE void add(double (&sums)[ELEMENTS], const Pack &terms)
     {
         UNROLLED
         for (int i = 0; i < ELEMENTS; i++) {
-            double term = terms.get<DTYPE>(i);
+            double term = terms.template get<DTYPE>(i);
             sums[i] += SQUARES ? term * term : term;
         }
     }
 
-    /* The vectors that hold the 16 bytes at `at` must lie within the data. */
-    static DEVICE pack<2> load(thread_block &block, const shc_sum_parameter &p, size_t at)
-    {
-        unsigned shift = shift_of(p.data);
-        const char *from = p.data + at - shift;
-        pack<2> loaded;
-        loaded.set_vector(0, block.load<vector>(0, from));
-        loaded.set_vector(1,
-                          shift != 0 ? block.load<vector>(0, from + SHC_VECTOR_BYTES) : vector{});
-        return loaded;
-    }
-
     /* For the ends of the data. Past it come zeros, which change no sum. */
-    static DEVICE pack<2> load_bytes(thread_block &block, const shc_sum_parameter &p, size_t at)
+    static DEVICE pack<1> load_bytes(thread_block &block, const shc_sum_parameter &p, size_t at)
     {
-        pack<2> loaded = {};
+        pack<1> loaded = {};
         UNROLLED
         for (int i = 0; i < SHC_VECTOR_BYTES; i++) {
             if (at + i < p.bytes) {
@@ -47,38 +35,42 @@ template <int DTYPE, bool SQUARES> struct summer {
         return loaded;
     }
 
-    template <int ROWS>
+    /* The vectors that hold each row's 16 bytes must lie within the data. */
+    template <int ROWS, bool SHIFTS>
     static DEVICE void add_rows(thread_block &block, const shc_sum_parameter &p, size_t at,
                                 double (&sums)[ELEMENTS])
     {
-        pack<2> rows[ROWS];
+        unsigned shift = SHIFTS ? shift_of(p.data) : 0;
+        pack<1 + SHIFTS> rows[ROWS];
         UNROLLED
         for (int row = 0; row < ROWS; row++) {
-            rows[row] = load(block, p, at + row * ROW_BYTES);
+            rows[row] = load_pack<SHIFTS>(block, p.data + at + row * ROW_BYTES - shift);
         }
         UNROLLED
         for (int row = 0; row < ROWS; row++) {
-            rows[row].shift_down(shift_of(p.data));
+            rows[row].shift_down(shift);
             add(sums, rows[row]);
         }
     }
 
+    template <bool SHIFTS>
     static DEVICE void add_column(thread_block &block, const shc_sum_parameter &p, unsigned thread,
                                   double (&sums)[ELEMENTS])
     {
+        constexpr int batch_rows = SHIFTS ? LOADS / 2 : LOADS;
         size_t at = block.index * p.span_bytes;
         size_t end = p.bytes - at < p.span_bytes ? p.bytes : at + p.span_bytes;
-        unsigned shift = shift_of(p.data);
-        size_t reach = shift != 0 ? 2 * SHC_VECTOR_BYTES - shift : size_t(SHC_VECTOR_BYTES);
+        unsigned shift = SHIFTS ? shift_of(p.data) : 0;
+        size_t reach = (1 + SHIFTS) * SHC_VECTOR_BYTES - shift;
         at += thread * SHC_VECTOR_BYTES;
         ROLLED
         while (at < end) {
-            size_t last = at + (BATCH_ROWS - 1) * ROW_BYTES;
+            size_t last = at + (batch_rows - 1) * ROW_BYTES;
             if (at >= shift && last < end && last + reach <= p.bytes) {
-                add_rows<BATCH_ROWS>(block, p, at, sums);
+                add_rows<batch_rows, SHIFTS>(block, p, at, sums);
                 at = last;
             } else if (at >= shift && at + reach <= p.bytes) {
-                add_rows<1>(block, p, at, sums);
+                add_rows<1, SHIFTS>(block, p, at, sums);
             } else {
                 add(sums, load_bytes(block, p, at));
             }
@@ -91,7 +83,11 @@ template <int DTYPE, bool SQUARES> struct summer {
         SHARED double lanes[SHC_SQUARES_LANES];
         block.step([&](unsigned thread) {
             double sums[ELEMENTS] = {};
-            add_column(block, p, thread, sums);
+            if (shift_of(p.data) == 0) {
+                add_column<false>(block, p, thread, sums);
+            } else {
+                add_column<true>(block, p, thread, sums);
+            }
             UNROLLED
             for (int i = 0; i < ELEMENTS; i++) {
                 lanes[thread * ELEMENTS + i] = sums[i];

@@ -7,7 +7,7 @@ TEST_EXTENSIONS = .sh
 LOG_DRIVER = $(TAP_DRIVER)
 SH_LOG_DRIVER = $(TAP_DRIVER)
 AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \
-	MPIRUN='$(MPIRUN)' SHC_DIR='$(abs_top_builddir)/test/records';
+	MPIRUN='$(MPIRUN)' CUOBJDUMP='$(CUOBJDUMP)' SHC_DIR='$(abs_top_builddir)/test/records';
 
 # quickstart runs suites side by side, but for these. They take gigabytes, keep all CPUs busy with
 # 32 processes, or judge how long something takes.

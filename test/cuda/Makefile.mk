@@ -14,4 +14,11 @@ test_cuda_kernels_SOURCES = \
 	test/cuda/kernel_cases.c test/cuda/kernel_cases.h \
 	test/cuda/kernels.c
 test_cuda_kernels_LDADD = test/cuda/sim/libkernels.la test/kernel/libcompare.la libcore.la
+
+TESTS += test/cuda/image.sh
+# Not every toolkit has cuobjdump. .ci/lint fetches one, and runs this.
+if HAVE_CUOBJDUMP
+TESTS += test/cuda/sass.sh
 endif
+endif
+EXTRA_DIST += test/cuda/image.sh test/cuda/sass.sh

@@ -2,6 +2,7 @@
  * output, and compares every bit that comes back. */
 #include "cuda/kernel_cases.h"
 
+#include <fenv.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -440,6 +441,18 @@ static bool squares_see_special_values(void)
     return agreed;
 }
 
+static bool host_squares_ignore_callers_mode(void)
+{
+    char *data = draw_terms(SHC_F32, 5000, 0);
+    fesetround(FE_UPWARD);
+    double sum = shc_sum_squares(host_kernel, data, SHC_F32, 5000);
+    bool mode_kept = fegetround() == FE_UPWARD;
+    fesetenv(FE_DFL_ENV);
+    bool agreed = are_same(sum, reference_squares((shc_kernel_input){data, SHC_F32}, 5000));
+    give_back(data);
+    return agreed && mode_kept;
+}
+
 static bool every_kernel_has_run(void)
 {
     const char *const *names = shc_cuda_kernel_names();
@@ -469,6 +482,8 @@ void run_kernel_cases(const kernel_rig *given)
     compare_report("squares are added in one order everywhere", sums_squares_in_order());
     compare_report("so are the sums of many spans", sums_squares_of_many_spans());
     compare_report("squares show infinities, NaNs and denormals", squares_see_special_values());
+    compare_report("the host's squares ignore the caller's rounding",
+                   host_squares_ignore_callers_mode());
     compare_report("no kernel wrote beside its output", broken_guards == 0);
     compare_report("every kernel has run", every_kernel_has_run());
 }

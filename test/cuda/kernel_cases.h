@@ -22,6 +22,6 @@ typedef struct kernel_rig {
 } kernel_rig;
 
 /* Prints TAP. The caller ends it with compare_finish(). */
-void run_kernel_cases(const kernel_rig *rig);
+void run_kernel_cases(const kernel_rig *given);
 
 #endif
