@@ -1,12 +1,12 @@
 # kernels.cu is the only file that nvcc compiles.
-KERNEL_SOURCES = \
+KERNEL_FILES = \
 	cuda/block.cuh \
 	cuda/copy.cuh \
 	cuda/kernels.cu \
 	cuda/pack.cuh \
 	cuda/reduce.cuh \
 	cuda/squares.cuh
-EXTRA_DIST += $(KERNEL_SOURCES)
+EXTRA_DIST += $(KERNEL_FILES)
 
 if HAVE_CUDA
 libcore_la_SOURCES += \
@@ -20,7 +20,7 @@ AM_NVCCFLAGS = -std=c++17 -gencode 'arch=compute_80,code=[sm_80,sm_90,compute_80
 	--fmad=false --ftz=false --prec-div=true --no-compress -Xptxas -warn-lmem-usage,-warn-spills \
 	-I$(srcdir)/include -I$(srcdir)/src
 
-cuda/kernels.fatbin: $(KERNEL_SOURCES) cuda/parameters.h src/kernel/squares_order.h \
+cuda/kernels.fatbin: $(KERNEL_FILES) cuda/parameters.h src/kernel/squares_order.h \
 		include/shardcoll.h
 	$(AM_V_GEN)$(MKDIR_P) cuda && \
 	$(NVCC) $(AM_NVCCFLAGS) $(NVCCFLAGS) -fatbin -o $@ $(srcdir)/cuda/kernels.cu
