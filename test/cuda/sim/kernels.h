@@ -11,8 +11,8 @@ extern "C" {
 
 /* The driver's: what a running kernel may touch. */
 typedef struct sim_bus {
-    /* Finds the whole range of memory that holds those bytes: its first `address` and its `bytes`,
-     * and `host`, where the CPU reaches it. Returns false if the GPU cannot, or cannot write. */
+    /* Finds a range of memory that holds those bytes: its first `address` and its `bytes`, and
+     * `host`, where the CPU reaches it. Returns false if the GPU cannot, or cannot write. */
     bool (*find)(void *context, const void *address, size_t bytes, bool writes,
                  const char **range_address, size_t *range_bytes, char **host);
     void *context;
