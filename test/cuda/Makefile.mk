@@ -19,7 +19,8 @@ TESTS += test/cuda/image.sh
 # Not every toolkit has cuobjdump. .ci/lint fetches one, and runs this.
 if HAVE_CUOBJDUMP
 TESTS += test/cuda/sass.sh
-include test/cuda/sim/Makefile.mk
 endif
+
+include test/cuda/sim/Makefile.mk
 endif
 EXTRA_DIST += test/cuda/image.sh test/cuda/sass.sh

@@ -30,7 +30,7 @@ static int count_stale(CUstream writer, CUstream reader, bool waits, ending end)
     CUdeviceptr source = new_buffer(BYTES);
     CUdeviceptr target = new_buffer(BYTES);
     int stale = 0;
-    for (unsigned char round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         assert_done(cuMemsetD8Async(source, round, BYTES, writer));
         if (waits) {
             follow(reader, writer);
@@ -184,7 +184,7 @@ static void *be_a_rank(void *context)
     CUevent event = new_event();
     CUdeviceptr buffer = new_buffer(BYTES);
     unsigned char *result = new_pinned(BYTES);
-    for (unsigned char round = 0; round < ROUNDS / 4; round++) {
+    for (int round = 0; round < ROUNDS / 4; round++) {
         assert_done(cuMemsetD8Async(buffer, round, BYTES, CU_STREAM_PER_THREAD));
         follow(own, CU_STREAM_PER_THREAD);
         assert_done(cuMemcpyDtoHAsync(result, buffer, BYTES, own));
