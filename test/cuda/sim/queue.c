@@ -390,7 +390,7 @@ static void await_all(work_list list)
     }
     for (size_t i = 0; i < list.count; i++) {
         sim_await_work(list.items[i]);
-        sim_drop_work(list.items[i]);
+        sim_drop_work(list.items[i]); /* NOLINT(clang-analyzer-unix.Malloc): it is held */
     }
     free(list.items);
 }
@@ -401,7 +401,7 @@ bool sim_poll_stream(CUstream stream)
     bool is_idle = true;
     for (size_t i = 0; i < list.count; i++) {
         is_idle &= sim_poll_work(list.items[i]);
-        sim_drop_work(list.items[i]);
+        sim_drop_work(list.items[i]); /* NOLINT(clang-analyzer-unix.Malloc): it is held */
     }
     free(list.items);
     return is_idle;
