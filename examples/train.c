@@ -8,6 +8,7 @@
  *     cc train.c -o train $(pkg-config --cflags --libs shardcoll-mpi) -lm
  *     mpirun -np 4 ./train 3 20 run.safetensors          ZeRO stage 3, up to step 20
  *     mpirun -np 3 ./train ds.json 40 run.safetensors    on to step 40, as a DeepSpeed file says */
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -117,7 +118,7 @@ static void require(shc_status status)
 static shc_model *declare(shc_comm *comm, const char *choice)
 {
     shc_model_config config = SHC_MODEL_CONFIG_INIT;
-    if (strlen(choice) == 1) {
+    if (strlen(choice) == 1 && isdigit((unsigned char)choice[0])) {
         config.stage = choice[0] - '0';
         config.parameter_persistence_elements = WIDTH; /* or matrices this small would persist */
     } else {
@@ -299,6 +300,9 @@ int main(int argc, char **argv)
     checkpoint.state_count = 2;
     if (path != NULL && access(path, F_OK) == 0) {
         require(shc_model_load(model, path, &checkpoint));
+        if (shc_comm_rank(comm) == 0) {
+            printf("resuming after step %lu\n", (unsigned long)checkpoint.step);
+        }
     } else {
         initialise(model);
     }

@@ -60,6 +60,7 @@ a_run_resumes() {
     train 0 "$2" "$1" 15 "$checkpoint"
     printed_steps 1 15
     train 0 "$4" "$3" 40 "$checkpoint"
+    has "$out" 'resuming after step 15'
     printed_steps 16 40
 }
 
@@ -120,6 +121,7 @@ if [[ ${CHECK_FULL-} == 1 ]]; then
     check refuses 'usage: train' 3 many
     check refuses 'stage is 4' 4 1
     check refuses 'none.json: cannot open it' none.json 1
+    check refuses 'x: cannot open it' x 1
     check refuses notes.txt 3 1 notes.txt
 fi
 finish
