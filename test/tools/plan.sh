@@ -92,6 +92,22 @@ fills_in_auto() {
     json_holds '.dtype == "f32"'
 }
 
+# Of 2^21 elements, each of 2 ranks has half.
+prices_adam() {
+    configure '"stage": 3'
+    plan "$two_layers" 2 --dtype "$1"
+    has "$out" "$2 MiB for Adam in $3."
+}
+
+# says_why_gathers_wait LIVE PREFETCH AHEAD has|lacks
+says_why_gathers_wait() {
+    configure "\"stage\": 3, \"max_live_parameters\": $1, \"prefetch_bucket_size\": $2"
+    plan "$two_layers" 2
+    has "$out" "gathers 2 groups, $3 of them ahead"
+    "$4" "$out" 'since stage3_max_live_parameters is'
+    "$4" "$out" 'the largest gather has 1,048,576 elements'
+}
+
 integers_have_no_gradients() {
     echo '{"ids": {"dtype": "I64", "shape": [1024]}}' >"$scratch/integers.json"
     configure '"stage": 3'
@@ -253,6 +269,12 @@ check everything_persists_at_stage 0
 check everything_persists_at_stage 2
 check obeys_the_limit_on_all_that_persists
 check fills_in_auto
+check prices_adam bf16 12 f32
+check prices_adam f32 8 f32
+check prices_adam f64 16 f64
+check says_why_gathers_wait 2097152 1 2 lacks
+check says_why_gathers_wait 2097151 1 1 has
+check says_why_gathers_wait 2097152 0 0 lacks
 check integers_have_no_gradients
 check counts_memory_and_traffic
 check counts_traffic_between_replicas

@@ -81,7 +81,7 @@ static shc_status examine(plan_sample *sample, int rank)
     *r = (sample_rank){.rank = rank,
                        .host = sample->job->seats[rank].host,
                        .all = {sample->job, rank},
-.shards.rank = shard,
+                       .shards.rank = shard,
                        .replicas.rank = replica};
     SHC_TRY(join(sample, &sample->parts[replica], replica * width, 1, width, &r->shards));
     SHC_TRY(join(sample, &sample->parts[sample->replicas + shard], shard, width, sample->replicas,

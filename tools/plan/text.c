@@ -6,8 +6,7 @@
 #include "plan/report.h"
 
 enum {
-    MOST_ROWS = 12,
-    ADAM_BYTES = 12 /* a master copy and two moments */
+    MOST_ROWS = 12
 };
 
 static short_text size_of(uint64_t bytes)
@@ -143,6 +142,16 @@ static void print_size_row(const char *title, size_t bytes)
     }
 }
 
+/* Two moments, and a master copy of parameters that have only 16 bits. */
+static void print_adam(const plan_costs *costs, shc_dtype dtype)
+{
+    bool has_master = shc_dtype_is_half(dtype);
+    shc_dtype kept = has_master ? SHC_F32 : dtype;
+    printf("Activations are extra, and so is an optimizer: %s for Adam in %s.\n",
+           size_of(costs->optimizer_elements * (2 + has_master) * shc_dtype_bytes(kept)).text,
+           shc_dtype_name(kept));
+}
+
 static void print_memory(const plan_costs *costs)
 {
     static const char *const titles[SHC_MEMORY_KINDS] = {
@@ -161,8 +170,6 @@ static void print_memory(const plan_costs *costs)
     print_size_row("communicators", costs->communicator_bytes);
     printf("  %-36s %10s   (the fullest host: %s)\n", "in all", size_of(costs->rank_bytes).text,
            size_of(costs->host_bytes).text);
-    printf("Activations are extra, and so is an optimizer: %s for Adam in fp32.\n",
-           size_of(costs->optimizer_elements * ADAM_BYTES).text);
 }
 
 static void print_step(const plan_costs *costs)
@@ -189,6 +196,23 @@ static void print_step(const plan_costs *costs)
         printf(", %s of them ahead", format_count(counters->prefetch_hits).text);
     }
     printf(".\n");
+}
+
+/* In a step that keeps to its order, only the live limit holds back a prefetch that is on. */
+static void explain_misses(const plan_report *report)
+{
+    const shc_declaration *declaration = &report->subject.declaration;
+    if (report->costs.forecast.counters.misses == 0 || declaration->config.prefetch_elements == 0) {
+        return;
+    }
+    size_t largest = 0;
+    for (int group = 0; group < declaration->group_count; group++) {
+        largest = shc_max(largest, report->costs.layout.groups[group].gathered_elements);
+    }
+    printf("It waits for the others, since stage3_max_live_parameters is %s\n"
+           "and the largest gather has %s.\n",
+           format_count(declaration->config.max_live_elements).text,
+           counted(largest, "element").text);
 }
 
 static short_text change_of(uint64_t bytes, uint64_t base)
@@ -231,7 +255,9 @@ void plan_print_text(const plan_report *report)
     print_persistence(report);
     print_buckets(report);
     print_memory(&report->costs);
+    print_adam(&report->costs, report->subject.declaration.config.dtype);
     print_step(&report->costs);
+    explain_misses(report);
     if (report->has_sweep) {
         print_sweep(report);
     }
