@@ -76,14 +76,15 @@ choice() {
 }
 
 overlap() {
-    heading model transport 'communication: s' 'with as much sleep: s' hidden "by MPI's blocking calls"
+    heading model transport 'communication: s' 'with as much sleep: s' hidden
     for model in gpt2-medium gpt2; do
         for transport in ucx mpi; do
             SHC_TRANSPORT=$transport timeout --foreground -s KILL 600 "$testbed" --rate 1gbit 1,1 \
-                "$shardcoll" bench step --model "$model" --overlap --steps 3 --json </dev/null |
+                "$shardcoll" bench step --model "$model" --overlap --only shardcoll --steps 3 \
+                --json </dev/null |
                 jq -r "$formats [.plan.model, .transport,
                     (.shardcoll | .seconds, .overlapped_seconds | ratio),
-                    (.shardcoll, .mpi | \"\\(.hidden_fraction * 100 | round)%\")] | row"
+                    (.shardcoll | \"\\(.hidden_fraction * 100 | round)%\")] | row"
         done
     done
 }
