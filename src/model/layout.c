@@ -147,8 +147,9 @@ static void choose_factors(const shc_layout *layout, const shc_model_config *con
 {
     double whole = config->gradient_op == SHC_AVG ? 1.0 / config->accumulation_steps : 1;
     double narrow = (layout->unsent == SHC_GRADIENT_SUM ? whole : 1) / config->predivide_factor;
-    bool widens_late = shc_dtype_is_half(flat->gradient[SHC_GRADIENT_RESULT].dtype) &&
-                       flat->gradient[SHC_GRADIENT_SHARD].dtype == SHC_F32;
+    shc_dtype result = flat->gradient[SHC_GRADIENT_RESULT].dtype;
+    shc_dtype shard = flat->gradient[SHC_GRADIENT_SHARD].dtype;
+    bool widens_late = shc_dtype_is_half(result) && shard != result && shard != SHC_F16;
     double when_sent = shc_flat_is_converted(layout, flat) ? narrow : 1;
     double when_reduced = widens_late ? narrow : whole;
     flat->gradient[SHC_GRADIENT_SENT].factor = when_sent;

@@ -139,6 +139,8 @@ static void predividing_lets_a_large_gradient_travel_as_f16(const test_rank *sel
     expect_equal(add_up(self, comm, config, SHC_F32, &gradient, 1), 0x1p17);
     config.gradient_op = SHC_SUM;
     expect_equal(add_up(self, comm, config, SHC_F16, &(double){30000}, 1), 30000 * self->ranks);
+    config.gradient_dtype = SHC_BF16;
+    expect_equal(add_up(self, comm, config, SHC_F16, &(double){0x1p15}, 1), 0x1p15 * self->ranks);
     expect_ok(shc_comm_destroy(comm));
 }
 
