@@ -21,6 +21,11 @@ static shc_status take_tags(shc_network *network, int *first_tag)
     return SHC_OK;
 }
 
+static bool would_go_direct(const shc_comm *comm, const shc_network *network)
+{
+    return network->takes_gpu_memory && comm->settings.cuda_direct;
+}
+
 shc_status shc_connect_introduce(shc_opener *o)
 {
     shc_comm *comm = o->comm;
@@ -30,6 +35,7 @@ shc_status shc_connect_introduce(shc_opener *o)
     if (comm->network != NULL) {
         o->own.has_network = true;
         o->own.any_thread = comm->network->any_thread;
+        o->own.goes_direct = would_go_direct(comm, comm->network);
         o->own.address.peer =
             o->parent != NULL ? o->parent->addresses[o->parent->rank].peer : comm->rank;
         status = take_tags(comm->network, &o->own.address.first_tag);
@@ -56,6 +62,7 @@ static shc_status share_ucx(shc_opener *o, shc_nic_choice nics)
     o->ucx->users++;
     o->own.ucx.address_bytes = (uint32_t)o->ucx->address_bytes;
     o->own.ucx.has_spare_devices = o->ucx->has_spare_devices;
+    o->own.ucx.goes_direct = would_go_direct(o->comm, o->ucx);
     memcpy(o->own.ucx.devices, o->ucx->devices, sizeof o->own.ucx.devices);
     SHC_TRY(o->ucx->ops->register_segment(o->ucx, scratch_of(o->comm)));
     return take_tags(o->ucx, &o->own.ucx.first_tag);
@@ -137,8 +144,10 @@ static shc_status check_all_have_ucx(const shc_opener *o)
 static shc_status take_up_ucx(shc_opener *o, const char *addresses, size_t stride)
 {
     shc_comm *comm = o->comm;
+    comm->gpu.goes_direct = true;
     for (int rank = 0; rank < comm->ranks; rank++) {
         const shc_card *card = &o->cards[rank];
+        comm->gpu.goes_direct &= card->ucx.goes_direct;
         comm->addresses[rank] = (shc_address){card->job_rank, card->ucx.first_tag};
         SHC_TRY(comm->network->ops->learn(comm->network, card->job_rank,
                                           addresses + (size_t)rank * stride,
@@ -283,8 +292,10 @@ static shc_status refuse(const shc_opener *o, shc_status status, const char *why
 static shc_status keep_network(shc_opener *o)
 {
     shc_comm *comm = o->comm;
+    comm->gpu.goes_direct = true;
     for (int rank = 0; rank < comm->ranks; rank++) {
         comm->addresses[rank] = o->cards[rank].address;
+        comm->gpu.goes_direct &= o->cards[rank].goes_direct;
         comm->all_progress &= !comm->spans_hosts || o->cards[rank].any_thread;
     }
     if (!comm->spans_hosts) {

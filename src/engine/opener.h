@@ -9,7 +9,7 @@
 #include "engine/lobby.h"
 
 /* Changes whenever a card, a letter, a message or a plan does. */
-#define SHC_PROTOCOL UINT64_C(0x7368630000000004)
+#define SHC_PROTOCOL UINT64_C(0x7368630000000005)
 
 enum {
     SHC_SETTING_TEXT_BYTES = 16
@@ -31,7 +31,8 @@ typedef struct shc_card {
     shc_segment_key bell;
     shc_address address;
     bool has_network;
-    bool any_thread; /* on that network */
+    bool any_thread;  /* on that network */
+    bool goes_direct; /* it would give that network device memory */
 
     bool attaches;
     shc_segment_key segment;
@@ -47,6 +48,7 @@ typedef struct shc_card {
         uint32_t address_bytes;
         char devices[SHC_DEVICES_BYTES];
         bool has_spare_devices;
+        bool goes_direct;
         bool has_needed_any_nic; /* for an earlier communicator */
     } ucx;
     int32_t unreached;       /* a rank that it has greeted in vain, or -1 */
