@@ -139,7 +139,7 @@ static shc_status place_described(request *asked, shc_settings *settings, shc_pl
     shc_machine *machine;
     SHC_TRY(shc_machine_load(asked->xml, &machine));
     shc_status status =
-        shc_layout_place(asked->hosts, (shc_mapping)asked->mapping, machine, placement);
+        shc_layout_place(asked->hosts, (shc_rank_mapping)asked->mapping, machine, placement);
     shc_machine_free(machine);
     if (status == SHC_ERR_ARGUMENT) {
         *failure_status = EXIT_USAGE;

@@ -85,7 +85,7 @@ static void seat_by_node(const layout *job, const shc_machine *machine, shc_loca
     }
 }
 
-static shc_status place(const layout *job, shc_mapping mapping, const shc_machine *machine,
+static shc_status place(const layout *job, shc_rank_mapping mapping, const shc_machine *machine,
                         shc_placement **placement)
 {
     shc_location *locations = calloc((size_t)job->ranks, sizeof *locations);
@@ -98,7 +98,7 @@ static shc_status place(const layout *job, shc_mapping mapping, const shc_machin
     return status;
 }
 
-shc_status shc_layout_place(const char *hosts, shc_mapping mapping, const shc_machine *machine,
+shc_status shc_layout_place(const char *hosts, shc_rank_mapping mapping, const shc_machine *machine,
                             shc_placement **placement)
 {
     layout job = {0};

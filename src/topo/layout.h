@@ -6,14 +6,14 @@
 
 #define SHC_LAYOUT_MOST_RANKS 65536
 
-typedef enum shc_mapping {
+typedef enum shc_rank_mapping {
     SHC_MAP_BY_SLOT, /* fills one host after another */
     SHC_MAP_BY_NODE  /* deals ranks to the hosts in turn */
-} shc_mapping;
+} shc_rank_mapping;
 
 /* `hosts` is a list of RANKS or HOSTSxRANKS, such as "4x8", "3,1,2" or "2x8,4". Every host is a
  * copy of `machine`. They are called host0, host1 and so on. */
-SHC_PRIVATE shc_status shc_layout_place(const char *hosts, shc_mapping mapping,
+SHC_PRIVATE shc_status shc_layout_place(const char *hosts, shc_rank_mapping mapping,
                                         const shc_machine *machine, shc_placement **placement);
 
 #endif

@@ -3,7 +3,7 @@
 
 static const struct {
     const char *hosts;
-    shc_mapping mapping;
+    shc_rank_mapping mapping;
 } layouts[] = {
     {"1", SHC_MAP_BY_SLOT},   {"2", SHC_MAP_BY_SLOT},     {"3", SHC_MAP_BY_SLOT},
     {"7", SHC_MAP_BY_SLOT},   {"2x8", SHC_MAP_BY_SLOT},   {"4x4", SHC_MAP_BY_SLOT},
@@ -87,7 +87,7 @@ START_TEST(so_it_is_for_a_large_job)
 
 START_TEST(on_equal_hosts_the_load_on_a_nic_is_exact)
 {
-    shc_placement *placement = place_on(made_up_xml(), "4x8", (shc_mapping)_i);
+    shc_placement *placement = place_on(made_up_xml(), "4x8", (shc_rank_mapping)_i);
     for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
         for (shc_collective collective = 0; collective < SHC_BROADCAST; collective++) {
             shc_claim claim = claim_of(id, placement, bf16_task(collective));

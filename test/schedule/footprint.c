@@ -33,7 +33,7 @@ START_TEST(no_schedule_has_more_peers_than_its_algorithm_says)
 
 START_TEST(peers_are_those_of_the_closed_forms)
 {
-    shc_placement *placement = place_on(made_up_xml(), "16x8", (shc_mapping)_i);
+    shc_placement *placement = place_on(made_up_xml(), "16x8", (shc_rank_mapping)_i);
     ck_assert_int_eq(footprint(placement, SHC_ALGORITHM_DIRECT, 0).peers, 120);
     ck_assert_int_eq(footprint(placement, SHC_ALGORITHM_HIER, 0).peers, 15);
     ck_assert_int_eq(footprint(placement, SHC_ALGORITHM_RING, 0).peers, 1);

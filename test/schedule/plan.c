@@ -17,7 +17,7 @@ static const char *choice(const char *xml, const char *hosts, shc_collective col
                           size_t bytes)
 {
     const char *names[2];
-    for (shc_mapping mapping = SHC_MAP_BY_SLOT; mapping <= SHC_MAP_BY_NODE; mapping++) {
+    for (shc_rank_mapping mapping = SHC_MAP_BY_SLOT; mapping <= SHC_MAP_BY_NODE; mapping++) {
         shc_placement *placement = place_on(xml, hosts, mapping);
         shc_task task = task_of(placement, collective, bytes);
         names[mapping] = shc_algorithm_name(shc_plan_choose(placement, &defaults, &task).algorithm);

@@ -10,7 +10,7 @@ enum {
 
 static const struct {
     const char *hosts;
-    shc_mapping mapping;
+    shc_rank_mapping mapping;
     int ranks;
 } layouts[LAYOUT_END] = {
     [SMALL] = {"64x8", SHC_MAP_BY_SLOT, 512},

@@ -94,7 +94,7 @@ shc_machine *load_machine(const char *xml)
     return machine;
 }
 
-shc_placement *place_on(const char *xml, const char *hosts, shc_mapping mapping)
+shc_placement *place_on(const char *xml, const char *hosts, shc_rank_mapping mapping)
 {
     shc_machine *machine = load_machine(xml);
     shc_placement *placement;

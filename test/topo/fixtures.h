@@ -18,7 +18,7 @@ shc_status try_machine(const char *xml, shc_machine **machine);
 shc_machine *load_machine(const char *xml);
 
 /* `hosts`, as shc_layout_place() reads it, made of the machine that `xml` describes. */
-shc_placement *place_on(const char *xml, const char *hosts, shc_mapping mapping);
+shc_placement *place_on(const char *xml, const char *hosts, shc_rank_mapping mapping);
 
 /* Unequal hosts of one name, with shuffled ranks, and random NUMA nodes, GPUs and NICs. */
 shc_placement *random_placement(uint64_t seed, int most_hosts, int most_local);
