@@ -1,10 +1,16 @@
 /* Moves the engine's messages with MPI's point-to-point calls. */
 #include "mpi/network.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "mpi/finalize.h"
+#include "transport/cargo.h"
+
+/* A call on one network moves the transfers of all. They have one engine, whose lock guards this.
+ */
+static shc_cargo cargo;
 
 shc_status shc_mpi_check(int code, const char *function)
 {
@@ -43,12 +49,12 @@ static shc_status make_room(shc_mpi_network *mpi)
     return SHC_OK;
 }
 
-/* Lists a transfer whose request is the next in the array. */
-static void enlist(shc_mpi_network *mpi, shc_transfer *transfer, bool receives)
+/* MPI has let go of it. */
+static void unload(const shc_transfer *transfer)
 {
-    transfer->state = SHC_TRANSFER_ACTIVE;
-    transfer->handle = mpi->count;
-    mpi->active[mpi->count++] = (shc_mpi_transfer){.transfer = transfer, .receives = receives};
+    if (transfer->gpu != NULL) {
+        shc_cargo_remove(&cargo);
+    }
 }
 
 static void delist(shc_mpi_network *mpi, size_t index)
@@ -63,28 +69,46 @@ static void delist(shc_mpi_network *mpi, size_t index)
     }
 }
 
-/* No message is longer than a lane, so its bytes fit in an int. */
-static shc_status start_send(shc_network *network, shc_transfer *transfer)
+/* Lists the transfer, whose request is the next in the array. No message is longer than a lane, so
+ * its bytes fit in an int. */
+static shc_status post(shc_mpi_network *mpi, shc_transfer *transfer, bool receives)
+{
+    int peer = transfer->peer == SHC_ANY_PEER ? MPI_ANY_SOURCE : transfer->peer;
+    int bytes = (int)transfer->bytes;
+    MPI_Request *request = &mpi->requests[mpi->count];
+    int code =
+        receives
+            ? PMPI_Irecv(transfer->data, bytes, MPI_BYTE, peer, transfer->tag, mpi->comm, request)
+            : PMPI_Isend(transfer->data, bytes, MPI_BYTE, peer, transfer->tag, mpi->comm, request);
+    SHC_TRY(shc_mpi_check(code, receives ? "MPI_Irecv" : "MPI_Isend"));
+    transfer->state = SHC_TRANSFER_ACTIVE;
+    transfer->handle = mpi->count;
+    mpi->active[mpi->count++] = (shc_mpi_transfer){.transfer = transfer, .receives = receives};
+    return SHC_OK;
+}
+
+static shc_status start(shc_network *network, shc_transfer *transfer, bool receives)
 {
     shc_mpi_network *mpi = (shc_mpi_network *)network;
     SHC_TRY(make_room(mpi));
-    int code = PMPI_Isend(transfer->data, (int)transfer->bytes, MPI_BYTE, transfer->peer,
-                          transfer->tag, mpi->comm, &mpi->requests[mpi->count]);
-    SHC_TRY(shc_mpi_check(code, "MPI_Isend"));
-    enlist(mpi, transfer, false);
-    return SHC_OK;
+    SHC_TRY(transfer->gpu != NULL ? shc_cargo_add(&cargo, transfer->gpu, "MPI") : SHC_OK);
+    shc_gpu *entered = transfer->gpu != NULL ? transfer->gpu : shc_cargo_enter(&cargo);
+    shc_status status = post(mpi, transfer, receives);
+    if (status != SHC_OK) {
+        unload(transfer);
+    }
+    shc_cargo_leave(entered);
+    return status;
+}
+
+static shc_status start_send(shc_network *network, shc_transfer *transfer)
+{
+    return start(network, transfer, false);
 }
 
 static shc_status start_receive(shc_network *network, shc_transfer *transfer)
 {
-    shc_mpi_network *mpi = (shc_mpi_network *)network;
-    SHC_TRY(make_room(mpi));
-    int source = transfer->peer == SHC_ANY_PEER ? MPI_ANY_SOURCE : transfer->peer;
-    int code = PMPI_Irecv(transfer->data, (int)transfer->bytes, MPI_BYTE, source, transfer->tag,
-                          mpi->comm, &mpi->requests[mpi->count]);
-    SHC_TRY(shc_mpi_check(code, "MPI_Irecv"));
-    enlist(mpi, transfer, true);
-    return SHC_OK;
+    return start(network, transfer, true);
 }
 
 static void record_end(const shc_mpi_transfer *active, const MPI_Status *status, int code)
@@ -120,12 +144,8 @@ static int test_some(shc_mpi_network *mpi, int *ended)
     return PMPI_Testsome(count + 1, mpi->requests, ended, mpi->ended, mpi->statuses);
 }
 
-static bool progress(shc_network *network)
+static bool advance(shc_mpi_network *mpi)
 {
-    shc_mpi_network *mpi = (shc_mpi_network *)network;
-    if (shc_mpi_is_finalized()) { /* the background thread cannot know */
-        return false;
-    }
     if (mpi->count == 0) {
         int found; /* nothing of ours, but this moves the program's own messages */
         PMPI_Iprobe(MPI_ANY_SOURCE, 0, mpi->comm, &found, MPI_STATUS_IGNORE);
@@ -146,13 +166,26 @@ static bool progress(shc_network *network)
     }
     for (size_t i = mpi->count; i-- > 0;) {
         if (mpi->active[i].transfer->state != SHC_TRANSFER_ACTIVE) {
+            unload(mpi->active[i].transfer);
             delist(mpi, i);
         }
     }
     return mpi->count < before;
 }
 
-/* Only a receive that has not matched can be taken back. */
+static bool progress(shc_network *network)
+{
+    if (shc_mpi_is_finalized()) { /* the background thread cannot know */
+        return false;
+    }
+    shc_gpu *entered = shc_cargo_enter(&cargo);
+    bool any_ended = advance((shc_mpi_network *)network);
+    shc_cargo_leave(entered);
+    return any_ended;
+}
+
+/* Only a receive that has not matched can be taken back. Other cargo stays for good, as nothing
+ * will tell of its end. */
 static bool abandon(shc_network *network, shc_transfer *transfer)
 {
     shc_mpi_network *mpi = (shc_mpi_network *)network;
@@ -162,12 +195,17 @@ static bool abandon(shc_network *network, shc_transfer *transfer)
         delist(mpi, transfer->handle);
         return false;
     }
+    shc_gpu *entered = shc_cargo_enter(&cargo);
     if (mpi->active[transfer->handle].receives) {
         PMPI_Cancel(request);
     }
     int ended = 0;
     PMPI_Test(request, &ended, MPI_STATUS_IGNORE);
     delist(mpi, transfer->handle);
+    if (ended) {
+        unload(transfer);
+    }
+    shc_cargo_leave(entered);
     network->has_strays |= !ended;
     return ended;
 }
@@ -184,6 +222,15 @@ static void close_network(shc_network *network)
     free(mpi->ended);
     free(mpi->statuses);
     free(mpi);
+}
+
+/* An extension that an MPI may lack. Open MPI has no PMPI_ name for it. */
+static bool takes_gpu_memory(void)
+{
+    int (*query)(void);
+    *(void **)&query = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
+    dlerror(); /* the program must not find our failure there */
+    return query != NULL && query() == 1;
 }
 
 shc_status shc_mpi_network_create(shc_mpi_network **network)
@@ -210,7 +257,8 @@ shc_status shc_mpi_network_create(shc_mpi_network **network)
                  .most_tag = found ? *most_tag : 32767,
                  .any_thread = level == MPI_THREAD_MULTIPLE,
                  .one_thread = level < MPI_THREAD_SERIALIZED,
-                 .thread = pthread_self()},
+                 .thread = pthread_self(),
+                 .takes_gpu_memory = takes_gpu_memory()},
         .comm = MPI_COMM_NULL,
     };
     return SHC_OK;

@@ -56,7 +56,8 @@ typedef struct shc_network_ops {
     bool (*rest)(shc_network *network);
     /* Says that many transfers will use this memory. Others may cost a copy. */
     shc_status (*register_segment)(shc_network *network, shc_segment *segment);
-    /* Does nothing to one that is not registered. */
+    /* Does nothing to one that is not registered. A communicator calls it before it frees any
+     * device memory that the network has moved. */
     void (*unregister_segment)(shc_network *network, shc_segment *segment);
     /* Drops whatever has come or will come with these tags. Their number is a power of two, and
      * divides the first. */

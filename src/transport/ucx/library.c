@@ -31,6 +31,8 @@ static const char *const manners[] = {
     "UCX_MEM_EVENTS=no",
     "UCX_MEMTYPE_CACHE=no",
     "UCX_VFS_ENABLE=no",
+    /* This transport is for kernels that send. It creates CUDA contexts to probe its devices. */
+    "UCX_MODULES=^gda*",
     /* Some of those that we set are for transports that may not be in use. */
     "UCX_WARN_UNUSED_ENV_VARS=no",
     NULL,

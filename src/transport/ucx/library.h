@@ -13,6 +13,7 @@
     F(ucp_config_print)           \
     F(ucp_config_read)            \
     F(ucp_config_release)         \
+    F(ucp_context_query)          \
     F(ucp_ep_close_nbx)           \
     F(ucp_ep_create)              \
     F(ucp_ep_evaluate_perf)       \

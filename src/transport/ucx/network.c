@@ -74,6 +74,14 @@ static shc_status find_address(shc_ucx_network *ucx)
     return SHC_OK;
 }
 
+/* It lists CUDA if it has a transport that can copy such memory, and so a driver and a GPU. */
+static bool takes_gpu_memory(const shc_ucx_network *ucx)
+{
+    ucp_context_attr_t facts = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    return shc_ucx.ucp_context_query(ucx->context, &facts) == UCS_OK &&
+           (facts.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
+}
+
 /* UCX ends the process if it cannot have its thread, or that thread's pipe. */
 static shc_status check_headroom(void)
 {
@@ -103,6 +111,7 @@ static shc_status start(shc_ucx_network *ucx, const shc_ucx_config *config)
     shc_environment_restore();
     SHC_TRY(status);
     SHC_TRY(find_address(ucx));
+    ucx->base.takes_gpu_memory = takes_gpu_memory(ucx);
     return shc_ucx_start_porter(ucx);
 }
 
@@ -147,7 +156,9 @@ static void close_network(shc_network *network)
 
     shc_ucx_stop_porter(ucx);
     if (ucx->worker != NULL) {
+        shc_ucx_lock(ucx);
         close_worker(ucx);
+        shc_ucx_unlock(ucx);
     }
     shc_ucx_free_parcels(ucx);
     shc_ucx_forget_regions(ucx);

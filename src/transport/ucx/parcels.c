@@ -27,6 +27,9 @@ static void end(shc_ucx_parcel *parcel, ucs_status_t status)
     parcel->has_ended = true;
     parcel->status = status;
     move(parcel, &parcel->ucx->ended);
+    if (parcel->is_on_gpu) {
+        shc_cargo_remove(&parcel->ucx->cargo);
+    }
 }
 
 static void sent(void *request, ucs_status_t status, void *parcel)
@@ -83,13 +86,16 @@ static shc_ucx_parcel *find_parcel(shc_ucx_network *ucx, size_t bytes)
 static shc_status pack(shc_ucx_network *ucx, shc_transfer *transfer, bool receives,
                        shc_ucx_parcel **result)
 {
-    shc_ucx_region *region = shc_ucx_use_region(ucx, transfer->data, transfer->bytes);
-    shc_ucx_parcel *parcel = find_parcel(ucx, region != NULL ? 0 : transfer->bytes);
+    bool is_on_gpu = transfer->gpu != NULL;
+    shc_ucx_region *region = is_on_gpu ? shc_ucx_use_gpu_region(ucx, transfer->gpu, transfer->data)
+                                       : shc_ucx_use_region(ucx, transfer->data, transfer->bytes);
+    shc_ucx_parcel *parcel = find_parcel(ucx, is_on_gpu || region != NULL ? 0 : transfer->bytes);
     if (parcel == NULL) {
         shc_ucx_leave_region(ucx, region);
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a message");
     }
     ucx->stock_count -= parcel->is_of_stock;
+    parcel->is_on_gpu = is_on_gpu;
     parcel->region = region;
     parcel->transfer = transfer;
     parcel->receives = receives;
@@ -102,19 +108,24 @@ static shc_status pack(shc_ucx_network *ucx, shc_transfer *transfer, bool receiv
     return SHC_OK;
 }
 
+static bool is_copied(const shc_ucx_parcel *parcel)
+{
+    return !parcel->is_on_gpu && parcel->region == NULL;
+}
+
 static void *data_of(const shc_ucx_parcel *parcel)
 {
-    return parcel->region != NULL ? parcel->transfer->data : parcel->copy;
+    return is_copied(parcel) ? parcel->copy : parcel->transfer->data;
 }
 
 static ucp_request_param_t describe(shc_ucx_parcel *parcel)
 {
-    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
-                                               UCP_OP_ATTR_FIELD_USER_DATA |
-                                               UCP_OP_ATTR_FIELD_MEMORY_TYPE,
-                               .user_data = parcel,
-                               .memory_type = UCS_MEMORY_TYPE_HOST};
-    if (parcel->region != NULL) {
+    ucp_request_param_t how = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                        UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .user_data = parcel,
+        .memory_type = parcel->is_on_gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST};
+    if (parcel->region != NULL && parcel->region->registration != NULL) {
         how.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
         how.memh = parcel->region->registration;
     }
@@ -140,7 +151,7 @@ static shc_status start_send(shc_ucx_network *ucx, shc_transfer *transfer)
         note_start(parcel, UCS_STATUS_PTR(status)); // NOLINT(performance-no-int-to-ptr)
         return SHC_OK;
     }
-    if (parcel->region == NULL && transfer->bytes > 0) {
+    if (is_copied(parcel) && transfer->bytes > 0) {
         memcpy(parcel->copy, transfer->data, transfer->bytes);
     }
     peer->unconfirmed_bytes += ENVELOPE_BYTES + transfer->bytes;
@@ -168,22 +179,37 @@ static shc_status start_receive(shc_ucx_network *ucx, shc_transfer *transfer)
     return SHC_OK;
 }
 
-shc_status shc_ucx_send(shc_network *network, shc_transfer *transfer)
+typedef shc_status starter(shc_ucx_network *ucx, shc_transfer *transfer);
+
+static shc_status start_on_gpu(shc_ucx_network *ucx, shc_transfer *transfer, starter *how)
+{
+    SHC_TRY(shc_cargo_add(&ucx->cargo, transfer->gpu, "UCX"));
+    shc_status status = how(ucx, transfer);
+    if (status != SHC_OK) {
+        shc_cargo_remove(&ucx->cargo);
+    }
+    shc_cargo_leave(transfer->gpu);
+    return status;
+}
+
+static shc_status start(shc_network *network, shc_transfer *transfer, starter *how)
 {
     shc_ucx_network *ucx = (shc_ucx_network *)network;
-    pthread_mutex_lock(&ucx->lock);
-    shc_status status = start_send(ucx, transfer);
-    pthread_mutex_unlock(&ucx->lock);
+    shc_ucx_lock(ucx);
+    shc_status status =
+        transfer->gpu != NULL ? start_on_gpu(ucx, transfer, how) : how(ucx, transfer);
+    shc_ucx_unlock(ucx);
     return status;
+}
+
+shc_status shc_ucx_send(shc_network *network, shc_transfer *transfer)
+{
+    return start(network, transfer, start_send);
 }
 
 shc_status shc_ucx_receive(shc_network *network, shc_transfer *transfer)
 {
-    shc_ucx_network *ucx = (shc_ucx_network *)network;
-    pthread_mutex_lock(&ucx->lock);
-    shc_status status = start_receive(ucx, transfer);
-    pthread_mutex_unlock(&ucx->lock);
-    return status;
+    return start(network, transfer, start_receive);
 }
 
 static void report(const shc_ucx_parcel *parcel, shc_transfer *transfer)
@@ -200,7 +226,7 @@ static void report(const shc_ucx_parcel *parcel, shc_transfer *transfer)
     if (transfer->state == SHC_TRANSFER_DONE && parcel->receives) {
         transfer->bytes = parcel->arrival.length;
         transfer->peer = (int)(parcel->arrival.sender_tag & SHC_UCX_SENDER_BITS);
-        if (parcel->region == NULL && transfer->bytes > 0) {
+        if (is_copied(parcel) && transfer->bytes > 0) {
             memcpy(transfer->data, parcel->copy, transfer->bytes);
         }
     }
@@ -222,7 +248,7 @@ static void unpack(shc_ucx_parcel *parcel)
 bool shc_ucx_progress(shc_network *network)
 {
     shc_ucx_network *ucx = (shc_ucx_network *)network;
-    pthread_mutex_lock(&ucx->lock);
+    shc_ucx_lock(ucx);
     if (!ucx->porter.has_worker && LIST_EMPTY(&ucx->ended)) {
         ucx->porter.saw_engine = true;
         shc_ucx.ucp_worker_progress(ucx->worker);
@@ -231,27 +257,29 @@ bool shc_ucx_progress(shc_network *network)
     while (!LIST_EMPTY(&ucx->ended)) {
         unpack(LIST_FIRST(&ucx->ended));
     }
-    pthread_mutex_unlock(&ucx->lock);
+    shc_ucx_unlock(ucx);
     return any_ended;
 }
 
-/* The parcel has its own copy of the data, or keeps its segment mapped. */
+/* A parcel has its own copy of the data, or keeps its segment mapped. It can do neither for device
+ * memory. */
 bool shc_ucx_abandon(shc_network *network, shc_transfer *transfer)
 {
     shc_ucx_network *ucx = (shc_ucx_network *)network;
     shc_ucx_parcel *parcel = (shc_ucx_parcel *)transfer->handle; // NOLINT(*-no-int-to-ptr)
-    pthread_mutex_lock(&ucx->lock);
+    shc_ucx_lock(ucx);
     parcel->transfer = NULL;
     if (parcel->receives && !parcel->has_ended) {
         shc_ucx.ucp_request_cancel(ucx->worker, parcel->request);
     }
+    bool is_released = parcel->has_ended || !parcel->is_on_gpu;
     if (parcel->has_ended) {
         unpack(parcel);
     } else {
         network->has_strays = true;
     }
-    pthread_mutex_unlock(&ucx->lock);
-    return true;
+    shc_ucx_unlock(ucx);
+    return is_released;
 }
 
 static void release_requests(shc_ucx_parcels *list)

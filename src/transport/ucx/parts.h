@@ -10,6 +10,7 @@
 #include <sys/queue.h>
 
 #include "base/error.h"
+#include "transport/cargo.h"
 #include "transport/ucx.h"
 #include "transport/ucx/library.h"
 
@@ -26,11 +27,14 @@ typedef struct shc_ucx_tag_range {
     ucp_tag_t mask;
 } shc_ucx_tag_range;
 
-/* A registered segment. It stays mapped until the engine and UCX are both done with it. */
+/* A registered segment, which stays mapped until the engine and UCX are both done with it. Or an
+ * allocation of device memory, which is registered when it is first used. */
 typedef struct shc_ucx_region {
     shc_segment *segment;
-    ucp_mem_h registration;
-    int users; /* the engine, and each parcel */
+    shc_gpu *gpu;
+    uint64_t allocation;    /* its id */
+    ucp_mem_h registration; /* NULL if UCX has refused the allocation */
+    int users;              /* the engine, and each parcel */
     LIST_ENTRY(shc_ucx_region) link;
 } shc_ucx_region;
 
@@ -40,7 +44,8 @@ typedef struct shc_ucx_parcel {
     shc_transfer *transfer; /* NULL once it is abandoned */
     void *request;
     bool receives;
-    shc_ucx_region *region; /* NULL if the data is in none, and so travels in `copy` */
+    bool is_on_gpu;
+    shc_ucx_region *region; /* host memory that is in none travels in `copy` */
     char *copy;
     size_t copy_capacity;
     bool is_of_stock;
@@ -85,7 +90,10 @@ typedef struct shc_ucx_network {
     shc_ucx_porter porter;
     shc_ucx_peer **peers; /* by rank in the job; NULL for one that is not known */
     size_t peer_capacity;
-    LIST_HEAD(, shc_ucx_region) regions;
+    LIST_HEAD(shc_ucx_regions, shc_ucx_region) regions;
+    struct shc_ucx_regions gpu_regions;
+    shc_cargo cargo;
+    shc_gpu *entered; /* by whoever has the lock */
     shc_ucx_parcels active;
     shc_ucx_parcels ended;
     shc_ucx_parcels spare;
@@ -95,6 +103,19 @@ typedef struct shc_ucx_network {
     shc_ucx_tag_range retired[64]; /* the latest, in a ring */
     size_t retirements;
 } shc_ucx_network;
+
+/* Whoever calls UCX takes the lock like this, and so has the cargo's context. */
+static inline void shc_ucx_lock(shc_ucx_network *ucx)
+{
+    pthread_mutex_lock(&ucx->lock);
+    ucx->entered = shc_cargo_enter(&ucx->cargo);
+}
+
+static inline void shc_ucx_unlock(shc_ucx_network *ucx)
+{
+    shc_cargo_leave(ucx->entered);
+    pthread_mutex_unlock(&ucx->lock);
+}
 
 /* ---- defaults.c ---- */
 
@@ -117,6 +138,8 @@ void shc_ucx_unregister(shc_network *network, shc_segment *segment);
 
 /* The region that has those bytes, with one more user; or NULL. */
 shc_ucx_region *shc_ucx_use_region(shc_ucx_network *ucx, const void *data, size_t bytes);
+/* The same for device memory, whose context is current. */
+shc_ucx_region *shc_ucx_use_gpu_region(shc_ucx_network *ucx, shc_gpu *gpu, const void *data);
 void shc_ucx_leave_region(shc_ucx_network *ucx, shc_ucx_region *region);
 void shc_ucx_forget_regions(shc_ucx_network *ucx);
 

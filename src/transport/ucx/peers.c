@@ -85,9 +85,9 @@ static shc_status learn(shc_ucx_network *ucx, int job_rank, const void *address,
 shc_status shc_ucx_learn(shc_network *network, int job_rank, const void *address, size_t bytes)
 {
     shc_ucx_network *ucx = (shc_ucx_network *)network;
-    pthread_mutex_lock(&ucx->lock);
+    shc_ucx_lock(ucx);
     shc_status status = learn(ucx, job_rank, address, bytes);
-    pthread_mutex_unlock(&ucx->lock);
+    shc_ucx_unlock(ucx);
     return status;
 }
 
@@ -97,12 +97,12 @@ double shc_ucx_bytes_per_s(shc_network *network, int job_rank)
     ucp_ep_evaluate_perf_param_t message = {.field_mask = UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE,
                                             .message_size = (size_t)1 << 30};
     ucp_ep_evaluate_perf_attr_t time = {.field_mask = UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME};
-    pthread_mutex_lock(&ucx->lock);
+    shc_ucx_lock(ucx);
     const shc_ucx_peer *peer = ucx->peers[job_rank];
     bool is_known = peer->endpoint != NULL && !peer->has_failed &&
                     shc_ucx.ucp_ep_evaluate_perf(peer->endpoint, &message, &time) == UCS_OK &&
                     time.estimated_time > 0;
-    pthread_mutex_unlock(&ucx->lock);
+    shc_ucx_unlock(ucx);
     double rate = is_known ? (double)message.message_size / time.estimated_time : 0;
     return rate > GUESSED_BYTES_PER_S ? rate : 0;
 }

@@ -33,13 +33,13 @@ static bool listen_to_worker(shc_ucx_network *ucx)
 bool shc_ucx_rest(shc_network *network)
 {
     shc_ucx_network *ucx = (shc_ucx_network *)network;
-    pthread_mutex_lock(&ucx->lock);
+    shc_ucx_lock(ucx);
     if (!ucx->porter.has_worker) {
         ucx->porter.has_worker =
             shc_ucx.ucp_worker_progress(ucx->worker) == 0 && listen_to_worker(ucx);
     }
     bool may_sleep = ucx->porter.has_worker && LIST_EMPTY(&ucx->ended);
-    pthread_mutex_unlock(&ucx->lock);
+    shc_ucx_unlock(ucx);
     return may_sleep;
 }
 
@@ -65,20 +65,20 @@ static void *carry(void *argument)
 {
     shc_ucx_network *ucx = argument;
     shc_ucx_porter *porter = &ucx->porter;
-    pthread_mutex_lock(&ucx->lock);
+    shc_ucx_lock(ucx);
     while (!porter->must_stop) {
         int wait_ms = take_turn(ucx);
         bool has_news = !LIST_EMPTY(&ucx->ended);
-        pthread_mutex_unlock(&ucx->lock);
+        shc_ucx_unlock(ucx);
         if (has_news) {
             shc_bell_ring(ucx->bell);
         }
         struct epoll_event event;
         bool has_fired = wait_ms != AT_ONCE && epoll_wait(porter->epoll_fd, &event, 1, wait_ms) > 0;
-        pthread_mutex_lock(&ucx->lock);
+        shc_ucx_lock(ucx);
         porter->is_listening &= !has_fired;
     }
-    pthread_mutex_unlock(&ucx->lock);
+    shc_ucx_unlock(ucx);
     return NULL;
 }
 
@@ -103,9 +103,9 @@ void shc_ucx_stop_porter(shc_ucx_network *ucx)
 {
     shc_ucx_porter *porter = &ucx->porter;
     if (porter->is_running) {
-        pthread_mutex_lock(&ucx->lock);
+        shc_ucx_lock(ucx);
         porter->must_stop = true;
-        pthread_mutex_unlock(&ucx->lock);
+        shc_ucx_unlock(ucx);
         eventfd_write(porter->stop_fd, 1);
         pthread_join(porter->thread, NULL);
     }

@@ -40,9 +40,9 @@ bool shc_ucx_drop_retired(shc_ucx_network *ucx)
 void shc_ucx_retire(shc_network *network, int first_tag, int tags)
 {
     shc_ucx_network *ucx = (shc_ucx_network *)network;
-    pthread_mutex_lock(&ucx->lock);
+    shc_ucx_lock(ucx);
     ucx->retired[ucx->retirements++ % SHC_COUNT_OF(ucx->retired)] =
         (shc_ucx_tag_range){shc_ucx_tag(first_tag, 0), shc_ucx_tag(-tags, 0)};
     (void)shc_ucx_drop_retired(ucx);
-    pthread_mutex_unlock(&ucx->lock);
+    shc_ucx_unlock(ucx);
 }
