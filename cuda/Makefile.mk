@@ -8,6 +8,7 @@ KERNEL_FILES = \
 	cuda/squares.cuh
 EXTRA_DIST += $(KERNEL_FILES)
 
+libcore_la_SOURCES += cuda/loader.c cuda/loader.h
 if HAVE_CUDA
 libcore_la_SOURCES += \
 	cuda/context.c cuda/context.h \

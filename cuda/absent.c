@@ -1,6 +1,9 @@
-/* A build without CUDA takes all memory for pageable. Then nothing past the first few functions is
- * ever reached, except with NULL. */
+/* A build without CUDA refuses device memory, and takes all other for pageable. Then nothing past
+ * the first few functions is ever reached, except with NULL. */
+#include <dlfcn.h>
+
 #include "base/error.h"
+#include "loader.h"
 #include "memory/device.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -14,8 +17,19 @@ static shc_status refuse(void)
 
 shc_status shc_gpu_look_up(const void *address, shc_allocation *allocation)
 {
+    enum { /* of the driver's ABI */
+        ATTRIBUTE_MEMORY_TYPE = 2,
+        TYPE_DEVICE = 2
+    };
+    void *library = shc_cuda_library();
+    int (*ask)(unsigned count, int *attributes, void **answers, const void *address) =
+        library != NULL ? dlsym(library, "cuPointerGetAttributes") : NULL;
+    unsigned type = 0;
     *allocation = (shc_allocation){.class = SHC_CLASS_PAGEABLE};
-    return SHC_OK;
+    if (ask != NULL) {
+        (void)ask(1, (int[]){ATTRIBUTE_MEMORY_TYPE}, (void *[]){&type}, address);
+    }
+    return type == TYPE_DEVICE ? refuse() : SHC_OK;
 }
 
 shc_device shc_stream_device(shc_stream *stream)
@@ -30,7 +44,7 @@ shc_status shc_mark_poll(shc_mark *mark, bool *has_passed)
 }
 
 /* clang-format off */
-bool shc_gpu_has_driver(void) { return false; }
+bool shc_gpu_has_driver(void) { return shc_cuda_library() != NULL; }
 bool shc_gpu_find_current(char pci_address[SHC_PCI_ADDRESS_BYTES]) { return false; }
 shc_status shc_gpu_find_context(void *stream, const shc_allocation *buffer, void **context) { return refuse(); }
 shc_status shc_gpu_check_stream(void *context, void *stream) { return refuse(); }

@@ -2,20 +2,16 @@
 #include "driver.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
-#include <stdatomic.h>
-#include <string.h>
+
+#include "loader.h"
 
 #define TEXT(name) #name
 #define FIND(name) shc_cuda.name = find(library, TEXT(name));
 
 shc_cuda_driver shc_cuda;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const char *missing;
-static _Atomic bool is_loaded;           /* publishes `shc_cuda` and `missing` */
-static _Atomic uint64_t loads_searched; /* the loader's count when it had no driver */
 
 static void *find(void *library, const char *name)
 {
@@ -24,49 +20,18 @@ static void *find(void *library, const char *name)
     return function;
 }
 
-static int count_loads(struct dl_phdr_info *library, size_t bytes, void *loads)
+static void find_functions(void)
 {
-    (void)bytes;
-    *(uint64_t *)loads = library->dlpi_adds;
-    return 1;
+    void *library = shc_cuda_library();
+    SHC_CUDA_FUNCTIONS(FIND)
+    dlerror(); /* the program must not find our failures there */
 }
 
-static int is_driver(struct dl_phdr_info *library, size_t bytes, void *unused)
-{
-    (void)bytes;
-    (void)unused;
-    return strstr(library->dlpi_name, "libcuda.so") != NULL;
-}
-
-/* The handle is never closed, so the functions stay. */
-static void search(void)
-{
-    void *library = dl_iterate_phdr(is_driver, NULL) != 0
-                        ? dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)
-                        : NULL;
-    pthread_mutex_lock(&lock);
-    if (library != NULL && !is_loaded) {
-        SHC_CUDA_FUNCTIONS(FIND)
-        dlerror(); /* the program must not find our failures there */
-        is_loaded = shc_cuda.cuPointerGetAttributes != NULL && shc_cuda.cuGetErrorName != NULL;
-    }
-    pthread_mutex_unlock(&lock);
-}
-
-/* A program may load the driver at any time, and every call with host buffers comes through here.
- * So the search is repeated only when some library has been loaded since the last. */
 bool shc_gpu_has_driver(void)
 {
-    if (is_loaded) {
-        return true;
-    }
-    uint64_t loads = 0;
-    dl_iterate_phdr(count_loads, &loads);
-    if (loads != loads_searched) {
-        search();
-        loads_searched = loads;
-    }
-    return is_loaded;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    return shc_cuda_library() != NULL && pthread_once(&once, find_functions) == 0 &&
+           shc_cuda.cuPointerGetAttributes != NULL && shc_cuda.cuGetErrorName != NULL;
 }
 
 shc_status shc_cuda_require(void)

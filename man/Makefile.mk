@@ -8,8 +8,8 @@ dist_man1_MANS = \
 	man/shardcoll-status.1 \
 	man/shardcoll-topo.1
 dist_man5_MANS = man/shardcoll-checkpoint.5 man/shardcoll-config.5 man/shardcoll-records.5
-dist_man7_MANS = man/shardcoll.7 man/shardcoll-diagnostics.7 man/shardcoll-model.7 \
-	man/shardcoll-nccl.7 man/shardcoll-network.7 man/shardcoll-preload.7
+dist_man7_MANS = man/shardcoll.7 man/shardcoll-cuda.7 man/shardcoll-diagnostics.7 \
+	man/shardcoll-model.7 man/shardcoll-nccl.7 man/shardcoll-network.7 man/shardcoll-preload.7
 dist_man3_MANS = \
 	man/shc_all_gather.3 \
 	man/shc_all_reduce.3 \

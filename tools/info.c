@@ -18,6 +18,11 @@ static const bool built_with_mpi = true;
 #else
 static const bool built_with_mpi = false;
 #endif
+#ifdef HAVE_CUDA
+static const bool built_with_cuda = true;
+#else
+static const bool built_with_cuda = false;
+#endif
 #ifdef HAVE_UCX
 static const bool built_with_ucx = true;
 #else
@@ -41,8 +46,9 @@ static void print_setting(const shc_setting *setting, const shc_settings *settin
 
 static void print_text(const shc_settings *settings, const shc_kernel *chosen)
 {
-    printf("shardcoll %s, built %s MPI and %s UCX\n\nKernels:\n", shc_version(),
-           built_with_mpi ? "with" : "without", built_with_ucx ? "with" : "without");
+    printf("shardcoll %s, built %s MPI, %s UCX and %s CUDA\n\nKernels:\n", shc_version(),
+           built_with_mpi ? "with" : "without", built_with_ucx ? "with" : "without",
+           built_with_cuda ? "with" : "without");
     for (const shc_kernel *const *kernel = shc_kernels(); *kernel != NULL; kernel++) {
         const char *state = (*kernel)->runs_here() ? "runs here" : "not on this CPU";
         printf("  %-10s%s\n", (*kernel)->name, *kernel == chosen ? "chosen" : state);
@@ -75,6 +81,7 @@ static void print_json(const shc_settings *settings, const shc_kernel *chosen)
     put_text(document, "version", shc_version());
     put_flag(document, "mpi", built_with_mpi);
     put_flag(document, "ucx", built_with_ucx);
+    put_flag(document, "cuda", built_with_cuda);
     put_text(document, "kernel", chosen->name);
     json_object *kernels = put_array(document, "kernels");
     for (const shc_kernel *const *kernel = shc_kernels(); *kernel != NULL; kernel++) {

@@ -25,6 +25,14 @@ test_cuda_sim_libcuda_la_LIBADD = test/cuda/sim/libkernels.la -lm
 # Its threads and its signal handler last as long as the process.
 test_cuda_sim_libcuda_la_LDFLAGS = -version-number 1 -rpath /nowhere -Wl,-z,nodelete
 
+# What a build without CUDA has in place of cuda/.
+check_PROGRAMS += test/cuda/absent
+TESTS += test/cuda/absent
+test_cuda_absent_SOURCES = test/cuda/absent.c cuda/absent.c
+test_cuda_absent_CPPFLAGS = $(AM_CPPFLAGS)
+test_cuda_absent_LDFLAGS = -no-install
+test_cuda_absent_LDADD = $(SIM_CUDA) $(UNIT_LIBS)
+
 check_PROGRAMS += test/cuda/sim/teeth
 TESTS += test/cuda/sim/teeth
 test_cuda_sim_teeth_SOURCES = \
