@@ -31,7 +31,7 @@ typedef struct shc_allocation {
 /* Whether the program has loaded a driver. While it has not, all memory is pageable. */
 bool shc_gpu_has_driver(void);
 
-shc_status shc_gpu_look_up(const void *address, shc_allocation *allocation);
+SHC_PRIVATE shc_status shc_gpu_look_up(const void *address, shc_allocation *allocation);
 
 /* The context in which work on `buffer`, which may be NULL, is ordered by the program's `stream`.
  * It is NULL if the program has none. A stream that is being captured is refused. */

@@ -17,6 +17,7 @@ libshardcoll_watch_mpi_la_SOURCES = \
 	src/preload/mpi/module.h \
 	src/preload/mpi/operation.c src/preload/mpi/operation.h \
 	src/preload/mpi/requests.c src/preload/mpi/requests.h \
+	src/preload/mpi/staging.c src/preload/mpi/staging.h \
 	src/preload/mpi/start.c \
 	src/preload/mpi/table.c src/preload/mpi/table.h \
 	src/preload/mpi/types.c src/preload/mpi/types.h \

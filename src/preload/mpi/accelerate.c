@@ -7,6 +7,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "engine/open.h"
+#include "preload/mpi/staging.h"
 #include "shardcoll_mpi.h"
 
 enum {
@@ -160,6 +161,24 @@ static shc_dtype reduced_dtype(const collective *call, MPI_Datatype handle)
     return element <= SHC_I64 ? element : 0;
 }
 
+static shc_status all_reduce(const collective *call, const void *send, void *recv, size_t count,
+                             shc_dtype dtype)
+{
+    shc_comm *engine = call->operation.comm->engine;
+    if (!staging_is_needed(send) && (recv == send || !staging_is_needed(recv))) {
+        return shc_all_reduce(send, recv, count, dtype, call->signature.op, engine, NULL);
+    }
+    size_t bytes = count * shc_dtype_bytes(dtype);
+    char *copy;
+    shc_status status = staging_fetch(send, bytes, &copy);
+    if (status == SHC_OK) {
+        status = shc_all_reduce(copy, copy, count, dtype, call->signature.op, engine, NULL);
+    }
+    status = status == SHC_OK ? staging_store(recv, copy, bytes) : status;
+    free(copy);
+    return status;
+}
+
 bool accelerate_allreduce(collective *call, const void *send, void *recv, int count,
                           MPI_Datatype type)
 {
@@ -168,9 +187,8 @@ bool accelerate_allreduce(collective *call, const void *send, void *recv, int co
         !is_worthwhile(call, call->signature.bytes, LEAST_ALL_REDUCE_BYTES)) {
         return false;
     }
-    return conclude(call,
-                    shc_all_reduce(send != MPI_IN_PLACE ? send : recv, recv, (size_t)count, dtype,
-                                   call->signature.op, call->operation.comm->engine, NULL));
+    return conclude(
+        call, all_reduce(call, send != MPI_IN_PLACE ? send : recv, recv, (size_t)count, dtype));
 }
 
 /* The standard forbids that, but Open MPI does not, and old programs count on it. */
@@ -189,19 +207,28 @@ static bool reduce_scatter(collective *call, const void *send, char *recv, size_
     size_t all_bytes = counts != NULL ? call->signature.bytes : bytes * (size_t)comm->size;
     char *copy = NULL;
     char *result = recv;
-    if (send == MPI_IN_PLACE) {
+    shc_status status = SHC_OK;
+    bool is_staged = staging_is_needed(recv) || (send != MPI_IN_PLACE && staging_is_needed(send));
+    if (is_staged) {
+        status = staging_fetch(send != MPI_IN_PLACE ? send : recv, all_bytes, &copy);
+        send = copy;
+        result = status == SHC_OK ? copy + before * shc_dtype_bytes(dtype) : NULL;
+    } else if (send == MPI_IN_PLACE) {
         send = recv;
         result = recv + before * shc_dtype_bytes(dtype);
     } else if (bytes > 0 && overlap(send, all_bytes, recv, bytes) &&
                (result = copy = malloc(bytes)) == NULL) {
-        return conclude(call,
-                        shc_fail(SHC_ERR_MEMORY, "out of memory for a result of %zu bytes", bytes));
+        status = shc_fail(SHC_ERR_MEMORY, "out of memory for a result of %zu bytes", bytes);
     }
     shc_op op = call->signature.op;
-    shc_status status =
-        counts != NULL ? shc_reduce_scatter_v(send, result, counts, dtype, op, comm->engine, NULL)
-                       : shc_reduce_scatter(send, result, count, dtype, op, comm->engine, NULL);
-    if (status == SHC_OK && result != recv) {
+    if (status == SHC_OK) {
+        status = counts != NULL
+                     ? shc_reduce_scatter_v(send, result, counts, dtype, op, comm->engine, NULL)
+                     : shc_reduce_scatter(send, result, count, dtype, op, comm->engine, NULL);
+    }
+    if (status == SHC_OK && is_staged) {
+        status = staging_store(recv, result, bytes);
+    } else if (status == SHC_OK && result != recv) {
         memmove(recv, result, bytes);
     }
     free(copy);
@@ -308,7 +335,8 @@ static shc_status pack_own_block(const gather *g, char *own, const void **packed
         return shc_fail(SHC_ERR_MISMATCH, "it sends %zu bytes, and expects only %zu from itself",
                         (size_t)bytes, bytes_of(g, rank));
     }
-    *packed = type.is_plain && bytes == bytes_of(g, rank) && bytes > 0 ? from : own;
+    bool is_packed = type.is_plain && bytes == bytes_of(g, rank) && bytes > 0;
+    *packed = is_packed && !staging_is_needed(from) ? from : own;
     if (*packed == own && from != own && bytes > 0 &&
         PMPI_Pack(from, count, handle, own, (int)bytes, &(int){0}, job.own) != MPI_SUCCESS) {
         return shc_fail(SHC_ERR_ARGUMENT, "MPI cannot pack what it sends");
@@ -373,7 +401,8 @@ static bool run_gather(collective *call, gather *g, uint64_t bytes)
         return false;
     }
     char *packed = find_packed_blocks(g);
-    return conclude(call, packed != NULL ? gather_packed(g, packed) : gather_staged(g));
+    bool is_staged = packed == NULL || staging_is_needed(packed);
+    return conclude(call, is_staged ? gather_staged(g) : gather_packed(g, packed));
 }
 
 bool accelerate_allgather(collective *call, const void *send, int send_count,

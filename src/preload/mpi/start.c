@@ -152,7 +152,7 @@ static bool limit_to_job(const card *all)
     }
     if (all->has_cuda && job.settings.accelerate) {
         say_once(
-            "SHC_ACCELERATE is ignored: CUDA is loaded, and shardcoll takes only host buffers");
+            "SHC_ACCELERATE is ignored: CUDA is loaded, and device buffers are best left to MPI");
         job.settings.accelerate = false;
     }
     return true;
