@@ -62,6 +62,7 @@ static void place_in_stall(position *at, const shc_state *state, const shc_comm_
     };
     const shc_stall *stall = &comm->stall;
     at->condition = by_waiting[stall->waiting];
+    at->manner = stall->manner;
     if (stall->activity[0] != '\0') {
         at->activity = stall->activity;
     } else if (stall->call.signature.sequence != 0) {
@@ -152,6 +153,10 @@ static void say_doing(shc_line *line, const position *at)
     } else if (at->condition == CONDITION_EXITED) {
         shc_say(line, ", and status %d", at->head->presence.exit_status);
     }
+    if (shc_manner_is_own(at->manner)) {
+        shc_say(line, ", held by its own %s",
+                at->manner == SHC_WAITS_FOR_STREAM ? "CUDA stream" : "GPU");
+    }
     if (at->head != NULL && at->head->phase.name[0] != '\0') {
         shc_say(line, ", in phase \"%s\"", at->head->phase.name);
     }
@@ -223,6 +228,10 @@ void position_put(json_object *object, const position *at)
     put_known_integer(object, "sequence", (int64_t)at->sequence);
     put_known_text(object, "call", call.text);
     put_known_text(object, "activity", at->activity);
+    put_text(object, "held_by",
+             at->manner == SHC_WAITS_FOR_STREAM ? "stream"
+             : at->manner == SHC_WAITS_FOR_GPU  ? "gpu"
+                                                : NULL);
     put_known_text(object, "site", site.text);
     put_known_integer(object, "waited_ns", (int64_t)at->waited_ns);
     put_known_text(object, "error", head->failure.error);

@@ -36,6 +36,7 @@ typedef struct position {
     uint64_t sequence;
     const shc_signature *call;
     const char *activity; /* what it waits in, if that is no call */
+    shc_manner manner;    /* of its stall */
     const shc_site *site;
     uint64_t waited_ns;
 } position;

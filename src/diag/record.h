@@ -261,7 +261,7 @@ typedef enum shc_waiting {
     SHC_WAITING_END
 } shc_waiting;
 
-/* What it takes to end a stall. All but the first two are waits for messages. */
+/* What it takes to end a stall. Those with wants or flows are waits for messages. */
 typedef enum shc_manner {
     SHC_WAITS_FOR_CALL,     /* as `needs` says */
     SHC_MAY_WAIT_FOR_CALL,  /* the same, but only `awaited` is certain to be needed */
@@ -275,6 +275,12 @@ typedef enum shc_manner {
     SHC_WAITS_FOR_GPU,
     SHC_MANNER_END
 } shc_manner;
+
+/* Whether no other rank can end it. Its `needs` count only once it has. */
+static inline bool shc_manner_is_own(uint32_t manner)
+{
+    return manner == SHC_WAITS_FOR_STREAM || manner == SHC_WAITS_FOR_GPU;
+}
 
 /* A message that is to come, or to be taken. */
 typedef struct shc_want {

@@ -97,6 +97,12 @@ static void advise_on_culprits(shc_line *line, const shc_finding *finding)
         [SHC_ROLE_FROZEN] = {"See whether ", " may be stopped, swapped out, or stuck in a driver."},
         [SHC_ROLE_ABSENT] = {"Look at what keeps ", " from the call."},
         [SHC_ROLE_OUTSIDE] = {"Let ", " test or wait for it sooner."},
+        [SHC_ROLE_STREAM] = {"Look at the work that ",
+                             " queued on the stream before this: a long kernel, a wait for an "
+                             "event or a value, or another library's collective."},
+        [SHC_ROLE_GPU] = {"See with nvidia-smi whether the GPU of ",
+                          " has hung, or is filled by a kernel that does not end or by another "
+                          "process."},
         [SHC_ROLE_SLOW] = {"Look at what slows ", " down."},
         [SHC_ROLE_UNKNOWN] = {"Give `shardcoll explain` the records of ", " too."},
         [SHC_ROLE_WAITING] = {"Let ",

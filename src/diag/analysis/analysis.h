@@ -16,6 +16,8 @@ typedef enum shc_role {
     SHC_ROLE_FROZEN,      /* its watchdog does not speak */
     SHC_ROLE_ABSENT,      /* it has not made the call */
     SHC_ROLE_OUTSIDE,     /* it has, but none of its threads is in the library to advance it */
+    SHC_ROLE_STREAM,      /* it is in a stall, behind the program's work in its own CUDA stream */
+    SHC_ROLE_GPU,         /* or because its GPU does not end the library's work */
     SHC_ROLE_SLOW,        /* the others wait for its data, and no more is known */
     SHC_ROLE_CUT_OFF,     /* it answers, but its host is on one side of a broken link */
     SHC_ROLE_REFUSED,     /* its host refuses connections to it */

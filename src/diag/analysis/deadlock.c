@@ -93,6 +93,9 @@ static void add_stall(waits *to, const shc_seat *seat, const shc_seat *last, boo
 {
     size_t stall = stall_node(to, seat);
     shc_graph_add_edge(&to->graph, rank_node(to, seat->state), stall);
+    if (shc_seat_waits_for_itself(seat)) { /* whom it then needs will show when it has moved */
+        return;
+    }
     if (to->is_proof && (is_mere_guess(seat) || (may_be_called && !is_on_stream(seat)))) {
         return;
     }

@@ -171,6 +171,12 @@ static void write_signs_of_life(writer *out, const shc_party *party)
     }
 }
 
+static void write_own_wait(writer *out, const shc_party *party)
+{
+    write_waiters(out, party);
+    write_signs_of_life(out, party);
+}
+
 static void write_others(writer *out, const shc_party *party)
 {
     shc_say_role(&out->line, out->survey, party);
@@ -265,6 +271,8 @@ static void write_rows(writer *out)
             write_side(out, party);
         } else if (party->role == SHC_ROLE_WAITING) {
             write_waiters(out, party);
+        } else if (party->stall != NULL) {
+            write_own_wait(out, party);
         } else {
             write_others(out, party);
         }

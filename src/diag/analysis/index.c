@@ -35,7 +35,8 @@ static bool is_stalled(const shc_index *index, const shc_state *state, const shc
     bool has_ended = head->process == SHC_PROCESS_GONE || head->presence.life == SHC_LIFE_EXITED;
     return (stall->seal != 0 || stall->epoch != 0) && head->process != SHC_PROCESS_STOPPED &&
            (survey->is_past || !has_ended) &&
-           !shc_ranks_have(&index->stragglers, shc_state_rank(state));
+           (shc_manner_is_own(stall->manner) ||
+            !shc_ranks_have(&index->stragglers, shc_state_rank(state)));
 }
 
 static int by_comm_and_rank(const void *left, const void *right)

@@ -78,6 +78,12 @@ static inline bool shc_seat_waits(const shc_seat *seat, shc_waiting least)
 /* The same, on any of the rank's communicators. */
 bool shc_index_rank_waits(const shc_index *index, const shc_state *state, shc_waiting least);
 
+/* Whether it has a stall that is its own stream's or its own GPU's. */
+static inline bool shc_seat_waits_for_itself(const shc_seat *seat)
+{
+    return seat->has_stall && shc_manner_is_own(seat->entry->stall.manner);
+}
+
 /* Whether the rank will make no further call, though it has communicators open. */
 bool shc_index_has_finished(const shc_index *index, const shc_state *state);
 

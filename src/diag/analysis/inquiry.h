@@ -50,7 +50,6 @@ void shc_inquiry_add(shc_inquiry *inquiry, shc_part part);
 void shc_inquiry_add_rank(shc_inquiry *inquiry, int rank, shc_role role, bool is_culprit);
 
 shc_part shc_part_of_waiter(const shc_seat *seat);
-void shc_inquiry_add_waiters(shc_inquiry *inquiry, const shc_roster *roster, shc_waiting least);
 
 /* Turns the parts into the finding's parties, in the order of a report. */
 void shc_inquiry_form_parties(shc_inquiry *inquiry);

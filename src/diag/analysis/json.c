@@ -132,6 +132,7 @@ static void add_party(writer *out, json_object *parties, const shc_party *party)
         [SHC_ROLE_OUTSIDE] = "outside",         [SHC_ROLE_SLOW] = "slow",
         [SHC_ROLE_CUT_OFF] = "cut_off",         [SHC_ROLE_REFUSED] = "refused",
         [SHC_ROLE_UNREACHABLE] = "unreachable", [SHC_ROLE_UNKNOWN] = "unknown",
+        [SHC_ROLE_STREAM] = "stream",           [SHC_ROLE_GPU] = "gpu",
         [SHC_ROLE_WAITING] = "waiting",
     };
     json_object *object = add(out, parties, NULL, json_object_new_object());

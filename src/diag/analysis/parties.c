@@ -73,15 +73,6 @@ shc_part shc_part_of_waiter(const shc_seat *seat)
                       .site = stall->site != 0 || call == NULL ? stall->site : call->site};
 }
 
-void shc_inquiry_add_waiters(shc_inquiry *inquiry, const shc_roster *roster, shc_waiting least)
-{
-    for (size_t i = 0; i < roster->count; i++) {
-        if (shc_seat_waits(&roster->seats[i], least)) {
-            shc_inquiry_add(inquiry, shc_part_of_waiter(&roster->seats[i]));
-        }
-    }
-}
-
 /* ---- Forming parties ---- */
 
 static int by_position(const shc_part *a, const shc_part *b)

@@ -67,6 +67,21 @@ static void blame(shc_inquiry *inquiry, const shc_state *state, shc_role otherwi
     shc_inquiry_add_rank(inquiry, shc_state_rank(state), role, true);
 }
 
+/* A stream that is behind in the background, as for a prefetch, counts only if it holds up a call.
+ */
+static bool blame_own_wait(const search *in, const shc_seat *seat, uint64_t sequence)
+{
+    bool holds_up_call = !seat->is_needed && seat->entry->tally.ended < sequence;
+    if (!shc_seat_waits_for_itself(seat) || !(holds_up_call || shc_seat_waits(seat, in->least))) {
+        return false;
+    }
+    shc_part part = shc_part_of_waiter(seat);
+    part.role = seat->entry->stall.manner == SHC_WAITS_FOR_STREAM ? SHC_ROLE_STREAM : SHC_ROLE_GPU;
+    part.is_culprit = true;
+    shc_inquiry_add(in->inquiry, part);
+    return true;
+}
+
 /* `sequence` is the last call that anybody waits in. */
 static void look_at_member(search *in, const shc_seat *seat, uint64_t sequence)
 {
@@ -104,7 +119,9 @@ static void look_at_roster(search *in, shc_roster *roster)
         }
     }
     for (size_t i = 0; i < roster->count; i++) {
-        look_at_member(in, &roster->seats[i], sequence);
+        if (!blame_own_wait(in, &roster->seats[i], sequence)) {
+            look_at_member(in, &roster->seats[i], sequence);
+        }
     }
     for (size_t i = 0; i < roster->unseated.count; i++) {
         const shc_state *state = shc_survey_find(in->inquiry->survey, roster->unseated.items[i]);
@@ -150,6 +167,16 @@ static shc_verdict look_further(const search *in)
     return inquiry->part_count > 0 || must_speak ? SHC_VERDICT_STRAGGLER : SHC_VERDICT_NONE;
 }
 
+/* Those that wait for themselves have their part already. */
+static void add_waiters(const search *in, const shc_roster *roster)
+{
+    for (const shc_seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
+        if (shc_seat_waits(seat, in->least) && !shc_seat_waits_for_itself(seat)) {
+            shc_inquiry_add(in->inquiry, shc_part_of_waiter(seat));
+        }
+    }
+}
+
 static shc_verdict follow(search *in)
 {
     start(in);
@@ -165,7 +192,7 @@ static shc_verdict follow(search *in)
     }
     shc_verdict verdict = has_culprits ? SHC_VERDICT_STRAGGLER : look_further(in);
     for (size_t i = 0; verdict != SHC_VERDICT_NONE && i < in->count; i++) {
-        shc_inquiry_add_waiters(in->inquiry, in->queue[i], in->least);
+        add_waiters(in, in->queue[i]);
     }
     return verdict;
 }

@@ -273,6 +273,45 @@ static void say_dead_rank(shc_line *line, const shc_survey *survey, const shc_fi
     }
 }
 
+static void say_culprits(shc_line *line, const shc_survey *survey, const shc_party *culprits)
+{
+    shc_say(line, "; ");
+    shc_say_ranks(line, &culprits->ranks, RANK_COLUMNS);
+    shc_say(line, " ");
+    shc_say_role(line, survey, culprits);
+}
+
+/* Of the culprits that wait for their own stream or GPU, those that have done so longest; or NULL.
+ */
+static const shc_party *chief_own_wait(const shc_finding *finding)
+{
+    const shc_party *chief = NULL;
+    for (size_t i = 0; i < finding->party_count; i++) {
+        const shc_party *party = &finding->parties[i];
+        if ((party->role == SHC_ROLE_STREAM || party->role == SHC_ROLE_GPU) &&
+            (chief == NULL || party->waited_ns > chief->waited_ns)) {
+            chief = party;
+        }
+    }
+    return chief;
+}
+
+/* No rank waits for another. */
+static void say_own_wait(shc_line *line, const shc_survey *survey, const shc_finding *finding)
+{
+    const shc_party *held = chief_own_wait(finding);
+    const shc_ranks *ranks = &held->ranks;
+    shc_say_who(line, survey, ranks);
+    shc_say(line, " %s waited ", shc_one_or_more(ranks, "has", "have"));
+    shc_say_seconds(line, held->waited_ns);
+    shc_say(line, " for %s own %s%s", shc_one_or_more(ranks, "its", "their"),
+            held->role == SHC_ROLE_STREAM ? "CUDA stream" : "GPU", shc_one_or_more(ranks, "", "s"));
+    say_in_call(line, held);
+    if (chief_culprits(finding) != held) {
+        say_culprits(line, survey, chief_culprits(finding));
+    }
+}
+
 static void say_straggler(shc_line *line, const shc_survey *survey, const shc_finding *finding)
 {
     const shc_party *waiters = chief_waiters(finding);
@@ -284,6 +323,10 @@ static void say_straggler(shc_line *line, const shc_survey *survey, const shc_fi
         shc_say(line, " may yet break it, having only polled");
         return;
     }
+    if (waiters == NULL) {
+        say_own_wait(line, survey, finding);
+        return;
+    }
     say_have_waited(line, survey, waiters);
     if (culprits == NULL) {
         say_in_call(line, waiters);
@@ -291,11 +334,10 @@ static void say_straggler(shc_line *line, const shc_survey *survey, const shc_fi
         return;
     }
     say_for_whom_in_what(line, survey, finding, waiters);
-    if (culprits->role != SHC_ROLE_ABSENT) {
-        shc_say(line, "; ");
-        shc_say_ranks(line, &culprits->ranks, RANK_COLUMNS);
-        shc_say(line, " ");
-        shc_say_role(line, survey, culprits);
+    const shc_party *unusual =
+        culprits->role != SHC_ROLE_ABSENT ? culprits : chief_own_wait(finding);
+    if (unusual != NULL) {
+        say_culprits(line, survey, unusual);
     }
 }
 

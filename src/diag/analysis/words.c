@@ -214,6 +214,8 @@ void shc_say_role(shc_line *line, const shc_survey *survey, const shc_party *par
         [SHC_ROLE_ABSENT] = {"has not made the call", "have not made the call"},
         [SHC_ROLE_OUTSIDE] = {"has made the call, but no thread is in the library to advance it",
                               "have made the call, but no thread is in the library to advance it"},
+        [SHC_ROLE_STREAM] = {"waits for its own CUDA stream", "wait for their own CUDA streams"},
+        [SHC_ROLE_GPU] = {"waits for its own GPU", "wait for their own GPUs"},
         [SHC_ROLE_SLOW] = {"has not done its part", "have not done their part"},
         [SHC_ROLE_CUT_OFF] = {"is at one end of the broken link",
                               "are at one end of the broken link"},

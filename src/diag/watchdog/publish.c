@@ -218,7 +218,7 @@ static void spread_warning(shc_watchdog *watchdog, const shc_notice *notice,
     shc_ranks waiters = {0};
     for (const shc_party *party = finding->parties; party < finding->parties + finding->party_count;
          party++) {
-        for (size_t i = 0; party->role == SHC_ROLE_WAITING && i < party->ranks.count; i++) {
+        for (size_t i = 0; party->stall != NULL && i < party->ranks.count; i++) {
             (void)shc_ranks_add(&waiters, party->ranks.items[i]); /* or there is a second */
         }
     }
