@@ -91,7 +91,7 @@ static shc_status place(const request *asked, shc_settings *settings, shc_placem
     shc_machine *machine;
     SHC_TRY(shc_machine_load(asked->xml != NULL ? asked->xml : settings->topology, &machine));
     shc_status status =
-        shc_layout_place(asked->hosts, (shc_rank_mapping)asked->mapping, machine, job);
+        shc_layout_place(asked->hosts, (shc_rank_mapping)asked->mapping, NULL, machine, job);
     shc_machine_free(machine);
     if (status == SHC_OK && (*job)->most_local > SAMPLE_MOST_LOCAL_RANKS) {
         status = shc_fail(SHC_ERR_ARGUMENT,

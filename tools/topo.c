@@ -44,6 +44,7 @@ typedef struct request {
     const char *hosts;     /* NULL for the running job */
     const char *transport; /* of the running job, if it spans hosts */
     const char *xml;
+    const char *gpus;
     int mapping;
     bool verify;
     bool json;
@@ -80,6 +81,8 @@ static bool read_options(request *asked, int argc, char **argv, int *exit_status
          option_text, .target = &asked->xml},
         {"--map-by", "HOW", "slot fills each host in turn (default); node deals ranks out",
          option_choice, &asked->mapping, .choices = mappings},
+        {"--gpus", "LIST", "the GPUs of each host's ranks in turn, by index or PCI address",
+         option_text, .target = &asked->gpus},
         {"--dtype", "DTYPE", "the elements' type (default bf16)", option_dtype,
          .target = &query->dtype},
         {"--min", "SIZE", "the smallest size (default 1K)", option_size, &query->min_bytes, 1,
@@ -102,7 +105,7 @@ static bool read_options(request *asked, int argc, char **argv, int *exit_status
     };
     const option_table table = {
         .command = "topo",
-        .synopsis = "[--hosts LIST [--xml FILE] [--map-by HOW]] [OPTION...]",
+        .synopsis = "[--hosts LIST [--xml FILE] [--gpus LIST]] [OPTION...]",
         .description = "Shows where ranks sit, and which algorithm each collective gets at each "
                        "size and why, and the peers and memory that a rank needs. "
                        "Under mpirun it shows that job. With --hosts it needs no job and no MPI.\n"
@@ -120,6 +123,11 @@ static shc_status check_options(const request *asked)
         return shc_fail(SHC_ERR_ARGUMENT, "--xml and --map-by need --hosts: a running job takes "
                                           "them from SHC_TOPOLOGY and from its launcher");
     }
+    if (asked->hosts == NULL && asked->gpus != NULL) {
+        return shc_fail(
+            SHC_ERR_ARGUMENT,
+            "--gpus needs --hosts: a rank of a running job has the GPU of its CUDA context");
+    }
     if (asked->query.min_bytes > asked->query.max_bytes) {
         return shc_fail(SHC_ERR_ARGUMENT, "--min (%s) is above --max (%s)",
                         format_bytes((double)asked->query.min_bytes).text,
@@ -128,7 +136,7 @@ static shc_status check_options(const request *asked)
     return SHC_OK;
 }
 
-/* A bad list of hosts is a bad command line, and changes `failure_status` to say so. */
+/* A bad list of hosts or GPUs is a bad command line, and changes `failure_status` to say so. */
 static shc_status place_described(request *asked, shc_settings *settings, shc_placement **placement,
                                   int *failure_status)
 {
@@ -137,9 +145,10 @@ static shc_status place_described(request *asked, shc_settings *settings, shc_pl
     asked->xml = asked->xml != NULL ? asked->xml : settings->topology;
     asked->mapping = asked->mapping != NOT_GIVEN ? asked->mapping : SHC_MAP_BY_SLOT;
     shc_machine *machine;
-    SHC_TRY(shc_machine_load(asked->xml, &machine));
-    shc_status status =
-        shc_layout_place(asked->hosts, (shc_rank_mapping)asked->mapping, machine, placement);
+    SHC_TRY(
+        (asked->gpus != NULL ? shc_machine_load_for_gpus : shc_machine_load)(asked->xml, &machine));
+    shc_status status = shc_layout_place(asked->hosts, (shc_rank_mapping)asked->mapping,
+                                         asked->gpus, machine, placement);
     shc_machine_free(machine);
     if (status == SHC_ERR_ARGUMENT) {
         *failure_status = EXIT_USAGE;

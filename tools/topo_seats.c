@@ -46,9 +46,9 @@ static short_text format_ranks(const int *ranks, int count)
 
 static bool sit_alike(const shc_location *a, const shc_location *b)
 {
-    return a->numa == b->numa && a->gpu == b->gpu && a->nic == b->nic &&
-           a->nic_bytes_per_s == b->nic_bytes_per_s && strcmp(a->gpu_name, b->gpu_name) == 0 &&
-           strcmp(a->nic_name, b->nic_name) == 0;
+    return a->numa == b->numa && a->gpu == b->gpu && a->uses_gpu == b->uses_gpu &&
+           a->nic == b->nic && a->nic_bytes_per_s == b->nic_bytes_per_s &&
+           strcmp(a->gpu_name, b->gpu_name) == 0 && strcmp(a->nic_name, b->nic_name) == 0;
 }
 
 static bool are_alike(const shc_placement *placement, const shc_host *a, const shc_host *b)
@@ -97,11 +97,53 @@ static void print_seats(const shc_placement *placement, const shc_host *host)
     }
 }
 
+/* What joins a rank to the next in the ring, if that is a host-mate and the GPUs of both are known.
+ */
+static const char *link_to_next(const shc_placement *placement, int rank)
+{
+    static const char *const names[] = {
+        [SHC_TIE_CPU] = "cpu", [SHC_TIE_HOST_BRIDGE] = "bridge", [SHC_TIE_PCI_SWITCH] = "switch"};
+    int next = placement->ring[(placement->seats[rank].position + 1) % placement->ranks];
+    const shc_location *a = &placement->locations[rank];
+    const shc_location *b = &placement->locations[next];
+    if (!shc_placement_are_mates(placement, rank, next) || !a->uses_gpu || !b->uses_gpu ||
+        a->gpu == b->gpu || a->gpu >= SHC_TIED_GPUS || b->gpu >= SHC_TIED_GPUS) {
+        return NULL;
+    }
+    uint8_t tie = shc_tie_between(a, b);
+    return tie < SHC_COUNT_OF(names) ? names[tie] : "nvlink";
+}
+
+static void print_tour(const shc_placement *placement, const shc_host *host)
+{
+    enum {
+        HOPS_A_LINE = 4
+    };
+    int hops = 0;
+    for (int position = 0; position < placement->ranks; position++) {
+        int rank = placement->ring[position];
+        const char *link = shc_placement_are_mates(placement, rank, host->ranks[0])
+                               ? link_to_next(placement, rank)
+                               : NULL;
+        if (link != NULL) {
+            int next = placement->ring[(position + 1) % placement->ranks];
+            printf("%s%d>%d %s",
+                   hops == 0                 ? "  GPU hops: "
+                   : hops % HOPS_A_LINE == 0 ? ",\n            "
+                                             : ", ",
+                   placement->locations[rank].gpu, placement->locations[next].gpu, link);
+            hops++;
+        }
+    }
+    printf("%s", hops > 0 ? "\n" : "");
+}
+
 static void print_kind(const shc_placement *placement, const shc_host *first)
 {
     printf("\n%s: %d rank%s, %d rail%s\n", format_name(name_of(placement, first)).text, first->size,
            first->size == 1 ? "" : "s", first->rails, first->rails == 1 ? "" : "s");
     print_seats(placement, first);
+    print_tour(placement, first);
     int alike = 0;
     for (const shc_host *host = first + 1; host < placement->hosts + placement->host_count;
          host++) {
@@ -138,6 +180,8 @@ static void put_host(json_object *entry, const shc_placement *placement, const s
         put_integer(row, "rank", rank);
         put_integer(row, "numa", at->numa);
         put_device(row, "gpu", at->gpu, at->gpu_name);
+        put_flag(row, "uses_gpu", at->uses_gpu);
+        put_text(row, "link_to_next", link_to_next(placement, rank));
         put_device(row, "nic", at->nic, at->nic_name);
         put_real(row, "nic_bytes_per_s", at->nic_bytes_per_s > 0 ? at->nic_bytes_per_s : NAN);
         put_integer(row, "rail", placement->seats[rank].rail);

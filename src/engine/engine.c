@@ -16,7 +16,8 @@ static shc_engine *engines;
 static unsigned fork_generation; /* changes only in a new child, which has one thread */
 
 /* Reading the real topology takes thousands of system calls, so a process does it once. */
-static shc_machine *this_machine; /* guarded by `engines_lock`, and read-only once it is set */
+/* Without and with its NVLinks. Guarded by `engines_lock`, and read-only once they are set. */
+static shc_machine *this_machine[2];
 
 static void forget_in_child(void)
 {
@@ -171,41 +172,65 @@ void shc_engine_release(shc_engine *engine)
     }
 }
 
-static shc_status load_machine(const char *topology, shc_machine **machine)
+static shc_status load_machine(const char *topology, bool has_gpu, shc_machine **machine)
 {
     if (topology[0] != '\0') {
         shc_status status = shc_machine_load(topology, machine);
         return status == SHC_OK ? SHC_OK : shc_fail(status, "SHC_TOPOLOGY: %s", shc_last_error());
     }
     pthread_mutex_lock(&engines_lock);
-    shc_status status = this_machine == NULL ? shc_machine_load("", &this_machine) : SHC_OK;
-    *machine = this_machine;
+    shc_status status = SHC_OK;
+    if (this_machine[has_gpu] == NULL) {
+        status =
+            (has_gpu ? shc_machine_load_for_gpus : shc_machine_load)("", &this_machine[has_gpu]);
+    }
+    *machine = this_machine[has_gpu];
     pthread_mutex_unlock(&engines_lock);
     return status;
 }
 
-shc_status shc_engine_locate(shc_engine *engine, const char *topology, int local_rank,
-                             int local_ranks, shc_location *location)
+/* A GPU that the topology lacks is as good as none. */
+static shc_status locate(const char *topology, const shc_company *company, shc_location *location)
+{
+    shc_machine *machine;
+    SHC_TRY(load_machine(topology, company->gpu[0] != '\0', &machine));
+    int gpu = shc_machine_find_gpu(machine, company->gpu);
+    if (gpu >= 0) {
+        shc_machine_locate_at_gpu(machine, gpu, company->gpu_rank, company->gpu_ranks, true,
+                                  location);
+    } else {
+        shc_machine_locate(machine, company->local_rank, company->local_ranks, true, location);
+    }
+    if (topology[0] != '\0') {
+        shc_machine_free(machine);
+    }
+    return SHC_OK;
+}
+
+shc_status shc_engine_locate(shc_engine *engine, const char *topology, const shc_company *company,
+                             shc_location *location)
 {
     shc_engine_enter(engine);
-    bool known = engine->located && strcmp(engine->topology, topology) == 0;
+    bool is_same_machine = engine->located && strcmp(engine->topology, topology) == 0;
+    bool known =
+        is_same_machine && (company->gpu[0] == '\0' || strcmp(engine->gpu, company->gpu) == 0);
     *location = engine->location;
     shc_engine_leave(engine);
     if (known) {
         return SHC_OK;
     }
-
-    shc_machine *machine;
-    SHC_TRY(load_machine(topology, &machine));
-    shc_machine_locate(machine, local_rank, local_ranks, true, location);
-    if (topology[0] != '\0') {
-        shc_machine_free(machine);
-    }
+    SHC_TRY(locate(topology, company, location));
 
     shc_engine_enter(engine);
+    if (is_same_machine && engine->ucx[SHC_NIC_NEAREST] != NULL) { /* which keeps its NIC */
+        location->nic = engine->location.nic;
+        location->nic_bytes_per_s = engine->location.nic_bytes_per_s;
+        memcpy(location->nic_name, engine->location.nic_name, sizeof location->nic_name);
+    }
     engine->located = true;
     engine->location = *location;
     shc_copy_text(engine->topology, sizeof engine->topology, topology);
+    shc_copy_text(engine->gpu, sizeof engine->gpu, company->gpu);
     shc_engine_leave(engine);
     return SHC_OK;
 }

@@ -61,7 +61,8 @@ typedef struct shc_engine {
     bool has_warned_of_ipc;
 
     bool located;
-    char topology[SHC_PATH_BYTES]; /* the setting that `location` came from */
+    char topology[SHC_PATH_BYTES];   /* the setting that `location` came from */
+    char gpu[SHC_PCI_ADDRESS_BYTES]; /* and the GPU, or "" */
     shc_location location;
 } shc_engine;
 
@@ -69,10 +70,19 @@ typedef struct shc_engine {
 shc_status shc_engine_acquire(uint64_t job_id, int job_rank, shc_engine **result);
 void shc_engine_release(shc_engine *engine);
 
+/* A rank's place among those of its machine, and among those of its GPU. */
+typedef struct shc_company {
+    int local_rank;
+    int local_ranks;
+    const char *gpu; /* the PCI address of its context's, or "" */
+    int gpu_rank;
+    int gpu_ranks;
+} shc_company;
+
 /* Where this rank sits. Its first communicator decides, since a later one may have only some of
- * the machine's ranks. */
-shc_status shc_engine_locate(shc_engine *engine, const char *topology, int local_rank,
-                             int local_ranks, shc_location *location);
+ * the machine's ranks. Only another GPU moves it. */
+shc_status shc_engine_locate(shc_engine *engine, const char *topology, const shc_company *company,
+                             shc_location *location);
 
 /* The id in the name of its record's folder, or 0 if it has none yet. */
 uint64_t shc_engine_recorded_job(shc_engine *engine);

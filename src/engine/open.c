@@ -105,8 +105,9 @@ static shc_status introduce(shc_opener *o, const shc_config *config)
     if (comm->engine == NULL) {
         SHC_TRY(shc_engine_acquire(o->peers.job_id, o->peers.job_rank, &comm->engine));
     }
-    char gpu[SHC_PCI_ADDRESS_BYTES];
-    own->has_gpu = shc_gpu_find_current(gpu);
+    if (!shc_gpu_find_current(own->gpu)) {
+        own->gpu[0] = '\0';
+    }
     own->bell = comm->engine->bell_segment->key;
     own->recorded_job = shc_engine_recorded_job(comm->engine);
     SHC_TRY(shc_random(&own->random, sizeof own->random));
@@ -249,32 +250,40 @@ static void choose_slices(const shc_opener *o)
 {
     bool all_have_gpus = true;
     for (int rank = 0; rank < o->comm->ranks; rank++) {
-        all_have_gpus &= o->cards[rank].has_gpu;
+        all_have_gpus &= o->cards[rank].gpu[0] != '\0';
     }
     if (o->comm->settings.slices == SHC_SLICES_AUTO) {
         o->comm->settings.slices = all_have_gpus ? SHC_SLICES_GPU : SHC_SLICES_HOST;
     }
 }
 
+static shc_company find_company(const shc_opener *o)
+{
+    shc_company company = {.gpu = o->own.gpu};
+    for (int rank = 0; rank < o->comm->ranks; rank++) {
+        bool is_local = same_machine(&o->own, &o->cards[rank]);
+        bool shares_gpu = is_local && strcmp(o->own.gpu, o->cards[rank].gpu) == 0;
+        company.local_rank += is_local && rank < o->comm->rank;
+        company.local_ranks += is_local;
+        company.gpu_rank += shares_gpu && rank < o->comm->rank;
+        company.gpu_ranks += shares_gpu;
+    }
+    return company;
+}
+
 static shc_status settle(shc_opener *o)
 {
     shc_comm *comm = o->comm;
     shc_card *own = &o->own;
-    int local_rank = 0;
-    int local_ranks = 0;
+    shc_company company = find_company(o);
     own->attaches = true;
     for (int rank = 0; rank < comm->ranks; rank++) {
-        if (same_machine(own, &o->cards[rank])) {
-            local_rank += rank < comm->rank;
-            local_ranks++;
-        }
         if (own->attaches && are_neighbours(own, &o->cards[rank])) {
             SHC_TRY(try_attaching(o, &o->cards[rank]));
         }
     }
     shc_location location;
-    SHC_TRY(shc_engine_locate(comm->engine, comm->settings.topology, local_rank, local_ranks,
-                              &location));
+    SHC_TRY(shc_engine_locate(comm->engine, comm->settings.topology, &company, &location));
     memcpy(location.host_name, own->location.host_name, sizeof location.host_name);
     if (o->parent != NULL) { /* whose transport may have known better than hwloc */
         location.nic_bytes_per_s = o->parent->placement->locations[o->parent->rank].nic_bytes_per_s;
@@ -282,8 +291,8 @@ static shc_status settle(shc_opener *o)
     own->location = location;
     choose_slices(o);
     comm->lane_bytes = shc_lane_bytes(comm->ranks, &comm->settings);
-    SHC_TRY(
-        shc_shm_create_segment(local_ranks, comm->lane_bytes, location.memory_node, &o->segment));
+    SHC_TRY(shc_shm_create_segment(company.local_ranks, comm->lane_bytes, location.memory_node,
+                                   &o->segment));
     own->segment = o->segment->key;
     return start_watchdog(o);
 }

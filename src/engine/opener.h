@@ -26,8 +26,8 @@ typedef struct shc_card {
     uint64_t random;       /* rank 0's is the communicator's id */
     char settings[SHC_SETTING_COUNT][SHC_SETTING_TEXT_BYTES]; /* those that must match */
     shc_domain domain;
-    cpu_set_t cpus; /* that it may run on */
-    bool has_gpu;   /* a current context */
+    cpu_set_t cpus;                  /* that it may run on */
+    char gpu[SHC_PCI_ADDRESS_BYTES]; /* of its current context, or "" */
     shc_segment_key bell;
     shc_address address;
     bool has_network;

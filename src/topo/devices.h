@@ -20,6 +20,15 @@ typedef struct shc_pci_devices {
     size_t capacity;
 } shc_pci_devices;
 
+/* hwloc's own test goes by CPUs, of which a device has none. */
+static inline bool shc_is_below(hwloc_obj_t object, hwloc_obj_t ancestor)
+{
+    while (object != NULL && object != ancestor) {
+        object = object->parent;
+    }
+    return object != NULL;
+}
+
 shc_status shc_find_gpus(hwloc_topology_t topology, shc_pci_devices *gpus);
 
 /* Finds the cards of the fastest kind, which leaves out management ports. */

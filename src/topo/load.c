@@ -77,28 +77,33 @@ static shc_status check_complete_sets(const char *path, const char *xml)
     return SHC_OK;
 }
 
-/* The first six start GPU runtimes or reach for a display. "x86" moves the thread to every CPU in
- * turn, and "pci" reads a database of names; "linux" finds all that we need of either. */
-static void configure(hwloc_topology_t topology)
+/* "nvml" and the first five start GPU runtimes or reach for a display. "x86" moves the thread to
+ * every CPU in turn, and "pci" reads a database of names; "linux" finds all that we need of either.
+ */
+static void configure(hwloc_topology_t topology, bool asks_nvml)
 {
-    static const char *const unwanted[] = {"cuda",      "nvml", "opencl", "rsmi",
-                                           "levelzero", "gl",   "x86",    "pci"};
+    static const char *const unwanted[] = {"cuda", "opencl", "rsmi", "levelzero",
+                                           "gl",   "x86",    "pci"};
     for (size_t at = 0; at < SHC_COUNT_OF(unwanted); at++) {
         /* This fails for a component that is not installed, which is as good. */
         hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
                                       unwanted[at]);
+    }
+    if (!asks_nvml) {
+        hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "nvml");
     }
     hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
     hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
 }
 
-static shc_status discover(const char *xml_path, const char *xml, hwloc_topology_t *topology)
+static shc_status discover(const char *xml_path, const char *xml, bool asks_nvml,
+                           hwloc_topology_t *topology)
 {
     if (hwloc_topology_init(topology) != 0) {
         return shc_fail(SHC_ERR_SYSTEM, "hwloc cannot start: %s", strerror(errno));
     }
-    configure(*topology);
+    configure(*topology, asks_nvml);
     shc_status status = SHC_OK;
     if (xml == NULL) {
         if (hwloc_topology_load(*topology) != 0) {
@@ -120,7 +125,7 @@ static shc_status discover(const char *xml_path, const char *xml, hwloc_topology
     return status;
 }
 
-shc_status shc_topology_load(const char *xml_path, hwloc_topology_t *topology)
+shc_status shc_topology_load(const char *xml_path, bool asks_nvml, hwloc_topology_t *topology)
 {
     char *xml = NULL;
     shc_status status = xml_path[0] != '\0' ? read_file(xml_path, &xml) : SHC_OK;
@@ -129,7 +134,7 @@ shc_status shc_topology_load(const char *xml_path, hwloc_topology_t *topology)
     }
     if (status == SHC_OK) {
         pthread_mutex_lock(&loading);
-        status = discover(xml_path, xml, topology);
+        status = discover(xml_path, xml, asks_nvml, topology);
         pthread_mutex_unlock(&loading);
     }
     free(xml);

@@ -10,6 +10,6 @@
 
 /* Reads an XML file or, for "", this machine. The topology includes CPUs that the job may not use,
  * so that ranks in different control groups number the NUMA nodes alike. */
-shc_status shc_topology_load(const char *xml_path, hwloc_topology_t *topology);
+shc_status shc_topology_load(const char *xml_path, bool asks_nvml, hwloc_topology_t *topology);
 
 #endif

@@ -1,7 +1,8 @@
 /* Where on a machine a rank sits. Loading lays out a row of sites, each with its NUMA node, GPU and
- * NIC. Ranks are spread evenly along that row, which never changes again. */
+ * NIC. A rank takes a site of its GPU, and those without one are spread evenly along that row. */
 #include "topo/machine.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +10,7 @@
 #include "topo/devices.h"
 #include "topo/load.h"
 #include "topo/nodes.h"
+#include "topo/ties.h"
 
 typedef struct site {
     hwloc_obj_t numa;
@@ -23,6 +25,7 @@ struct shc_machine {
     shc_node_speeds *nodes; /* by logical index */
     site *sites;
     size_t site_count;
+    uint8_t ties[SHC_TIED_GPUS][SHC_TIED_GPUS];
 };
 
 /* What a rank works on: a GPU or, where there are none, a hardware thread. */
@@ -31,19 +34,11 @@ typedef struct anchor {
     hwloc_obj_t scope; /* its lowest ancestor with a NIC below it; NULL if there are no NICs */
 } anchor;
 
-static bool is_below(hwloc_obj_t object, hwloc_obj_t ancestor)
-{
-    while (object != NULL && object != ancestor) {
-        object = object->parent;
-    }
-    return object != NULL;
-}
-
 static size_t count_nics_below(const shc_machine *machine, hwloc_obj_t scope)
 {
     size_t count = 0;
     for (size_t nic = 0; nic < machine->nics.count; nic++) {
-        count += is_below(machine->nics.items[nic].pci, scope);
+        count += shc_is_below(machine->nics.items[nic].pci, scope);
     }
     return count;
 }
@@ -51,7 +46,7 @@ static size_t count_nics_below(const shc_machine *machine, hwloc_obj_t scope)
 static int nth_nic_below(const shc_machine *machine, hwloc_obj_t scope, size_t nth)
 {
     for (size_t nic = 0; nic < machine->nics.count; nic++) {
-        if (is_below(machine->nics.items[nic].pci, scope) && nth-- == 0) {
+        if (shc_is_below(machine->nics.items[nic].pci, scope) && nth-- == 0) {
             return (int)nic;
         }
     }
@@ -145,16 +140,17 @@ static shc_status survey(shc_machine *machine)
     SHC_TRY(shc_find_gpus(machine->topology, &machine->gpus));
     SHC_TRY(shc_find_nics(machine->topology, &machine->nics));
     SHC_TRY(shc_find_node_speeds(machine->topology, &machine->nodes));
+    shc_find_ties(machine->topology, &machine->gpus, machine->ties);
     return lay_out_sites(machine);
 }
 
-shc_status shc_machine_load(const char *xml_path, shc_machine **machine)
+static shc_status load(const char *xml_path, bool asks_nvml, shc_machine **machine)
 {
     SHC_REQUIRE(xml_path);
     SHC_REQUIRE(machine);
     *machine = NULL;
     hwloc_topology_t topology;
-    SHC_TRY(shc_topology_load(xml_path, &topology));
+    SHC_TRY(shc_topology_load(xml_path, asks_nvml, &topology));
     shc_machine *loaded = calloc(1, sizeof *loaded);
     if (loaded == NULL) {
         hwloc_topology_destroy(topology);
@@ -168,6 +164,16 @@ shc_status shc_machine_load(const char *xml_path, shc_machine **machine)
     }
     *machine = loaded;
     return SHC_OK;
+}
+
+shc_status shc_machine_load(const char *xml_path, shc_machine **machine)
+{
+    return load(xml_path, false, machine);
+}
+
+shc_status shc_machine_load_for_gpus(const char *xml_path, shc_machine **machine)
+{
+    return load(xml_path, true, machine);
 }
 
 void shc_machine_free(shc_machine *machine)
@@ -224,17 +230,11 @@ static hwloc_cpuset_t read_binding(const shc_machine *machine)
     return binding;
 }
 
-void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ranks,
-                        bool use_binding, shc_location *location)
+static void describe_site(const shc_machine *machine, site place, hwloc_const_cpuset_t binding,
+                          shc_location *location)
 {
-    size_t index = (size_t)local_rank * machine->site_count / (size_t)local_ranks;
-    size_t stride = machine->site_count / (size_t)local_ranks;
-    hwloc_cpuset_t binding = use_binding ? read_binding(machine) : NULL;
-    site place =
-        binding != NULL ? follow_binding(machine, index, stride, binding) : machine->sites[index];
     /* The site of a rank that is not bound is only a guess, and first touch knows better. */
     bool is_bound = binding != NULL && hwloc_bitmap_isincluded(binding, place.numa->cpuset);
-    hwloc_bitmap_free(binding);
 
     static const shc_pci_device none;
     const shc_pci_device *gpu = place.gpu >= 0 ? &machine->gpus.items[place.gpu] : &none;
@@ -245,7 +245,65 @@ void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ra
     location->memory_node = is_bound ? (int)place.numa->os_index : -1;
     location->gpu = place.gpu;
     location->nic = place.nic;
+    location->uses_gpu = false;
+    memset(location->ties, 0, sizeof location->ties);
     location->nic_bytes_per_s = nic->bytes_per_s;
     location->memory_bytes_per_s = machine->nodes[location->numa].local_bytes_per_s;
     location->numa_bytes_per_s = machine->nodes[location->numa].remote_bytes_per_s;
+}
+
+void shc_machine_locate(const shc_machine *machine, int local_rank, int local_ranks,
+                        bool use_binding, shc_location *location)
+{
+    size_t index = (size_t)local_rank * machine->site_count / (size_t)local_ranks;
+    size_t stride = machine->site_count / (size_t)local_ranks;
+    hwloc_cpuset_t binding = use_binding ? read_binding(machine) : NULL;
+    site place =
+        binding != NULL ? follow_binding(machine, index, stride, binding) : machine->sites[index];
+    describe_site(machine, place, binding, location);
+    hwloc_bitmap_free(binding);
+}
+
+/* ---- Ranks whose GPU is known ---- */
+
+int shc_machine_count_gpus(const shc_machine *machine)
+{
+    return (int)machine->gpus.count;
+}
+
+/* Reads a hexadecimal number, which must be `wanted` and be followed by `end`. */
+static bool skip_field(const char **text, unsigned wanted, char end)
+{
+    char *after;
+    bool fits =
+        isxdigit((unsigned char)**text) && strtoul(*text, &after, 16) == wanted && *after == end;
+    *text = fits ? after + 1 : *text;
+    return fits;
+}
+
+int shc_machine_find_gpu(const shc_machine *machine, const char *pci_address)
+{
+    for (size_t gpu = 0; gpu < machine->gpus.count; gpu++) {
+        const struct hwloc_pcidev_attr_s *at = &machine->gpus.items[gpu].pci->attr->pcidev;
+        const char *text = pci_address;
+        if (skip_field(&text, at->domain, ':') && skip_field(&text, at->bus, ':') &&
+            skip_field(&text, at->dev, '.') && skip_field(&text, at->func, '\0')) {
+            return (int)gpu;
+        }
+    }
+    return -1;
+}
+
+void shc_machine_locate_at_gpu(const shc_machine *machine, int gpu, int user, int users,
+                               bool use_binding, shc_location *location)
+{
+    size_t sites_each = machine->site_count / machine->gpus.count;
+    size_t index = (size_t)gpu * sites_each + (size_t)user * sites_each / (size_t)users;
+    hwloc_cpuset_t binding = use_binding ? read_binding(machine) : NULL;
+    describe_site(machine, machine->sites[index], binding, location);
+    hwloc_bitmap_free(binding);
+    location->uses_gpu = true;
+    if (gpu < SHC_TIED_GPUS) {
+        memcpy(location->ties, machine->ties[gpu], sizeof location->ties);
+    }
 }

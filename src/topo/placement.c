@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "topo/tour.h"
 
 typedef struct rail {
     const int *ranks; /* in ring order */
@@ -126,37 +127,43 @@ static int compare(int a, int b)
     return (a > b) - (a < b);
 }
 
-static int compare_in_ring(const void *left, const void *right, void *locations)
+static int compare_in_tree(const void *left, const void *right, void *placement)
 {
     int ranks[] = {*(const int *)left, *(const int *)right};
-    const shc_location *a = (const shc_location *)locations + ranks[0];
-    const shc_location *b = (const shc_location *)locations + ranks[1];
+    const shc_location *a = ((const shc_placement *)placement)->locations + ranks[0];
+    const shc_location *b = ((const shc_placement *)placement)->locations + ranks[1];
     return a->numa != b->numa ? compare(a->numa, b->numa)
            : a->nic != b->nic ? compare(a->nic, b->nic)
            : a->gpu != b->gpu ? compare(a->gpu, b->gpu)
                               : compare(ranks[0], ranks[1]);
 }
 
-static int compare_by_nic(const void *left, const void *right, void *locations)
+static int compare_by_nic(const void *left, const void *right, void *placement)
 {
-    const shc_location *all = locations;
-    int order = compare(all[*(const int *)left].nic, all[*(const int *)right].nic);
-    return order != 0 ? order : compare_in_ring(left, right, locations);
+    const shc_placement *all = placement;
+    int a = *(const int *)left;
+    int b = *(const int *)right;
+    int order = compare(all->locations[a].nic, all->locations[b].nic);
+    return order != 0 ? order : compare(all->seats[a].position, all->seats[b].position);
 }
 
-static void sort_host(const shc_placement *placement, int host, int *sorted,
+static void sort_host(shc_placement *placement, int host, int *sorted,
                       int (*order)(const void *, const void *, void *))
 {
     size_t size = (size_t)placement->hosts[host].size;
     memcpy(sorted, placement->hosts[host].ranks, size * sizeof *sorted);
-    qsort_r(sorted, size, sizeof *sorted, order, placement->locations);
+    qsort_r(sorted, size, sizeof *sorted, order, placement);
 }
 
-static void lay_ring(shc_placement *placement, int host)
+static void lay_ring(shc_placement *placement, int host, shc_tour *tour)
 {
     int first = first_index(placement, host);
-    sort_host(placement, host, &placement->ring[first], compare_in_ring);
-    for (int position = first; position < first + placement->hosts[host].size; position++) {
+    int size = placement->hosts[host].size;
+    int *spare = &placement->rail_index->rail_ranks[first]; /* the rails come later */
+    sort_host(placement, host, &placement->ring[first], compare_in_tree);
+    shc_tour_arrange(tour, placement->locations, &placement->ring[first], size,
+                     placement->host_count == 1, spare);
+    for (int position = first; position < first + size; position++) {
         placement->seats[placement->ring[position]].position = position;
     }
 }
@@ -339,8 +346,9 @@ shc_status shc_placement_create(const shc_location *locations, int ranks, shc_pl
     made->ranks = ranks;
     memcpy(made->locations, locations, (size_t)ranks * sizeof *locations);
     group_by_host(made);
+    shc_tour tour = {0};
     for (int host = 0; host < made->host_count; host++) {
-        lay_ring(made, host);
+        lay_ring(made, host, &tour);
         lay_rails(made, host);
         draw_tickets(made, host);
     }

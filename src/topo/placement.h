@@ -24,7 +24,8 @@ typedef struct shc_placement {
     shc_host *hosts;
     shc_location *locations; /* by rank */
     shc_seat *seats;         /* by rank */
-    /* All ranks, by host and then by NUMA node, rail, GPU and rank. A walk around it enters each
+    /* All ranks, by host and then by NUMA node, rail, GPU and rank, unless NVLink gives a
+     * better order: see tour.h. A walk around it enters each
      * host once, and each of its NUMA nodes once. */
     int *ring;
 

@@ -1,6 +1,6 @@
 check_LTLIBRARIES += test/topo/libfixtures.la
 test_topo_libfixtures_la_SOURCES = test/topo/fixtures.c test/topo/fixtures.h
-EXTRA_DIST += test/topo/made-up.xml
+EXTRA_DIST += test/topo/made-up.xml test/topo/nvlink.xml
 
 check_PROGRAMS += test/topo/machine test/topo/placement
 TESTS += test/topo/machine test/topo/placement

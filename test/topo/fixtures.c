@@ -98,7 +98,7 @@ shc_placement *place_on(const char *xml, const char *hosts, shc_rank_mapping map
 {
     shc_machine *machine = load_machine(xml);
     shc_placement *placement;
-    assert_ok(shc_layout_place(hosts, mapping, machine, &placement));
+    assert_ok(shc_layout_place(hosts, mapping, NULL, machine, &placement));
     shc_machine_free(machine);
     return placement;
 }

@@ -241,11 +241,12 @@ START_TEST(bad_locations_and_layouts_are_refused)
     shc_machine *machine = load_machine(made_up_xml());
     static const char *const malformed[] = {"", "0", "4x", "x8", "4x8x2", "3,,2", "3,", "-1", "2 "};
     for (size_t at = 0; at < SHC_COUNT_OF(malformed); at++) {
-        assert_fails(shc_layout_place(malformed[at], SHC_MAP_BY_SLOT, machine, &placement),
+        assert_fails(shc_layout_place(malformed[at], SHC_MAP_BY_SLOT, NULL, machine, &placement),
                      SHC_ERR_ARGUMENT, "is not a list of hosts");
     }
-    assert_fails(shc_layout_place("99999999999999999999x8", SHC_MAP_BY_SLOT, machine, &placement),
-                 SHC_ERR_ARGUMENT, "limit of 65536 ranks");
+    assert_fails(
+        shc_layout_place("99999999999999999999x8", SHC_MAP_BY_SLOT, NULL, machine, &placement),
+        SHC_ERR_ARGUMENT, "limit of 65536 ranks");
     shc_machine_free(machine);
 }
 
