@@ -3,8 +3,13 @@ check_LTLIBRARIES += test/libranks.la test/libthreads.la test/engine/libcases.la
 test_libranks_la_SOURCES = test/support/allocations.c test/support/allocations.h \
 	test/support/census.c test/support/census.h test/support/layout.c test/support/layout.h \
 	test/support/numbers.c test/support/numbers.h test/support/ranks.c test/support/ranks.h \
-	test/support/wire.c test/support/wire.h
-test_libranks_la_LIBADD = -lm
+	test/support/wire.c test/support/wire.h test/support/gpu.h
+if HAVE_CUDA
+test_libranks_la_SOURCES += test/support/gpu.c
+else
+test_libranks_la_SOURCES += test/support/gpu_absent.c
+endif
+test_libranks_la_LIBADD = -ldl -lm
 test_libthreads_la_SOURCES = test/support/fabric.c test/support/fabric.h \
 	test/support/threads.c test/support/threads.h
 THREAD_LIBS = test/libthreads.la test/libranks.la $(UNIT_LIBS)

@@ -81,8 +81,8 @@ static void a_count_above_2_to_the_32_is_exact(const test_rank *self)
 
 const rank_case large_cases[] = {
     {CASE(an_uneven_gather_of_more_than_2_gib_is_exact), .on = ON_2X1, .full_on = ON_2,
-     .obstacle = memory_obstacle},
+     .obstacle = memory_obstacle, .is_host_only = true},
     {CASE(a_count_above_2_to_the_32_is_exact), .on = ON_2, .full_on = ON_2X1,
-     .obstacle = memory_obstacle},
+     .obstacle = memory_obstacle, .is_host_only = true},
     {0},
 };

@@ -265,14 +265,14 @@ static void shared_memory_prefers_its_owners_numa_node(const test_rank *self)
 
 const rank_case resource_cases[] = {
     {CASE(a_repeated_call_allocates_nothing), .on = ON_EACH_TRANSPORT,
-     .obstacle = allocations_obstacle},
+     .obstacle = allocations_obstacle, .is_host_only = true},
     {CASE(scratch_memory_does_not_grow_with_the_message), .on = ON_2 | ON_2X2,
-     .obstacle = allocations_obstacle},
+     .obstacle = allocations_obstacle, .is_host_only = true},
     {CASE(destroy_leaves_nothing_behind), .on = ON_EACH_TRANSPORT},
     {CASE(shared_memory_is_zeroed_aligned_and_given_back), .on = ON_EACH_TRANSPORT},
     {CASE(shared_memory_prefers_its_owners_numa_node), .on = ON_2, .obstacle = numa_obstacle},
     {CASE(one_rank_out_of_memory_is_an_error_on_all), .on = ON_EACH_TRANSPORT},
-    {CASE(a_forked_child_is_refused_and_harms_nothing), .on = ON_2 | ON_2X2},
+    {CASE(a_forked_child_is_refused_and_harms_nothing), .on = ON_2 | ON_2X2, .is_host_only = true},
     {CASE(hosts_send_little_more_than_they_must), .on = ON_4X8 | ON_4X8_BY_NODE,
      .full_on = ON_2X8 | ON_4X4, .counts_wire_bytes = true},
     {0},

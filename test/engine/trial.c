@@ -42,7 +42,8 @@ struct trial {
     shc_buffer *lent_buffers; /* what the library sees: wiped as soon as the call has started */
     area *areas;              /* ascending; all between them is guard */
     size_t area_count;
-    unsigned char *region;
+    unsigned char *memory; /* what the library is given */
+    unsigned char *region; /* its image, which on the host is the memory itself */
     size_t region_bytes;
     void *shared;
 };
@@ -148,8 +149,22 @@ static void allocate_region(trial *call)
     if (memory != PRIVATE_MEMORY) {
         expect_ok(shc_mem_alloc(call->comm, shared ? call->region_bytes : 0, &call->shared));
     }
-    call->region = shared ? call->shared : aligned_alloc(GUARD_BYTES, call->region_bytes);
-    expect(call->region != NULL, "no memory for %zu bytes", call->region_bytes);
+    call->memory = shared ? call->shared : gpu_allocate(call->region_bytes);
+    call->region = shared || !gpu_is_attached() ? call->memory : rank_allocate(call->region_bytes);
+}
+
+static void write_region(const trial *call)
+{
+    if (call->region != call->memory) {
+        gpu_write(call->memory, call->region, call->region_bytes);
+    }
+}
+
+static void read_region(const trial *call)
+{
+    if (call->region != call->memory) {
+        gpu_read(call->region, call->memory, call->region_bytes);
+    }
 }
 
 /* Each buffer of a call starts elsewhere in the pattern. */
@@ -165,16 +180,18 @@ void trial_fill(trial *call)
     reference_input(&call->spec, call->rank, &input);
     for (size_t buffer = 0; buffer < call->spec.buffers; buffer++) {
         const piece *part = &call->pieces[buffer];
-        unsigned char *send = call->region + part->send_offset;
-        unsigned char *recv = call->region + part->recv_offset;
+        unsigned char *send = call->memory + part->send_offset;
+        unsigned char *recv = call->memory + part->recv_offset;
         bool null_if_empty = call->spec.seed % 2 == 1;
-        pattern_fill(&input, send, phase_of(buffer), part->send_elements);
+        pattern_fill(&input, call->region + part->send_offset, phase_of(buffer),
+                     part->send_elements);
         call->buffers[buffer] = (shc_buffer){
             .send = null_if_empty && part->send_elements == 0 ? NULL : send,
             .recv = null_if_empty && part->recv_elements == 0 ? NULL : recv,
             .count = part->counts[call->rank],
         };
     }
+    write_region(call);
 }
 
 trial *trial_create(shc_comm *comm, trial_spec spec)
@@ -203,8 +220,11 @@ trial *trial_create(shc_comm *comm, trial_spec spec)
 
 void trial_drop(trial *call)
 {
-    if (call->region != call->shared) {
+    if (call->region != call->memory) {
         free(call->region);
+    }
+    if (call->memory != call->shared) {
+        gpu_free(call->memory);
     }
     free(call->areas);
     free(call->lent_buffers);
@@ -224,11 +244,14 @@ void trial_free(trial *call)
 void trial_reclaim(trial *call)
 {
     memset(call->region, RECLAIMED, call->region_bytes);
+    write_region(call);
+    gpu_finish();
 }
 
 void trial_check_reclaimed(const trial *call)
 {
     note_call(call);
+    read_region(call);
     expect(call->region[0] == RECLAIMED &&
                memcmp(call->region, call->region + 1, call->region_bytes - 1) == 0,
            "a buffer was written after its call had ended");
@@ -283,8 +306,10 @@ shc_status trial_start(trial *call)
     shc_options options = SHC_OPTIONS_INIT;
     options.label = spec->label != NULL ? label : NULL;
     options.scale = spec->scale;
+    options.stream = gpu_stream();
     options.output_dtype = spec->output_dtype != spec->dtype ? spec->output_dtype : 0;
-    bool plain = options.label == NULL && options.scale == 0 && options.output_dtype == 0;
+    bool plain = options.label == NULL && options.scale == 0 && options.output_dtype == 0 &&
+                 options.stream == NULL;
     note_call(call);
     shc_status status = dispatch(call, counts, plain ? NULL : &options);
 
@@ -341,6 +366,7 @@ void trial_check_bounds(const trial *call)
 {
     pattern input;
     note_call(call);
+    read_region(call);
     check_guards(call);
     reference_input(&call->spec, call->rank, &input);
     for (size_t buffer = 0; buffer < call->spec.buffers; buffer++) {

@@ -1,5 +1,5 @@
 /* One collective call on made-up data, checked against reference.c. Its buffers lie between guard
- * bytes. */
+ * bytes. Private ones are the rank's kind of memory, and are written and read on its stream. */
 #ifndef SHC_TEST_TRIAL_H
 #define SHC_TEST_TRIAL_H
 

@@ -61,7 +61,7 @@ static void run_case(const test_rank *self, const rank_case *test)
         }
         return;
     }
-    test->run(self);
+    case_run(test, self);
     rank_meet(self);
     if (self->rank == 0) {
         printf("done: %s\n", title);

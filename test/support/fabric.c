@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/queue.h>
 
 #include "support/numbers.h"
@@ -42,6 +41,7 @@ typedef struct station {
 
 struct test_fabric {
     int ranks;
+    bool takes_gpu_memory;
     station stations[MOST_RANKS];
 };
 
@@ -85,6 +85,10 @@ static parcel *admit(port *self, shc_transfer *transfer, bool is_send)
     expect(transfer->peer >= least_peer && transfer->peer < self->fabric->ranks,
            "a transfer has peer %d", transfer->peer);
     expect(transfer->tag >= 0 && transfer->tag <= MOST_TAG, "a transfer has tag %d", transfer->tag);
+    expect(transfer->bytes == 0 || gpu_owns(transfer->data) == (transfer->gpu != NULL),
+           "a transfer is wrong about whose memory it has");
+    expect(transfer->gpu == NULL || self->network.takes_gpu_memory,
+           "device memory was given to a network that takes none");
     parcel *item = TAILQ_FIRST(&self->spare);
     expect(item != NULL, "more than %d transfers are active", MOST_TRANSFERS);
     TAILQ_REMOVE(&self->spare, item, in_port);
@@ -160,9 +164,7 @@ static void copy(parcel *sent, parcel *receive)
     }
     result->peer = sent->sender;
     result->bytes = shc_min(result->bytes, sent->request.bytes);
-    if (result->bytes > 0) {
-        memcpy(result->data, sent->request.data, result->bytes);
-    }
+    gpu_copy_as_network(result->data, sent->request.data, result->bytes);
     atomic_store_explicit(&receive->copied, true, memory_order_relaxed);
     atomic_store_explicit(&sent->copied, true, memory_order_release);
 }
@@ -262,7 +264,8 @@ shc_network *fabric_connect(test_fabric *fabric, int rank, int strand, bool any_
                                   .most_tag = MOST_TAG,
                                   .any_thread = any_thread,
                                   .one_thread = !any_thread,
-                                  .thread = pthread_self()};
+                                  .thread = pthread_self(),
+                                  .takes_gpu_memory = fabric->takes_gpu_memory};
     self->fabric = fabric;
     self->rank = rank;
     self->channel = fabric->stations[rank].connections[strand]++ * STRANDS + strand;
@@ -282,10 +285,11 @@ uint64_t fabric_sent_bytes(test_fabric *fabric, int rank)
     return atomic_load_explicit(&fabric->stations[rank].sent_bytes, memory_order_relaxed);
 }
 
-test_fabric *fabric_create(int ranks)
+test_fabric *fabric_create(int ranks, bool takes_gpu_memory)
 {
     test_fabric *fabric = rank_allocate(sizeof *fabric);
     fabric->ranks = ranks;
+    fabric->takes_gpu_memory = takes_gpu_memory;
     for (int rank = 0; rank < ranks; rank++) {
         pthread_mutex_init(&fabric->stations[rank].lock, NULL);
         TAILQ_INIT(&fabric->stations[rank].inbox);

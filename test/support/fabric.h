@@ -8,7 +8,8 @@
 
 typedef struct test_fabric test_fabric;
 
-test_fabric *fabric_create(int ranks);
+/* Unless it `takes_gpu_memory`, a transfer of device memory fails the test. */
+test_fabric *fabric_create(int ranks, bool takes_gpu_memory);
 
 /* Every network must have been closed. */
 void fabric_destroy(test_fabric *fabric);

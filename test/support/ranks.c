@@ -46,7 +46,15 @@ bool case_is_wanted(const rank_case *test, const test_layout *layout, char title
     snprintf(title, TITLE_BYTES, "%s on %s:", test->name, layout->name);
     bool chosen = only == NULL || strstr(title, only) != NULL;
     title[strlen(title) - 1] = '\0';
-    return chosen && layout_is_wanted(layout) && (layouts & layout->mask) != 0;
+    return chosen && layout_is_wanted(layout) && (layouts & layout->mask) != 0 &&
+           !(test->is_host_only && gpu_is_wanted());
+}
+
+void case_run(const rank_case *test, const test_rank *self)
+{
+    gpu_attach(self->rank);
+    test->run(self);
+    gpu_finish(); /* expectations may still be queued */
 }
 
 shc_status rank_try_open(const test_rank *self, const char *const *settings, shc_comm **comm)
@@ -124,6 +132,7 @@ static void *run_strand(void *argument)
 {
     const strand *own = argument;
     harness_adopt(&own->self);
+    gpu_attach(own->self.rank);
     own->body(&own->self, own->argument);
     return NULL;
 }
@@ -177,6 +186,17 @@ void *rank_allocate(size_t bytes)
     void *memory = calloc(1, shc_max(bytes, 1));
     expect(memory != NULL, "the test cannot allocate %zu bytes", bytes);
     return memory;
+}
+
+void *rank_allocate_aligned(size_t bytes)
+{
+    enum {
+        ALIGNMENT = 256
+    };
+    void *memory = NULL;
+    expect(posix_memalign(&memory, ALIGNMENT, shc_max(bytes, 1)) == 0 && memory != NULL,
+           "the test cannot allocate %zu bytes", bytes);
+    return memset(memory, 0, bytes);
 }
 
 void rank_note(const char *format, ...)

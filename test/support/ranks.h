@@ -2,7 +2,7 @@
  * ranks are threads on simulated hosts, and test/mpi/job.c, whose ranks are MPI processes.
  *
  * CHECK_ONLY=TEXT runs only those whose title, "CASE on LAYOUT:", contains TEXT, and
- * CHECK_LAYOUTS="2 3,1,2" only those layouts. */
+ * CHECK_LAYOUTS="2 3,1,2" only those layouts. CHECK_MEMORY puts buffers on a GPU: see gpu.h. */
 #ifndef SHC_TEST_RANKS_H
 #define SHC_TEST_RANKS_H
 
@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "shardcoll.h"
+#include "support/gpu.h"
 #include "support/layout.h"
 
 #define KIB ((size_t)1 << 10)
@@ -44,6 +45,7 @@ typedef struct rank_case {
     unsigned full_on;              /* more of them, under CHECK_FULL=1 */
     const char *(*obstacle)(void); /* if set, returns why the case cannot run here, or NULL */
     bool counts_wire_bytes;
+    bool is_host_only; /* it is left out unless CHECK_MEMORY is host */
 } rank_case;
 
 /* Begins a row in a table of cases. The table ends with {0}. */
@@ -58,6 +60,9 @@ bool layout_is_wanted(const test_layout *layout);
 
 /* Writes the case's title, and returns whether it should run on `layout`. */
 bool case_is_wanted(const rank_case *test, const test_layout *layout, char title[TITLE_BYTES]);
+
+/* Runs a case as one of its ranks, with the memory that CHECK_MEMORY gives that rank. */
+void case_run(const rank_case *test, const test_rank *self);
 
 /* ---- What each harness defines ---- */
 
@@ -111,6 +116,7 @@ int rank_wait_for_child(pid_t child);
 
 /* Zeroed, and never NULL. */
 void *rank_allocate(size_t bytes);
+void *rank_allocate_aligned(size_t bytes); /* to 256 bytes */
 
 /* Says what this rank is doing, for the message of a later failure. */
 void rank_note(const char *format, ...) SHC_PRINTF(1, 2);

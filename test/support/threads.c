@@ -1,5 +1,6 @@
 /* Ranks of one host start through shc_comm_create(). Several hosts are simulated: SHC_HOST keeps
- * their memory apart, and fabric.c joins them, or with CHECK_TRANSPORT=ucx, UCX over loopback. */
+ * their memory apart, and fabric.c joins them, or with CHECK_TRANSPORT=ucx, UCX over loopback.
+ * With CHECK_TRANSPORT=direct, the fabric takes device memory. */
 #include "support/threads.h"
 
 #include <errno.h>
@@ -126,6 +127,12 @@ static bool uses_ucx(void)
     return transport != NULL && strcmp(transport, "ucx") == 0;
 }
 
+static bool goes_direct(void)
+{
+    const char *transport = getenv("CHECK_TRANSPORT");
+    return transport != NULL && strcmp(transport, "direct") == 0;
+}
+
 shc_status harness_open(const test_rank *self, const shc_config *config, shc_comm **comm)
 {
     shc_bootstrap peers = SHC_BOOTSTRAP_INIT;
@@ -171,7 +178,7 @@ void harness_fail(const char *message)
 static void *run_rank(void *self)
 {
     harness_adopt(self);
-    running->run(self);
+    case_run(running, self);
     return NULL;
 }
 
@@ -186,7 +193,7 @@ static void run_job(int index)
         setenv("SHC_TRANSPORT", uses_ucx() ? "ucx" : "mpi", 1); /* the fabric stands in for MPI */
         setenv("UCX_NET_DEVICES", "lo", 1);
     }
-    fabric = fabric_create(count);
+    fabric = fabric_create(count, goes_direct());
     for (int strand = 0; strand < STRANDS; strand++) {
         open_meeting(&for_library[strand]);
         open_meeting(&for_cases[strand]);

@@ -132,7 +132,7 @@ int main(int argc, char **argv)
         .rank = (int)strtol(rank, NULL, 10), .ranks = layout_ranks(&layout), .layout = &layout};
     for (int i = 3; i < argc; i++) {
         title = argv[i];
-        find_case(title)->run(&this_rank);
+        case_run(find_case(title), &this_rank);
         rank_meet(&this_rank);
         if (this_rank.rank == 0) {
             printf("done: %s\n", title);
