@@ -74,6 +74,19 @@ START_TEST(the_firmest_stall_of_a_working_communicator_is_shown)
     assert_reads(&state, "stalled in the background for 9 s in call 5 on \"a\"", "barrier");
 }
 
+START_TEST(a_stall_of_its_own_stream_or_gpu_says_so)
+{
+    shc_comm_entry comm = {.facts = {.id = 1, .name = "a"},
+                           .stall = {.seal = 2,
+                                     .waiting = SHC_WAITING_BLOCKED,
+                                     .manner = SHC_WAITS_FOR_STREAM,
+                                     .call = barrier(1, 5)}};
+    shc_state state = {.comms = &comm, .comm_count = 1};
+    assert_reads(&state, "waiting in call 5 on \"a\", held by its own CUDA stream", "barrier");
+    comm.stall.manner = SHC_WAITS_FOR_GPU;
+    assert_reads(&state, "waiting in call 5 on \"a\", held by its own GPU", "barrier");
+}
+
 START_TEST(a_prefix_must_fit_one_job)
 {
     found_record records[] = {{.identity.job = UINT64_C(0x0ab1) << 48},
@@ -95,5 +108,6 @@ void unit_add_tests(TCase *tests)
                         SHC_COUNT_OF(heads));
     tcase_add_test(tests, a_rank_that_moves_is_in_its_oldest_open_call);
     tcase_add_test(tests, the_firmest_stall_of_a_working_communicator_is_shown);
+    tcase_add_test(tests, a_stall_of_its_own_stream_or_gpu_says_so);
     tcase_add_test(tests, a_prefix_must_fit_one_job);
 }

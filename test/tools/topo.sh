@@ -32,6 +32,20 @@ follows_the_mapping() {
     json_holds '.ring == [0, 3, 5, 1, 2, 4] and .running == false'
 }
 
+follows_the_ranks_gpus() {
+    local linked=$top_srcdir/test/topo/nvlink.xml
+    topo --hosts 2x4 --xml "$linked" --gpus 0000:A2:00.0,3,4,2
+    has_row ' 0 1 5 (nvml5) 1 (eth1) 1 32'
+    has_once "$out" 'GPU hops: 2>3 cpu, 3>5 nvlink, 5>4 nvlink'
+    has "$out" 'Ring: 3, 1, 0, 2, 7, 5, 4, 6'
+    topo --hosts 3 --gpus 0,1,2 --json
+    json_holds '[.hosts[0].ranks[] | .uses_gpu and .link_to_next] == [true, true, true]'
+    json_holds '[.hosts[0].ranks[].link_to_next] == ["switch", "bridge", "bridge"]'
+    topo --hosts 6 --xml "$linked"
+    lacks "$out" 'GPU hops'
+    has "$out" 'Ring: 0-5'
+}
+
 shows_each_kind_of_host_once() {
     topo --hosts 2,16,2
     has "$out" 'host2: the same, with ranks 18-19'
@@ -157,6 +171,7 @@ shows_the_running_job() {
 
 check shows_where_ranks_sit
 check follows_the_mapping
+check follows_the_ranks_gpus
 check shows_each_kind_of_host_once
 check stays_short_for_a_large_job
 check names_the_fastest_algorithm_and_what_bounds_it
@@ -173,6 +188,11 @@ check refuses 2 'limit of 65536 ranks' --hosts 65536x2
 check refuses 1 'No such file' --hosts 2 --xml /no/such.xml
 check refuses 1 'is not a topology' --hosts 2 --xml /bin/sh
 check refuses 2 'need --hosts' --map-by node
+check refuses 2 '--gpus needs --hosts' --gpus 0
+for gpus in 8 '0,' 0000:10:03.0 -1; do
+    SHC_TOPOLOGY=$made_up check refuses 2 "is not one of the topology's 8 GPUs" --hosts 2 \
+        --gpus "$gpus"
+done
 check refuses 2 '--map-by' --hosts 2 --map-by core
 check refuses 2 'is above --max' --hosts 2 --min 2G
 check refuses 2 '--link-rate is "100": it must be auto, or a rate' --hosts 2 --link-rate 100

@@ -1,7 +1,8 @@
 JOB_SUITES = test/diag/jobs/mismatches.sh test/diag/jobs/deadlocks.sh test/diag/jobs/deaths.sh \
 	test/diag/jobs/stragglers.sh test/diag/jobs/networks.sh test/diag/jobs/random.sh \
 	test/diag/jobs/lifetimes.sh test/diag/jobs/records.sh test/diag/jobs/large.sh
-EXTRA_DIST += $(JOB_SUITES) test/diag/jobs/jobs.sh test/support/scenarios.sh
+EXTRA_DIST += $(JOB_SUITES) test/diag/jobs/jobs.sh test/diag/jobs/streams.sh \
+	test/support/scenarios.sh
 
 if HAVE_MPI
 TESTS += $(JOB_SUITES)
@@ -16,4 +17,13 @@ test_diag_jobs_job_SOURCES = test/diag/jobs/deadlocks.c test/diag/jobs/deaths.c 
 	test/support/events.c test/support/events.h test/support/numbers.c
 test_diag_jobs_job_CFLAGS = $(AM_CFLAGS) -g -fno-optimize-sibling-calls
 test_diag_jobs_job_LDADD = libshardcoll-mpi.la libshardcoll.la $(MPI_LIBS) -lm
+
+if HAVE_CUDA
+# The same harness, with the simulated driver and the scenarios that need it.
+TESTS += test/diag/jobs/streams.sh
+check_PROGRAMS += test/diag/jobs/streams
+test_diag_jobs_streams_SOURCES = test/diag/jobs/job.c test/diag/jobs/streams.c test/support/events.c
+test_diag_jobs_streams_CFLAGS = $(test_diag_jobs_job_CFLAGS) -DWITH_STREAMS
+test_diag_jobs_streams_LDADD = $(test_diag_jobs_job_LDADD) $(SIM_CUDA)
+endif
 endif

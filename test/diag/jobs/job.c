@@ -128,9 +128,13 @@ static void conclude(shc_status status)
 
 static const scenario *find_scenario(const char *title)
 {
+#ifdef WITH_STREAMS
+    static const scenario *const tables[] = {stream_scenarios};
+#else
     static const scenario *const tables[] = {
         mismatch_scenarios, deadlock_scenarios, death_scenarios, straggler_scenarios,
         network_scenarios,  lifetime_scenarios, random_scenarios};
+#endif
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         for (const scenario *row = tables[i]; row->name != NULL; row++) {
             size_t length = strlen(row->name);

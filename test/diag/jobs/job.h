@@ -37,6 +37,7 @@ extern const scenario straggler_scenarios[];
 extern const scenario network_scenarios[];
 extern const scenario lifetime_scenarios[];
 extern const scenario random_scenarios[];
+extern const scenario stream_scenarios[];
 
 /* ---- Communicators (job.c). Failing to make one ends the job. ---- */
 

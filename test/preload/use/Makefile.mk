@@ -21,4 +21,11 @@ test_preload_use_job_LDFLAGS = -export-dynamic
 test_preload_use_mismatch_LDADD = $(MPI_LIBS)
 test_preload_use_sum_LDADD = $(MPI_LIBS)
 test_preload_use_linked_LDADD = libshardcoll-mpi.la libshardcoll.la $(MPI_LIBS)
+
+if HAVE_CUDA
+check_PROGRAMS += test/preload/use/device
+test_preload_use_device_LDADD = $(MPI_LIBS) -ldl
+test_preload_use_device_LDFLAGS = -export-dynamic
+EXTRA_test_preload_use_device_DEPENDENCIES = $(SIM_CUDA)
+endif
 endif

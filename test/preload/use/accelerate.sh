@@ -36,6 +36,12 @@ a_mismatch_is_reported_and_stays_in_bounds() {
     done
 }
 
+device_buffers_are_right_and_wait_for_no_stream() {
+    [[ -x $programs/device ]] || skip "built without CUDA"
+    watch 0 3 SHC_ACCELERATE=1 "$programs/device" "$top_builddir/test/cuda/sim/.libs/libcuda.so.1"
+    says_only 'of which 25 ran on shardcoll'
+}
+
 mismatches=(count block blocks type gathered-type route call)
 
 play 4 SHC_ACCELERATE=1 single
@@ -47,6 +53,7 @@ for how in "${mismatches[@]}"; do
     check a_mismatch_is_reported_and_stays_in_bounds "$how" 3
 done
 check a_mismatch_is_reported_and_stays_in_bounds block 2,2
+check device_buffers_are_right_and_wait_for_no_stream
 
 if is_full; then
     play 2 SHC_ACCELERATE=1 single
