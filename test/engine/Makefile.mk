@@ -1,12 +1,14 @@
-# Cases are compiled once, and run by two harnesses: see test/support/ranks.h.
-check_LTLIBRARIES += test/libranks.la test/libthreads.la test/engine/libcases.la
+# Cases are compiled once, and run by three harnesses: see test/support/ranks.h.
+check_LTLIBRARIES += test/libranks.la test/libthreads.la test/libprocesses.la test/engine/libcases.la
 test_libranks_la_SOURCES = test/support/allocations.c test/support/allocations.h \
 	test/support/census.c test/support/census.h test/support/layout.c test/support/layout.h \
+	test/support/meeting.c test/support/meeting.h \
 	test/support/numbers.c test/support/numbers.h test/support/ranks.c test/support/ranks.h \
 	test/support/wire.c test/support/wire.h
 test_libranks_la_LIBADD = -lm
 test_libthreads_la_SOURCES = test/support/fabric.c test/support/fabric.h \
 	test/support/threads.c test/support/threads.h
+test_libprocesses_la_SOURCES = test/support/processes.c test/support/processes.h
 THREAD_LIBS = test/libthreads.la test/libranks.la $(UNIT_LIBS)
 
 test_engine_libcases_la_SOURCES = test/engine/abort.c test/engine/absence.c \

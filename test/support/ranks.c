@@ -1,4 +1,4 @@
-/* The part of running a case that is the same in both harnesses. */
+/* The part of running a case that is the same in every harness. */
 #include "support/ranks.h"
 
 #include <ctype.h>

@@ -1,5 +1,6 @@
-/* Cases that are written once, as the program of one rank. Two harnesses run them: threads.c, whose
- * ranks are threads on simulated hosts, and test/mpi/job.c, whose ranks are MPI processes.
+/* Cases that are written once, as the program of one rank. Three harnesses run them: threads.c,
+ * whose ranks are threads on simulated hosts, processes.c, whose ranks are children on this host,
+ * and test/mpi/job.c, whose ranks are MPI processes.
  *
  * CHECK_ONLY=TEXT runs only those whose title, "CASE on LAYOUT:", contains TEXT, and
  * CHECK_LAYOUTS="2 3,1,2" only those layouts. */

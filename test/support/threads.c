@@ -2,33 +2,20 @@
  * their memory apart, and fabric.c joins them, or with CHECK_TRANSPORT=ucx, UCX over loopback. */
 #include "support/threads.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "engine/open.h"
 #include "support/fabric.h"
+#include "support/meeting.h"
 
 enum {
     MOST_TESTS = 1024,
-    MOST_SETTINGS = 16,
-    BOARD_BYTES = MOST_RANKS * 16384
+    MOST_SETTINGS = 16
 };
-
-/* An all-gather between threads. Rounds use the two boards in turn, because a rank may start the
- * next round before the others have read this one. */
-typedef struct meeting {
-    pthread_mutex_t lock;
-    pthread_cond_t complete;
-    int arrived;
-    unsigned round;
-    size_t bytes;
-    char boards[2][BOARD_BYTES]; /* fixed, since some cases count allocations */
-} meeting;
 
 typedef struct planned_test {
     TTest test;
@@ -47,66 +34,16 @@ static meeting for_library[STRANDS];
 static meeting for_cases[STRANDS];
 static _Thread_local int this_rank = -1;
 
-static void open_meeting(meeting *place)
-{
-    pthread_mutex_init(&place->lock, NULL);
-    pthread_cond_init(&place->complete, NULL);
-}
-
-/* Returns false if the deadline came first. */
-static bool await_round(meeting *place, uint64_t timeout_ns)
-{
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline = shc_timespec((uint64_t)deadline.tv_sec * SHC_SECOND + (uint64_t)deadline.tv_nsec +
-                            timeout_ns);
-    unsigned round = place->round;
-    int error = 0;
-    while (place->round == round && error != ETIMEDOUT) {
-        error = timeout_ns == 0 ? pthread_cond_wait(&place->complete, &place->lock)
-                                : pthread_cond_timedwait(&place->complete, &place->lock, &deadline);
-    }
-    return place->round != round;
-}
-
-static shc_status meet(meeting *place, const test_rank *self, const void *send, void *recv,
-                       size_t bytes, uint64_t timeout_ns)
-{
-    size_t all_bytes = (size_t)self->ranks * bytes;
-    pthread_mutex_lock(&place->lock);
-    unsigned side = place->round % 2;
-    expect(place->arrived == 0 || place->bytes == bytes, "ranks gather %zu and %zu bytes",
-           place->bytes, bytes);
-    place->bytes = bytes;
-    expect(all_bytes <= BOARD_BYTES, "ranks gather %zu bytes each", bytes);
-    memcpy(place->boards[side] + (size_t)self->rank * bytes, send, bytes);
-
-    bool met = ++place->arrived == self->ranks;
-    if (met) {
-        place->arrived = 0;
-        place->round++;
-        pthread_cond_broadcast(&place->complete);
-    }
-    met = met || await_round(place, timeout_ns);
-    if (met) {
-        memcpy(recv, place->boards[side], all_bytes);
-    } else {
-        place->arrived--;
-    }
-    pthread_mutex_unlock(&place->lock);
-    return met ? SHC_OK : SHC_ERR_TIMEOUT;
-}
-
 static shc_status bootstrap_all_gather(void *context, const void *send, void *recv, size_t bytes,
                                        uint64_t timeout_ns)
 {
     const test_rank *self = context;
-    return meet(&for_library[self->strand], self, send, recv, bytes, timeout_ns);
+    return meeting_gather(&for_library[self->strand], self, send, recv, bytes, timeout_ns);
 }
 
 void rank_exchange(const test_rank *self, const void *send, void *recv, size_t bytes)
 {
-    meet(&for_cases[self->strand], self, send, recv, bytes, 0);
+    meeting_gather(&for_cases[self->strand], self, send, recv, bytes, 0);
 }
 
 uint64_t rank_wire_bytes(const test_rank *self)
@@ -188,8 +125,8 @@ static void run_job(int index)
     }
     fabric = fabric_create(count);
     for (int strand = 0; strand < STRANDS; strand++) {
-        open_meeting(&for_library[strand]);
-        open_meeting(&for_cases[strand]);
+        meeting_open(&for_library[strand]);
+        meeting_open(&for_cases[strand]);
     }
     for (int rank = 0; rank < count; rank++) {
         ranks[rank] = (test_rank){.rank = rank, .ranks = count, .layout = layout};

@@ -2,10 +2,7 @@ test_model_libcases_la_SOURCES += test/model/checkpoint/folder.c test/model/chec
 	test/model/checkpoint/refusals.c test/model/checkpoint/round_trips.c \
 	test/model/checkpoint/specimen.c test/model/checkpoint/specimen.h
 
-check_LTLIBRARIES += test/model/checkpoint/libprocesses.la
-test_model_checkpoint_libprocesses_la_SOURCES = test/model/checkpoint/processes.c \
-	test/model/checkpoint/processes.h
-PROCESS_LIBS = test/model/libcases.la test/model/checkpoint/libprocesses.la test/libranks.la
+PROCESS_LIBS = test/model/libcases.la test/libprocesses.la test/libranks.la
 
 check_PROGRAMS += test/model/checkpoint/archives test/model/checkpoint/faults
 TESTS += test/model/checkpoint/archives test/model/checkpoint/faults

@@ -10,8 +10,8 @@
 
 #include "base/hash.h"
 #include "model/checkpoint/folder.h"
-#include "model/checkpoint/processes.h"
 #include "model/checkpoint/specimen.h"
+#include "support/processes.h"
 #include "support/unit.h"
 
 enum {

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "model/checkpoint/archive.h"
-#include "model/checkpoint/processes.h"
 #include "model/checkpoint/specimen.h"
+#include "support/processes.h"
 
 static char **arguments;
 
