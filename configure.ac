@@ -39,6 +39,7 @@ SHC_CHECK_MPI
 SHC_CHECK_UCX
 SHC_CHECK_NCCL
 SHC_CHECK_CUDA
+AM_CONDITIONAL([HAVE_GPU_TESTS], [test "$have_cuda$have_check" = yesyes])
 
 AC_CONFIG_FILES([Makefile shardcoll.pc shardcoll-mpi.pc])
 AC_OUTPUT

@@ -15,7 +15,7 @@ LONE_TESTS = test/diag/jobs/large.sh test/mpi/gpt2.sh test/mpi/layouts.sh test/t
 
 # Jobs that fail on purpose must not push the user's own records out of the usual folder.
 clean-local:
-	rm -rf test/records
+	rm -rf test/records gpu-bundle
 
 if HAVE_CHECK
 check_LTLIBRARIES += test/libunit.la
@@ -45,7 +45,19 @@ check-local dist-hook:
 	@echo "this needs Check: install it (Debian: check) and run configure again" >&2; exit 1
 endif
 
-.PHONY: check-full check-programs
+# On a real GPU: see docs/testing.md.
+if HAVE_GPU_TESTS
+gpu-bundle: $(BUNDLED)
+	$(AM_V_GEN)STRIP='$(STRIP)' $(srcdir)/test/cuda/use/pack.sh gpu-bundle $(BUNDLED)
+
+check-gpu: gpu-bundle
+	gpu-bundle/run $(GPU_FLAGS)
+else
+check-gpu gpu-bundle:
+	@echo "this needs a build with CUDA and Check: see the summary of configure" >&2; exit 1
+endif
+
+.PHONY: check-full check-gpu check-programs gpu-bundle
 
 # The tests, with their heavy variants.
 check-full:

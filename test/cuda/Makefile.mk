@@ -22,5 +22,8 @@ TESTS += test/cuda/sass.sh
 endif
 
 include test/cuda/sim/Makefile.mk
+include test/cuda/use/Makefile.mk
 endif
 EXTRA_DIST += test/cuda/image.sh test/cuda/sass.sh
+EXTRA_DIST += test/cuda/use/bundle.sh test/cuda/use/cases.sh test/cuda/use/loading.sh \
+	test/cuda/use/pack.sh test/cuda/use/run.sh
