@@ -4,8 +4,13 @@ test_libranks_la_SOURCES = test/support/allocations.c test/support/allocations.h
 	test/support/census.c test/support/census.h test/support/layout.c test/support/layout.h \
 	test/support/meeting.c test/support/meeting.h \
 	test/support/numbers.c test/support/numbers.h test/support/ranks.c test/support/ranks.h \
-	test/support/wire.c test/support/wire.h
-test_libranks_la_LIBADD = -lm
+	test/support/wire.c test/support/wire.h test/support/gpu.h
+if HAVE_CUDA
+test_libranks_la_SOURCES += test/support/gpu.c
+else
+test_libranks_la_SOURCES += test/support/gpu_absent.c
+endif
+test_libranks_la_LIBADD = -ldl -lm
 test_libthreads_la_SOURCES = test/support/fabric.c test/support/fabric.h \
 	test/support/threads.c test/support/threads.h
 test_libprocesses_la_SOURCES = test/support/processes.c test/support/processes.h
