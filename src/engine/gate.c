@@ -31,7 +31,13 @@ static shc_status count_buffer(census *c, const char *name, const char *data, si
         return shc_fail(SHC_ERR_ARGUMENT, "%s is on GPU %d, but %s is on GPU %d", c->leader_name,
                         c->leader.ordinal, name, found.ordinal);
     }
-    if (found.class > c->leader.class) {
+    if (shc_is_of_other_context(&found,
+                                c->leader.class == SHC_CLASS_DEVICE ? c->leader.context : NULL)) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s is in another CUDA context than %s", name,
+                        c->leader_name);
+    }
+    if (found.class > c->leader.class ||
+        (found.class == SHC_CLASS_DEVICE && c->leader.context == NULL)) {
         c->leader = found;
         c->leader_name = name;
     }
@@ -57,6 +63,20 @@ static shc_status take_census(const shc_request *request, census *c)
     return SHC_OK;
 }
 
+static shc_status check_reach(const census *c, const shc_gpu *gpu)
+{
+    if (c->leader.class == SHC_CLASS_DEVICE && c->leader.ordinal != shc_gpu_ordinal(gpu)) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s is on GPU %d, but options->stream is on GPU %d",
+                        c->leader_name, c->leader.ordinal, shc_gpu_ordinal(gpu));
+    }
+    if (shc_is_of_other_context(&c->leader, shc_gpu_context(gpu))) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s is in another CUDA context than options->stream",
+                        c->leader_name);
+    }
+    return SHC_OK;
+}
+
+/* A call that is refused must not leave the communicator with its context. */
 static shc_status bind_gpu(shc_comm *comm, const census *c, void *context)
 {
     if (c->pageable_name != NULL) {
@@ -69,13 +89,12 @@ static shc_status bind_gpu(shc_comm *comm, const census *c, void *context)
         return shc_fail(SHC_ERR_STATE, "%s is on GPU %d, which has no context", c->leader_name,
                         c->leader.ordinal);
     }
-    SHC_TRY(shc_comm_bind_gpu(comm, context));
-    int ordinal = shc_gpu_ordinal(comm->gpu.gpu);
-    if (c->leader.class == SHC_CLASS_DEVICE && c->leader.ordinal != ordinal) {
-        return shc_fail(SHC_ERR_ARGUMENT, "%s is on GPU %d, but options->stream is on GPU %d",
-                        c->leader_name, c->leader.ordinal, ordinal);
-    }
-    return SHC_OK;
+    shc_gpu *gpu;
+    SHC_TRY(shc_gpu_acquire(context, &gpu));
+    shc_status status = check_reach(c, gpu);
+    status = status == SHC_OK ? shc_comm_bind_gpu(comm, context) : status;
+    shc_gpu_release(gpu);
+    return status;
 }
 
 static shc_status prepare(shc_request *request, void *stream)

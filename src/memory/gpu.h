@@ -28,6 +28,14 @@ typedef struct shc_allocation {
     uint64_t id; /* never used twice in a process, as addresses are */
 } shc_allocation;
 
+/* Whether it is device memory that work in `context` would fault on. That may be NULL for unknown.
+ */
+static inline bool shc_is_of_other_context(const shc_allocation *allocation, const void *context)
+{
+    return allocation->class == SHC_CLASS_DEVICE && allocation->context != NULL &&
+           context != NULL && allocation->context != context;
+}
+
 /* Whether the program has loaded a driver. While it has not, all memory is pageable. */
 bool shc_gpu_has_driver(void);
 

@@ -60,6 +60,9 @@ shc_status shc_model_check_reach(const shc_model *model, const void *data, const
         return shc_fail(SHC_ERR_ARGUMENT, "%s is on GPU %d, and the model is %s", what,
                         found.ordinal, gpu == NULL ? "in host memory" : "on another");
     }
+    if (gpu != NULL && shc_is_of_other_context(&found, shc_gpu_context(gpu))) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s is in another CUDA context than the model", what);
+    }
     return SHC_OK;
 }
 
@@ -107,5 +110,6 @@ shc_status shc_model_set_stream(shc_model *model, void *stream)
         return shc_fail(SHC_ERR_ARGUMENT, "%s: the stream is not in the model's context, on GPU %d",
                         __func__, shc_gpu_ordinal(state->gpu));
     }
+    SHC_TRY(shc_gpu_check_stream(context, shc_stream_handle(state->device.stream)));
     return shc_stream_switch(state->device.stream, stream);
 }
