@@ -18,7 +18,7 @@ static void pageable_and_device_memory_do_not_mix(const test_rank *self)
     float *pageable = rank_allocate(call_bytes(&call));
     device_call mixed = call;
     mixed.recv = pageable;
-    expect_error(call_make(&mixed, comm, NULL), SHC_ERR_ARGUMENT, "shc_reduce_scatter",
+    expect_error(call_make(&mixed, comm, NULL), SHC_ERR_ARGUMENT, "reduce_scatter",
                  "send is memory of a GPU", "recv is host memory", "pin");
     mixed = call;
     mixed.send = pageable;
@@ -122,7 +122,7 @@ static void another_context_of_the_same_gpu_is_refused(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
-/* Each call of a model that takes the caller's memory. */
+/* The calls that need to reach the caller's memory. A scatter takes any of the host's. */
 static void expect_out_of_reach(shc_model *model, float *data, const char *cause)
 {
     expect_error(shc_model_add_gradient(model, 0, data, SHC_F32, 1, shape), SHC_ERR_ARGUMENT,
@@ -132,8 +132,6 @@ static void expect_out_of_reach(shc_model *model, float *data, const char *cause
     expect_error(shc_model_gather_slices(model, &slice, 1), SHC_ERR_ARGUMENT, "the destination",
                  cause);
     expect_ok(shc_model_begin_update(model));
-    expect_error(shc_model_scatter(model, 0, data, SHC_F32, 0, 10, 0), SHC_ERR_ARGUMENT,
-                 "the root's data", cause);
     shc_checkpoint checkpoint = SHC_CHECKPOINT_INIT;
     checkpoint.states = &(shc_optimizer_state){"moment", SHC_F32, (void *const[]){data}};
     checkpoint.state_count = 1;
@@ -149,6 +147,10 @@ static void a_host_model_refuses_device_memory(const test_rank *self)
     device_net net = net_create(self, program_stream());
     expect_ok(net_commit(&net, comm, SHC_MEMORY_HOST, 3));
     expect_out_of_reach(net.model, net.gradients, "the model is in host memory");
+    expect_ok(shc_model_begin_update(net.model));
+    expect_error(shc_model_scatter(net.model, 0, net.gradients, SHC_F32, 0, 10, 0),
+                 SHC_ERR_ARGUMENT, "the root's data", "the model is in host memory");
+    expect_ok(shc_model_end_update(net.model));
     expect_ok(shc_model_destroy(net.model));
     expect_ok(shc_comm_destroy(comm));
 }

@@ -94,7 +94,7 @@ static void expect_reclaimed(const device_call *call, const float *buffer)
 static bool fail_in_collective(scene *s)
 {
     tally before = tally_take();
-    shc_comm *comm = rank_open(s->self, SETTINGS(s->setting, "SHC_SLICES=cpu"));
+    shc_comm *comm = rank_open(s->self, SETTINGS(s->setting, "SHC_SLICES=host"));
     call_fill(&s->call);
     start_failing(s);
     shc_status status = call_make(&s->call, comm, NULL);
@@ -122,7 +122,7 @@ static bool fail_in_collective(scene *s)
 static bool fail_in_model(scene *s)
 {
     tally before = tally_take();
-    shc_comm *comm = rank_open(s->self, SETTINGS(s->setting, "SHC_SLICES=cpu"));
+    shc_comm *comm = rank_open(s->self, SETTINGS(s->setting, "SHC_SLICES=host"));
     net_fill(&s->net);
     start_failing(s);
     shc_status status = net_commit(&s->net, comm, SHC_MEMORY_CUDA, 3);
@@ -222,7 +222,7 @@ static void a_context_that_breaks_under_a_pending_call_fails_every_rank(const te
     expect_broken(&s, shc_comm_destroy(comm));
 }
 
-/* The victim can never make the call, so the others must not wait for it to. */
+/* A call that cannot start is the victim's own error. The others hear of it when that gives up. */
 static void a_context_that_breaks_between_calls_fails_every_rank(const test_rank *self)
 {
     scene s = scene_create(self, NULL);
@@ -230,9 +230,13 @@ static void a_context_that_breaks_between_calls_fails_every_rank(const test_rank
     call_run(&s.call, comm);
     rank_meet(self);
     break_context(&s);
-    expect_broken(&s, call_make(&s.call, comm, NULL));
-    rank_meet(self);
-    expect_broken(&s, shc_comm_destroy(comm));
+    shc_status status = call_make(&s.call, comm, NULL);
+    if (self->rank == VICTIM) {
+        expect_broken(&s, status);
+    } else {
+        expect_error(status, SHC_ERR_MISMATCH, "rank 1", "shc_comm_destroy");
+    }
+    expect_error(shc_comm_destroy(comm), SHC_ERR_MISMATCH, "rank 1");
 }
 
 static void a_context_that_breaks_under_a_model_fails_every_rank(const test_rank *self)

@@ -83,6 +83,9 @@ static void run_steps(const test_rank *self, const char *setting, bool stages)
     for (int stage = 0; stage <= 3; stage++) {
         rank_note("stage %d", stage);
         expect_ok(net_commit(&net, comm, SHC_MEMORY_CUDA, stage));
+        if (stage == 0) {
+            net_run(&net); /* the first update compares the replicas, on the host */
+        }
         for (int step = 0; step < 2; step++) {
             int64_t bytes = run_step(&net);
             expect(stages ? bytes >= (int64_t)(NET_ELEMENTS * sizeof(float)) : bytes == 0,
