@@ -157,6 +157,7 @@ shc_status shc_model_commit(shc_model *model)
         char error[SHC_ERROR_BYTES];
         shc_copy_text(error, sizeof error, shc_last_error());
         (void)dismantle(&model->state, model->declaration.group_count);
+        model->phase = SHC_MODEL_DECLARING; /* a failed model has a communicator */
         return shc_fail(status, "%s", error);
     }
     model->parent = NULL;
