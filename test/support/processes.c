@@ -100,7 +100,7 @@ static void run_case(const test_rank *self, const rank_case *test)
 {
     const char *obstacle = test->obstacle != NULL ? test->obstacle() : NULL;
     if (rank_sum(self, obstacle != NULL) == 0) {
-        test->run(self);
+        case_run(test, self);
         rank_meet(self);
     } else if (self->rank == 0) {
         snprintf(shared->obstacle, sizeof shared->obstacle, " # SKIP %s",

@@ -3,14 +3,14 @@
 #
 #   run [--sanitizer[=TOOL]] [--simulator FOLDER] [--logs FOLDER] [PART]...
 #
-# PART is kernels, loading, cases, ipc, staging, managed, pinned or bench. The default is all.
+# PART is kernels, loading, cases, ipc, staging, mixed or bench. The default is all.
 #   --sanitizer   runs under compute-sanitizer, with memcheck or TOOL
 #   --simulator   runs on the simulated libcuda.so.1 in FOLDER, and not on a GPU
 #   --logs        keeps each part's whole output in FOLDER
 # CHECK_ONLY, CHECK_LAYOUTS, CHECK_FULL and CHECK_DEADLINE are passed on.
 set -u -o pipefail
 here=$(dirname "$(readlink -f "$0")")
-all_parts=(kernels loading cases ipc staging managed pinned bench)
+all_parts=(kernels loading cases ipc staging mixed bench)
 part_deadline_seconds=7200 # it only has to end a hang
 parts=() tool='' simulator='' logs=''
 passed=0 failed=0 skipped=0
@@ -101,7 +101,7 @@ for part in "${parts[@]}"; do
     case $part in
     ipc) CHECK_MEMORY=device run_part "$part" suites ;;
     staging) CHECK_MEMORY=device SHC_CUDA_IPC=off run_part "$part" suites ;;
-    managed | pinned) CHECK_MEMORY=$part run_part "$part" suites ;;
+    mixed) CHECK_MEMORY=$part run_part "$part" suites ;;
     *) run_part "$part" "$part" ;;
     esac
 done
