@@ -112,6 +112,9 @@ static void fail_on_this_host(shc_comm *comm, shc_status status, const char *err
     shc_recorder_fail_comm(comm->watch.timer.entry);
     shc_shm_announce_failure(&comm->shm, status, fault->error);
     shc_queue_fail(comm, status);
+    if (comm->gpu.gpu != NULL) {
+        shc_comm_show_gpu_work(comm);
+    }
     if (comm->spans_hosts) {
         comm->network->has_strays = true;
     }

@@ -1,8 +1,11 @@
 /* Binds a communicator to a GPU, and waits for streams. */
 #include "engine/gpu.h"
 
+#include "base/clock.h"
 #include "engine/comm.h"
 #include "engine/progress.h"
+
+#define MATES_PATIENCE_NS (5 * SHC_SECOND)
 
 static void unbind(shc_comm *comm)
 {
@@ -20,9 +23,37 @@ static void unbind(shc_comm *comm)
     side->gpu = NULL;
 }
 
+void shc_comm_show_gpu_work(shc_comm *comm)
+{
+    if (comm->fault.status != SHC_OK) {
+        shc_comm_drain(comm, &comm->gpu.window_device);
+    }
+    _Atomic bool *shown = &shc_shm_own_board(&comm->shm)->gpu.is_working;
+    bool is_working = comm->fault.status == SHC_OK && shc_comm_is_busy(comm);
+    if (atomic_load(shown) != is_working) {
+        atomic_store(shown, is_working);
+    }
+}
+
+/* One that has died never says that it has stopped. */
+static void await_mates(const shc_comm *comm)
+{
+    uint64_t deadline_ns = shc_now_ns() + MATES_PATIENCE_NS;
+    for (int mate = 0; mate < comm->shm.size; mate++) {
+        while (atomic_load(&comm->shm.mates[mate].board->gpu.is_working) &&
+               shc_now_ns() < deadline_ns) {
+            struct timespec nap = shc_timespec(100 * SHC_MICROSECOND);
+            nanosleep(&nap, NULL);
+        }
+    }
+}
+
 void shc_comm_close_gpu(shc_comm *comm)
 {
     if (comm->gpu.gpu != NULL) {
+        if (comm->fault.status != SHC_OK) {
+            await_mates(comm);
+        }
         unbind(comm);
     }
 }

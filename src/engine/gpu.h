@@ -49,7 +49,11 @@ typedef struct shc_comm_gpu {
 /* Gives the communicator the GPU of that context, unless it has it. Another one is refused. */
 shc_status shc_comm_bind_gpu(shc_comm *comm, void *context);
 
-/* Without the lock, once the communicator has left its engine. */
+/* Tells the host-mates whether it has work, which a failure ends. It needs a GPU. */
+void shc_comm_show_gpu_work(shc_comm *comm);
+
+/* Without the lock, once the communicator has left its engine. After a failure it first lets the
+ * mates' GPUs end their work, since CUDA forbids freeing what another process is reading. */
 void shc_comm_close_gpu(shc_comm *comm);
 
 /* Polls one of our streams, or the host's device, and notes if that was in vain. */

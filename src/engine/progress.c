@@ -131,6 +131,9 @@ static shc_status poll_awaited_mark(shc_comm *comm, bool *moved)
 static bool advance(shc_comm *comm)
 {
     comm->gpu.polls_own = comm->gpu.polls_program = false;
+    if (comm->gpu.gpu != NULL && comm->fault.status == SHC_OK) {
+        shc_comm_show_gpu_work(comm);
+    }
     shc_fault_listen(comm);
     if (comm->fault.status != SHC_OK) {
         return false;
@@ -146,6 +149,8 @@ static bool advance(shc_comm *comm)
     }
     if (status != SHC_OK) {
         shc_fault_raise(comm, status);
+    } else if (moved && comm->gpu.gpu != NULL) {
+        shc_comm_show_gpu_work(comm);
     }
     if (moved) {
         shc_watch_moved(comm);

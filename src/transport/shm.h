@@ -60,7 +60,10 @@ typedef struct shc_board {
     struct {
         _Atomic uint64_t calls[2]; /* the last two on device memory */
         _Atomic int has_mapped;    /* 1 if it has all its mates' scratch, -1 if it cannot, or 0 */
-        shc_export scratch;        /* with no bytes if it has none to show */
+        /* Its GPU may be reading a mate's memory. It sets this before it looks at `alarm`, and a
+         * mate that has set that looks at this before it frees the memory. */
+        _Atomic bool is_working;
+        shc_export scratch;             /* with no bytes if it has none to show */
         shc_export loans[SHC_LANES][2]; /* published as `calls` is */
     } gpu;
 } shc_board;
