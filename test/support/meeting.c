@@ -35,7 +35,7 @@ static bool await_round(meeting *place, uint64_t timeout_ns)
 }
 
 shc_status meeting_gather(meeting *place, const test_rank *self, const void *send, void *recv,
-                       size_t bytes, uint64_t timeout_ns)
+                          size_t bytes, uint64_t timeout_ns)
 {
     size_t all_bytes = (size_t)self->ranks * bytes;
     pthread_mutex_lock(&place->lock);

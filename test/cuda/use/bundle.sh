@@ -1,7 +1,7 @@
 #!/bin/bash
 # The folder of `make gpu-bundle`, moved elsewhere, on the simulated driver and on none.
 # shellcheck source=test/support/tap.sh
-. "$top_srcdir/test/support/tap.sh"
+. "${top_srcdir:?}/test/support/tap.sh"
 simulator=$top_builddir/test/cuda/sim/.libs
 pack=$top_srcdir/test/cuda/use/pack.sh
 programs=("$top_builddir"/test/cuda/use/{bench,cases,kernels,loading,probe,suites})
