@@ -147,7 +147,7 @@ static void a_rank_sits_at_the_gpu_of_its_context(const test_rank *self)
     shc_comm *early = rank_open(self, NULL);
     expect_equal(cuCtxPushCurrent(context), CUDA_SUCCESS);
     shc_comm *comm = rank_open(self, NULL);
-    for (int rank = 0; rank < self->ranks; rank++) {
+    for (int rank = 0; rank < 3; rank++) {
         expect_seat(early, rank, 2 * rank, false);
         expect_seat(comm, rank, (const int[]){5, 0, 3}[rank], true);
     }

@@ -27,7 +27,8 @@ play() {
 # Without the stand-ins.
 this_machines_networks_are_asked() {
     local folder=$top_builddir/test/cuda/sim/.libs
-    [[ $(ucx_info -d 2>&1) != *cuda* && $(ompi_info --parsable --all 2>&1) != *cuda_support:value:true* ]] ||
+    [[ $(ucx_info -d 2>&1) != *cuda* &&
+        $(ompi_info --parsable --all 2>&1) != *with_cuda_support:value:true* ]] ||
         skip "they are built for CUDA, and cannot use the simulated driver"
     LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} job=$top_builddir/test/mpi/job \
         cases_pass "$1" 2x2 2,2 calls_of_many_chunks_are_right
