@@ -21,17 +21,27 @@ shc_status shc_gathers_wait(shc_model_state *state, const shc_read *read)
 
 /* ---- What the residents decide ---- */
 
+/* The program's stream may still read a block that was released, or be zeroing a new one. */
+static shc_status take_block(shc_model_state *state, shc_group_state *group, size_t bytes)
+{
+    SHC_TRY(shc_pool_take(&state->pool, bytes, &group->block));
+    shc_status status = shc_model_mark(state, &group->read.after);
+    if (status != SHC_OK) {
+        shc_pool_give(&group->block);
+    }
+    return status;
+}
+
 static shc_status start_gather(void *context, int number)
 {
     shc_model_state *state = context;
     shc_group_state *group = &state->groups[number];
     size_t bytes = state->layout.groups[number].gathered_bytes;
     SHC_TRY(shc_fault_status(state->team.shards));
-    SHC_TRY(shc_model_mark(state, &group->read.after));
     shc_host_copy copy;
     if (!shc_host_copy_take(&state->host_copies, number, shc_window_version(state->window), bytes,
                             &copy)) {
-        SHC_TRY(shc_pool_take(&state->pool, bytes, &group->block));
+        SHC_TRY(take_block(state, group, bytes));
         copy = (shc_host_copy){.data = group->block->memory, .destination = group->block->memory};
     }
     shc_piece *piece = group->pieces;

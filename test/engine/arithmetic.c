@@ -28,7 +28,9 @@ static void *make_input(const test_rank *self, formula *source, shc_dtype dtype,
     for (size_t i = NOISE_PERIOD; i < count; i += NOISE_PERIOD) {
         memcpy(input + i * bytes, input, shc_min(NOISE_PERIOD, count - i) * bytes);
     }
-    return input;
+    void *buffer = gpu_upload(input, count * bytes);
+    free(input);
+    return buffer;
 }
 
 /* Reduces with all-reduce into results[0], and with reduce-scatter and all-gather into [1]. */
@@ -38,18 +40,21 @@ static void reduce_both_ways(const test_rank *self, shc_comm *comm, formula *sou
     size_t block = shc_divide_up(NOISE_PERIOD, (size_t)self->ranks);
     size_t count = block * (size_t)self->ranks;
     char *input = make_input(self, source, dtype, count);
-    char *whole = rank_allocate(count * shc_dtype_size(dtype));
+    char *whole = gpu_allocate(count * shc_dtype_size(dtype));
     char *own = input + (size_t)self->rank * block * shc_dtype_size(dtype);
     rank_note("%s of %s", shc_op_name(op), shc_dtype_name(dtype));
-    expect_ok(shc_all_reduce(input, whole, count, dtype, op, comm, NULL));
-    expect_ok(shc_reduce_scatter(input, own, block, dtype, op, comm, NULL));
-    expect_ok(shc_all_gather(own, input, block, dtype, comm, NULL));
-    for (size_t i = 0; i < NOISE_PERIOD; i++) {
-        results[0][i] = number_load(whole, i, dtype);
-        results[1][i] = number_load(input, i, dtype);
+    expect_ok(shc_all_reduce(input, whole, count, dtype, op, comm, GPU_OPTIONS));
+    expect_ok(shc_reduce_scatter(input, own, block, dtype, op, comm, GPU_OPTIONS));
+    expect_ok(shc_all_gather(own, input, block, dtype, comm, GPU_OPTIONS));
+    for (int way = 0; way < 2; way++) {
+        void *result = rank_download(way == 0 ? whole : input, count * shc_dtype_size(dtype));
+        for (size_t i = 0; i < NOISE_PERIOD; i++) {
+            results[way][i] = number_load(result, i, dtype);
+        }
+        free(result);
     }
-    free(whole);
-    free(input);
+    gpu_free(whole);
+    gpu_free(input);
 }
 
 /* Each result must be within `relative_error` of the exact one, rounded once. */
@@ -168,32 +173,38 @@ static double noise(int rank, int ranks, size_t index)
     return ldexp(number_within(bits, 1U << 24), -20 - (int)(bits >> 60));
 }
 
-static uint64_t digest(const void *data, size_t bytes)
+static uint64_t digest(const void *buffer, size_t bytes)
 {
+    char *data = rank_download(buffer, bytes);
     uint64_t sum = 0;
     for (size_t i = 0; i < bytes / sizeof sum; i++) {
         uint64_t word;
-        memcpy(&word, (const char *)data + i * sizeof word, sizeof word);
+        memcpy(&word, data + i * sizeof word, sizeof word);
         sum = (sum ^ word ^ sum >> 32) * UINT64_C(0x100000001b3);
     }
+    free(data);
     return sum;
 }
 
-/* One rank is late, another on each run, and every other run is in place in shared memory. */
+/* One rank is late, another on each run, and every other run is in place in shared memory. The
+ * others then take the rank's own kind of memory, which must not change a bit. */
 static uint64_t digest_of_run(const test_rank *self, shc_comm *comm, const void *input,
                               shc_dtype dtype, size_t count, int run)
 {
     size_t bytes = count * shc_dtype_size(dtype);
-    void *output = NULL;
-    expect_ok(shc_mem_alloc(comm, bytes, &output));
-    memcpy(output, input, bytes);
+    void *shared = NULL;
+    expect_ok(shc_mem_alloc(comm, bytes, &shared));
+    gpu_read(shared, input, bytes);
+    void *output = run % 2 == 0 && gpu_is_attached() ? gpu_allocate(bytes) : shared;
     if (self->rank == (self->ranks - run) % self->ranks) {
         rank_sleep_ms(3);
     }
-    expect_ok(shc_all_reduce(run % 2 ? output : input, output, count, dtype, SHC_SUM, comm, NULL));
+    expect_ok(
+        shc_all_reduce(run % 2 ? output : input, output, count, dtype, SHC_SUM, comm, GPU_OPTIONS));
     uint64_t result = digest(output, bytes);
     expect(result != digest(input, bytes), "the all-reduce changed nothing");
-    expect_ok(shc_mem_free(comm, output));
+    gpu_free(output != shared ? output : NULL);
+    expect_ok(shc_mem_free(comm, shared));
     return result;
 }
 
@@ -212,7 +223,7 @@ static void repeated_all_reduces(const test_rank *self, shc_comm *comm)
         uint64_t all[MOST_RANKS];
         rank_exchange(self, &first, all, sizeof first);
         expect(all[0] == first, "rank 0 has other bits");
-        free(input);
+        gpu_free(input);
     }
 }
 
@@ -221,32 +232,36 @@ static void all_reduce_gives_the_same_bits_on_every_rank_and_run(const test_rank
     rank_try_algorithms(self, NULL, repeated_all_reduces);
 }
 
+static void expect_repetition(const void *buffer, shc_dtype dtype, size_t start, size_t count,
+                              const void *period)
+{
+    void *output = rank_download(buffer, count * shc_dtype_size(dtype));
+    for (size_t i = 0; i < count; i += 1 + i / 4096) {
+        expect_equal(integer_load(output, i, dtype),
+                     integer_load(period, (start + i) % NOISE_PERIOD, dtype));
+    }
+    free(output);
+}
+
 /* The inputs repeat, so every result must be a repetition of the first period of the first. */
 static void expect_one_order(const test_rank *self, shc_comm *comm, shc_dtype dtype)
 {
     size_t bytes = shc_dtype_size(dtype);
     void *input = make_input(self, noise, dtype, LONG_ELEMENTS);
-    void *first = rank_allocate(NOISE_PERIOD * bytes);
-    void *output = rank_allocate(LONG_ELEMENTS * bytes);
-    expect_ok(shc_all_reduce(input, first, NOISE_PERIOD, dtype, SHC_SUM, comm, NULL));
+    void *output = gpu_allocate(LONG_ELEMENTS * bytes);
+    expect_ok(shc_all_reduce(input, output, NOISE_PERIOD, dtype, SHC_SUM, comm, GPU_OPTIONS));
+    void *first = rank_download(output, NOISE_PERIOD * bytes);
     for (size_t count = LONG_ELEMENTS; count > 0; count /= 9) {
         rank_note("%zu %s", count, shc_dtype_name(dtype));
-        expect_ok(shc_all_reduce(input, output, count, dtype, SHC_SUM, comm, NULL));
-        for (size_t i = 0; i < count; i += 1 + i / 4096) {
-            expect_equal(integer_load(output, i, dtype),
-                         integer_load(first, i % NOISE_PERIOD, dtype));
-        }
+        expect_ok(shc_all_reduce(input, output, count, dtype, SHC_SUM, comm, GPU_OPTIONS));
+        expect_repetition(output, dtype, 0, count, first);
         size_t block = count / (size_t)self->ranks;
-        expect_ok(shc_reduce_scatter(input, output, block, dtype, SHC_SUM, comm, NULL));
-        for (size_t i = 0; i < block; i += 1 + i / 4096) {
-            size_t index = (size_t)self->rank * block + i;
-            expect_equal(integer_load(output, i, dtype),
-                         integer_load(first, index % NOISE_PERIOD, dtype));
-        }
+        expect_ok(shc_reduce_scatter(input, output, block, dtype, SHC_SUM, comm, GPU_OPTIONS));
+        expect_repetition(output, dtype, (size_t)self->rank * block, block, first);
     }
-    free(output);
     free(first);
-    free(input);
+    gpu_free(output);
+    gpu_free(input);
 }
 
 static void a_fixed_order_gives_the_same_bits_for_any_size(const test_rank *self)

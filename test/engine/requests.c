@@ -148,10 +148,17 @@ static void destroy_finishes_pending_calls(const test_rank *self)
     }
 }
 
-static void fill_with(int32_t *data, size_t count, int32_t value)
+static void fill_with(gpu_arrays arrays, const void *value)
 {
-    for (size_t i = 0; i < count; i++) {
-        data[i] = value;
+    for (size_t i = 0; i < arrays.output_bytes / sizeof(int32_t); i++) {
+        ((int32_t *)arrays.output)[i] = *(const int32_t *)value;
+    }
+}
+
+static void expect_only(gpu_arrays arrays, const void *value)
+{
+    for (size_t i = 0; i < arrays.input_bytes / sizeof(int32_t); i++) {
+        expect_equal(((const int32_t *)arrays.input)[i], *(const int32_t *)value);
     }
 }
 
@@ -159,22 +166,26 @@ static void fill_with(int32_t *data, size_t count, int32_t value)
 static void reused_buffers(const test_rank *self, shc_comm *comm)
 {
     static const size_t counts[] = {2, 16 * KIB};
-    int32_t *data = NULL;
-    expect_ok(shc_mem_alloc(comm, counts[1] * sizeof *data, (void **)&data));
+    void *shared = NULL;
+    expect_ok(shc_mem_alloc(comm, counts[1] * sizeof(int32_t), &shared));
+    int32_t *data = gpu_is_attached() ? gpu_allocate(counts[1] * sizeof *data) : shared;
     for (int32_t step = 0; step < 64; step++) {
         size_t count = counts[step / 32];
         bool sums = step % 32 >= 24;
-        fill_with(data, count, sums || self->rank == 0 ? step : -1);
+        int32_t value = sums || self->rank == 0 ? step : -1;
+        gpu_launch(fill_with, (gpu_arrays){.output = data, .output_bytes = count * sizeof *data},
+                   &value, sizeof value);
         if (step % 32 == 0 && self->rank == self->ranks - 1) {
             rank_sleep_ms(5);
         }
-        expect_ok(sums ? shc_all_reduce(data, data, count, SHC_I32, SHC_SUM, comm, NULL)
-                       : shc_broadcast(data, count, SHC_I32, 0, comm, NULL));
-        for (size_t i = 0; i < count; i++) {
-            expect_equal(data[i], sums ? step * self->ranks : step);
-        }
+        expect_ok(sums ? shc_all_reduce(data, data, count, SHC_I32, SHC_SUM, comm, GPU_OPTIONS)
+                       : shc_broadcast(data, count, SHC_I32, 0, comm, GPU_OPTIONS));
+        value = sums ? step * self->ranks : step;
+        gpu_launch(expect_only, (gpu_arrays){.input = data, .input_bytes = count * sizeof *data},
+                   &value, sizeof value);
     }
-    expect_ok(shc_mem_free(comm, data));
+    gpu_free(data != shared ? data : NULL);
+    expect_ok(shc_mem_free(comm, shared));
 }
 
 static void a_buffer_may_be_overwritten_as_soon_as_its_call_returns(const test_rank *self)

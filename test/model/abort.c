@@ -76,9 +76,7 @@ static shc_status submit(toy *net, int group)
 {
     void *gradient = NULL;
     SHC_TRY(shc_model_gradient(net->model, group, &gradient));
-    for (size_t i = 0; i < ELEMENTS; i++) {
-        ((float *)gradient)[i] = 1;
-    }
+    toy_fill(gradient, SHC_F32, ELEMENTS, 1);
     return shc_model_submit_gradients(net->model, group);
 }
 
@@ -112,10 +110,7 @@ static shc_status train_for_ever(const test_rank *self, toy *net)
         SHC_TRY(shc_model_prefetch(net->model, (group + 1) % GROUPS));
         SHC_TRY(shc_model_acquire(net->model, group));
         SHC_TRY(shc_model_data(net->model, group, &data));
-        for (size_t i = 0; i < ELEMENTS; i++) {
-            expect(((const float *)data)[i] == net->parameters[group].values[i % TOY_PERIOD],
-                   "element %zu of group %d is wrong", i, group);
-        }
+        toy_expect(data, SHC_F32, 0, ELEMENTS, net->parameters[group].values, 0);
         SHC_TRY(submit(net, group));
         SHC_TRY(shc_model_release(net->model, group));
     }

@@ -208,7 +208,8 @@ static void a_forecast_knows_what_fits_in_the_hosts_copy(const test_rank *self)
 
 const rank_case forecast_cases[] = {
     {CASE(a_forecast_equals_the_counters_of_real_steps), .on = ON_2 | ON_2X2,
-     .full_on = ON_1 | ON_EACH_TRANSPORT | ON_2X1},
-    {CASE(a_forecast_knows_what_fits_in_the_hosts_copy), .on = ON_3_1_2, .full_on = ON_3},
+     .full_on = ON_1 | ON_EACH_TRANSPORT | ON_2X1, .is_host_only = true},
+    {CASE(a_forecast_knows_what_fits_in_the_hosts_copy), .on = ON_3_1_2, .full_on = ON_3,
+     .is_host_only = true},
     {0},
 };

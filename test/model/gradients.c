@@ -168,6 +168,14 @@ static void gradients_are_averaged_by_default(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
+static void add_two(gpu_arrays arrays, const void *unused)
+{
+    (void)unused;
+    for (size_t i = 0; i < GROUP_ELEMENTS; i++) {
+        ((float *)arrays.output)[i] += 2;
+    }
+}
+
 /* An address holds until its own group is submitted. */
 static void gradients_of_several_buckets_may_be_open_at_once(const test_rank *self)
 {
@@ -175,15 +183,11 @@ static void gradients_of_several_buckets_may_be_open_at_once(const test_rank *se
     toy *net = stack_in_buckets(self, comm, 8, GROUP_BYTES);
     float *tied = NULL;
     expect_ok(shc_model_gradient(net->model, 0, (void **)&tied));
-    for (size_t i = 0; i < GROUP_ELEMENTS; i++) {
-        tied[i] = 1;
-    }
+    toy_fill(tied, SHC_F32, GROUP_ELEMENTS, 1);
     for (int group = 7; group > 0; group--) {
         toy_backward(net, group, 0);
     }
-    for (size_t i = 0; i < GROUP_ELEMENTS; i++) {
-        tied[i] += 2;
-    }
+    gpu_launch(add_two, (gpu_arrays){.output = tied, .output_bytes = GROUP_BYTES}, NULL, 0);
     expect_ok(shc_model_submit_gradients(net->model, 0));
     for (size_t i = 0; i < TOY_PERIOD; i++) {
         net->parameters[0].gradient[i] = 3.0 * self->ranks;

@@ -122,11 +122,13 @@ static void waiting_for_a_copy_names_the_owner_that_holds_it_up(const test_rank 
 }
 
 const rank_case host_copy_cases[] = {
-    {CASE(a_host_gathers_each_version_once), .on = ON_EACH_TRANSPORT | ON_4X4},
-    {CASE(a_full_host_makes_private_copies_and_never_waits), .on = ON_2 | ON_2X2},
+    {CASE(a_host_gathers_each_version_once), .on = ON_EACH_TRANSPORT | ON_4X4,
+     .is_host_only = true},
+    {CASE(a_full_host_makes_private_copies_and_never_waits), .on = ON_2 | ON_2X2,
+     .is_host_only = true},
     {CASE(copies_stay_right_while_ranks_compete_for_the_room), .on = ON_EACH_TRANSPORT,
-     .full_on = ON_SMALL},
-    {CASE(the_hosts_copy_cannot_be_written), .on = ON_2},
-    {CASE(waiting_for_a_copy_names_the_owner_that_holds_it_up), .on = ON_2X2},
+     .full_on = ON_SMALL, .is_host_only = true},
+    {CASE(the_hosts_copy_cannot_be_written), .on = ON_2, .is_host_only = true},
+    {CASE(waiting_for_a_copy_names_the_owner_that_holds_it_up), .on = ON_2X2, .is_host_only = true},
     {0},
 };

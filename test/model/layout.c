@@ -2,6 +2,7 @@
 #include "model/cases.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "model/toy.h"
@@ -52,10 +53,12 @@ static size_t count_and_scribble(const toy *net)
     for (int i = 0; i < toy_info(net).spans; i++) {
         shc_span span = SHC_SPAN_INIT;
         expect_ok(shc_model_span(net->model, i, &span));
+        void *data = rank_download(span.data, span.elements * shc_dtype_size(span.dtype));
         for (size_t at = 0; at < span.elements; at++) {
-            count += number_load(span.data, at, span.dtype) != 0;
-            number_store(span.data, at, span.dtype, 1);
+            count += number_load(data, at, span.dtype) != 0;
         }
+        free(data);
+        toy_fill(span.data, span.dtype, span.elements, 1);
     }
     return rank_sum(net->self, count);
 }
@@ -73,9 +76,8 @@ static void expect_zeros_between(const toy *net, int parameter, int next)
     size_t bytes = 2 * net->parameters[parameter].elements;
     const unsigned char *data = address_of(net, parameter);
     expect_equal(address_of(net, next) - data, shc_round_up(bytes, SHC_VIEW_ALIGNMENT));
-    for (size_t at = bytes; at % SHC_VIEW_ALIGNMENT != 0; at++) {
-        expect_equal(data[at], 0);
-    }
+    toy_expect(data + bytes, SHC_U8, 0, shc_round_up(bytes, SHC_VIEW_ALIGNMENT) - bytes,
+               (const double[TOY_PERIOD]){0}, 0);
 }
 
 static void padding_is_zero_whatever_an_optimizer_writes(const test_rank *self)

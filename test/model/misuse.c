@@ -327,7 +327,7 @@ const rank_case misuse_cases[] = {
     {CASE(a_bad_declaration_is_refused_and_changes_nothing), .on = ON_2},
     {CASE(an_unknown_group_parameter_or_span_is_refused), .on = ON_2},
     {CASE(a_call_in_the_wrong_state_says_what_to_call_first), .on = ON_2 | ON_2X2},
-    {CASE(a_fork_leaves_the_model_to_the_parent), .on = ON_2 | ON_2X2},
+    {CASE(a_fork_leaves_the_model_to_the_parent), .on = ON_2 | ON_2X2, .is_host_only = true},
     {CASE(ranks_that_declare_differently_fail_at_commit), .on = ON_EACH_TRANSPORT},
     {CASE(a_model_needs_a_background_thread_to_span_hosts), .on = ON_FUNNELED},
     {0},

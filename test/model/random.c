@@ -108,14 +108,12 @@ static void read_slice(const toy *net, uint64_t *random)
     slice.first = number_draw(random, about->elements + 1);
     slice.count = slice.destination_elements =
         number_draw(random, shc_min(about->elements - slice.first, 3000) + 1);
-    slice.destination = rank_allocate(slice.count * shc_dtype_size(slice.dtype) + 1);
+    slice.destination = gpu_allocate(slice.count * shc_dtype_size(slice.dtype));
     expect_ok(shc_model_gather_slices(net->model, &slice, 1));
-    for (size_t i = 0; i < slice.count; i++) {
-        expect(number_load(slice.destination, i, slice.dtype) ==
-                   toy_value(net, parameter, slice.first + i),
-               "element %zu of a slice of p%d is wrong", i, parameter);
-    }
-    free(slice.destination);
+    rank_note("a slice of p%d", parameter);
+    toy_expect(slice.destination, slice.dtype, slice.first, slice.count,
+               net->parameters[about->original].values, 0);
+    gpu_free(slice.destination);
 }
 
 static void read_some_parameters(const toy *net, uint64_t *random)

@@ -96,7 +96,8 @@ static void gradients_that_are_handed_in_add_up(const test_rank *self)
     toy *net = toy_create(self, comm, toy_config());
     toy_add_shaped(net, toy_add_group(net, 0), SHC_BF16, 2, (size_t[]){2, 3});
     toy_commit(net);
-    const float gradient[] = {1, 2, 3, 4, 5, 6};
+    const float values[] = {1, 2, 3, 4, 5, 6};
+    void *gradient = gpu_upload(values, sizeof values);
     expect_error(shc_model_add_gradient(net->model, 0, gradient, SHC_I32, 2, (size_t[]){2, 3}),
                  SHC_ERR_ARGUMENT, "p0", "i32");
     expect_error(shc_model_add_gradient(net->model, 0, NULL, SHC_F32, 2, (size_t[]){2, 3}),
@@ -106,10 +107,11 @@ static void gradients_that_are_handed_in_add_up(const test_rank *self)
     }
     expect_ok(shc_model_submit_gradients(net->model, 0));
     net->parameters[0].has_gradient = true;
-    for (size_t i = 0; i < SHC_COUNT_OF(gradient); i++) {
-        net->parameters[0].gradient[i] = 3.0 * gradient[i] * self->ranks;
+    for (size_t i = 0; i < SHC_COUNT_OF(values); i++) {
+        net->parameters[0].gradient[i] = 3.0 * values[i] * self->ranks;
     }
     toy_step(net);
+    gpu_free(gradient);
     toy_destroy(net);
     expect_ok(shc_comm_destroy(comm));
 }

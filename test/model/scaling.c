@@ -2,6 +2,7 @@
 #include "model/cases.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "model/toy.h"
@@ -53,12 +54,15 @@ static void expect_scaled(const toy *net, double factor)
     for (int p = 0; p < net->count; p++) {
         shc_span span = SHC_SPAN_INIT;
         expect_ok(shc_model_parameter_span(net->model, p, &span));
+        void *gradient =
+            rank_download(span.gradient, span.elements * shc_dtype_size(span.gradient_dtype));
         for (size_t i = 0; i < span.elements; i++) {
-            double got = number_load(span.gradient, i, span.gradient_dtype);
+            double got = number_load(gradient, i, span.gradient_dtype);
             double wanted = factor * net->parameters[p].gradient[(span.first + i) % TOY_PERIOD];
             expect(fabs(got - wanted) <= 2e-7 * fabs(wanted), "p%d has %.9g for %.9g", p, got,
                    wanted);
         }
+        free(gradient);
     }
 }
 
@@ -95,10 +99,11 @@ static void spoil(const toy *net, int rank, int parameter, double value)
 {
     if (net->self->rank == rank) {
         shc_dtype dtype = net->parameters[parameter].dtype;
-        double gradient[3] = {0};
-        number_store(gradient, 2, dtype, value);
+        char *gradient = gpu_allocate(3 * shc_dtype_size(dtype));
+        toy_fill(gradient + 2 * shc_dtype_size(dtype), dtype, 1, value);
         expect_ok(shc_model_add_gradient(net->model, parameter, gradient, dtype, 1, &(size_t){3}));
         expect_ok(shc_model_submit_gradients(net->model, net->parameters[parameter].group));
+        gpu_free(gradient);
     }
 }
 

@@ -17,12 +17,12 @@ static void scatter(toy *net, int parameter, int root)
     size_t cuts[] = {0, about->elements / 7, about->elements};
     for (int part = 0; part < 2; part++) {
         size_t count = cuts[part + 1] - cuts[part];
-        void *data = net->self->rank == root ? rank_allocate(count * sizeof(double) + 1) : NULL;
-        for (size_t i = 0; data != NULL && i < count; i++) {
-            number_store(data, i, dtype, toy_value(net, parameter, cuts[part] + i));
+        void *data = net->self->rank == root ? gpu_allocate(count * sizeof(double)) : NULL;
+        if (data != NULL) {
+            toy_write(data, dtype, cuts[part], count, about->values);
         }
         expect_ok(shc_model_scatter(net->model, parameter, data, dtype, cuts[part], count, root));
-        free(data);
+        gpu_free(data);
     }
 }
 

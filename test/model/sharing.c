@@ -134,12 +134,12 @@ static void a_frozen_parameter_costs_no_gradient_and_no_refresh(const test_rank 
     if (self->rank == 0) {
         shc_span span = SHC_SPAN_INIT;
         expect_ok(shc_model_parameter_span(net->model, 0, &span));
-        *(float *)span.data = -7;
+        toy_fill(span.data, SHC_F32, 1, -7);
     }
     expect_ok(shc_model_end_update(net->model));
     const void *data = NULL;
     expect_ok(shc_model_data(net->model, 0, &data));
-    expect_equal(*(const float *)data, -7);
+    expect_equal(toy_load(data, 0, SHC_F32), -7);
     toy_destroy(net);
     expect_ok(shc_comm_destroy(comm));
 }

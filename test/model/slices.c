@@ -44,21 +44,22 @@ static void fuse(const toy *net, int dimension)
     size_t step = dimension == 0 ? rows * columns : columns;
     size_t count = dimension == 0 ? rows : columns;
     size_t first = (size_t)net->self->rank % 2 * count;
-    float *fused = rank_allocate(total * sizeof *fused);
+    float *buffer = gpu_allocate(total * sizeof *buffer);
     shc_parameter_slice slices[3];
     for (size_t i = 0; i < 3; i++) {
         slices[i] = (shc_parameter_slice){.parameter = Q + (int)i,
                                           .dimension = dimension,
                                           .first = first,
                                           .count = count,
-                                          .destination = fused + i * step,
+                                          .destination = buffer + i * step,
                                           .dtype = SHC_F32,
                                           .destination_elements = total - i * step,
                                           .stride_elements = dimension == 0 ? 0 : pitch};
     }
     uint64_t before = toy_counters(net).gathered_bytes;
     expect_ok(shc_model_gather_slices(net->model, slices, 3));
-    expect_equal(toy_counters(net).gathered_bytes - before, total * sizeof *fused);
+    expect_equal(toy_counters(net).gathered_bytes - before, total * sizeof *buffer);
+    float *fused = rank_download(buffer, total * sizeof *buffer);
     for (size_t at = 0; at < total; at++) {
         size_t i = at / (rows * columns);
         size_t row = at / columns % rows;
@@ -67,6 +68,7 @@ static void fuse(const toy *net, int dimension)
                        row * COLUMNS + column + first * (dimension == 0 ? COLUMNS : 1));
     }
     free(fused);
+    gpu_free(buffer);
 }
 
 static void rows_or_columns_land_in_a_fused_buffer(const test_rank *self)
@@ -90,17 +92,17 @@ static void only_the_owners_of_some_rows_are_asked(const test_rank *self)
     shc_comm *comm = rank_open(self, NULL);
     toy *net = attention(self, comm);
     uint64_t before = toy_counters(net).fetched_bytes;
-    float *row = rank_allocate(COLUMNS * sizeof *row);
+    float *row = gpu_allocate(COLUMNS * sizeof *row);
     rank_meet(self);
     if (self->rank == 0) {
         shc_parameter_slice slice = {Q, 0, ROWS - 1, 1, row, SHC_F32, COLUMNS, 0};
         expect_ok(shc_model_gather_slices(net->model, &slice, 1));
-        expect_element(net, row[COLUMNS - 1], Q, ROWS * COLUMNS - 1);
+        expect_element(net, (float)toy_load(row, COLUMNS - 1, SHC_F32), Q, ROWS * COLUMNS - 1);
     }
     rank_meet(self);
     uint64_t fetched = rank_sum(self, toy_counters(net).fetched_bytes - before);
     expect(fetched > 0 && fetched <= 256 * KIB, "a row took %zu bytes", (size_t)fetched);
-    free(row);
+    gpu_free(row);
     toy_destroy(net);
     expect_ok(shc_comm_destroy(comm));
 }
@@ -109,12 +111,17 @@ static void any_dimension_can_be_sliced_and_gaps_are_left_alone(const test_rank 
 {
     shc_comm *comm = rank_open(self, NULL);
     toy *net = attention(self, comm);
-    float middle[7][50] = {0};
-    float bias[3] = {0};
-    shc_parameter_slice slices[] = {{CUBE, 1, 13, 4, middle, SHC_F32, 6 * 50 + 44, 50},
-                                    {BIAS, 0, ROWS - 2, 2, bias, SHC_F32, 2, 0},
+    float middle[7][50];
+    float bias[3];
+    void *buffers[] = {gpu_allocate(sizeof middle), gpu_allocate(sizeof bias)};
+    shc_parameter_slice slices[] = {{CUBE, 1, 13, 4, buffers[0], SHC_F32, 6 * 50 + 44, 50},
+                                    {BIAS, 0, ROWS - 2, 2, buffers[1], SHC_F32, 2, 0},
                                     {Q, 1, COLUMNS, 0, NULL, SHC_F32, 0, 0}};
     expect_ok(shc_model_gather_slices(net->model, slices, SHC_COUNT_OF(slices)));
+    gpu_read(middle, buffers[0], sizeof middle);
+    gpu_read(bias, buffers[1], sizeof bias);
+    gpu_free(buffers[0]);
+    gpu_free(buffers[1]);
     for (size_t outer = 0; outer < 7; outer++) {
         for (size_t i = 0; i < 44; i++) {
             expect_element(net, middle[outer][i], CUBE, (outer * 30 + 13) * 11 + i);
@@ -146,11 +153,12 @@ static void one_bad_slice_leaves_all_unwritten(const test_rank *self)
     shc_comm *comm = rank_open(self, NULL);
     toy *net = attention(self, comm);
     for (size_t i = 0; i < SHC_COUNT_OF(bad); i++) {
-        float first = 0;
-        shc_parameter_slice slices[] = {{BIAS, 0, 0, 1, &first, SHC_F32, 1, 0}, bad[i].slice};
+        void *first = gpu_allocate(sizeof(float));
+        shc_parameter_slice slices[] = {{BIAS, 0, 0, 1, first, SHC_F32, 1, 0}, bad[i].slice};
         expect_error(shc_model_gather_slices(net->model, slices, 2), SHC_ERR_ARGUMENT, "slice 1",
                      "p0", "[768, 640]", bad[i].named);
-        expect_equal(first, 0);
+        expect_equal(toy_load(first, 0, SHC_F32), 0);
+        gpu_free(first);
     }
     expect_error(shc_model_gather_slices(net->model, NULL, 1), SHC_ERR_ARGUMENT, "slices");
     toy_destroy(net);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "model/toy.h"
-#include "support/numbers.h"
 
 enum {
     GROUPS = 3,
@@ -81,15 +80,13 @@ static double add_up(const test_rank *self, shc_comm *comm, shc_model_config con
     for (int pass = 0; pass < passes; pass++) {
         void *gradient = NULL;
         expect_ok(shc_model_gradient(net->model, 0, &gradient));
-        for (size_t i = 0; i < ELEMENTS; i++) {
-            number_store(gradient, i, dtype, gradients[pass]);
-        }
+        toy_fill(gradient, dtype, ELEMENTS, gradients[pass]);
         expect_ok(shc_model_submit_gradients(net->model, 0));
     }
     shc_span span = SHC_SPAN_INIT;
     expect_ok(shc_model_begin_update(net->model));
     expect_ok(shc_model_parameter_span(net->model, 0, &span));
-    double result = number_load(span.gradient, span.elements - 1, span.gradient_dtype);
+    double result = toy_load(span.gradient, span.elements - 1, span.gradient_dtype);
     expect_ok(shc_model_end_update(net->model));
     toy_destroy(net);
     return result;
@@ -210,7 +207,8 @@ static void replicas_that_start_apart_are_refused(const test_rank *self)
         shc_span span = SHC_SPAN_INIT;
         expect_ok(shc_model_parameter_span(net->model, 1, &span));
         if (self->rank == self->ranks - 1) {
-            number_store(span.data, 5, span.dtype, -number_load(span.data, 5, span.dtype));
+            char *sixth = (char *)span.data + 5 * shc_dtype_size(span.dtype);
+            toy_fill(sixth, span.dtype, 1, -toy_load(sixth, 0, span.dtype));
         }
         expect_error(shc_model_end_update(net->model), SHC_ERR_MISMATCH, "replicas", "g1");
         toy_set_values(net, 0);

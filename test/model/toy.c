@@ -18,9 +18,17 @@ shc_model_config toy_config(void)
     return config;
 }
 
+void toy_place(shc_model_config *config)
+{
+    config->memory = gpu_is_attached() ? SHC_MEMORY_CUDA : SHC_MEMORY_HOST;
+    config->stream = gpu_stream();
+    config->host_copy_bytes = gpu_is_wanted() ? 0 : config->host_copy_bytes;
+}
+
 toy *toy_create(const test_rank *self, shc_comm *comm, shc_model_config config)
 {
     toy *net = rank_allocate(sizeof *net);
+    toy_place(&config);
     net->self = self;
     net->config = config;
     expect_ok(shc_model_create(comm, &config, &net->model));
@@ -134,35 +142,78 @@ shc_parameter_info toy_parameter_info(const toy *net, int parameter)
     return info;
 }
 
-/* `data` is elements `first` to `first + count` of an endless repetition of `period`. */
-static void write_periodic(void *data, shc_dtype dtype, size_t first, size_t count,
-                           const double *period)
+typedef struct repetition {
+    shc_dtype dtype;
+    size_t first;
+    size_t count;
+    double slack;
+    double period[TOY_PERIOD];
+} repetition;
+
+static void write_repetition(gpu_arrays arrays, const void *argument)
 {
-    size_t bytes = shc_dtype_size(dtype);
-    for (size_t i = 0; i < shc_min(count, TOY_PERIOD); i++) {
-        number_store(data, i, dtype, period[(first + i) % TOY_PERIOD]);
+    const repetition *of = argument;
+    char *data = arrays.output;
+    size_t bytes = shc_dtype_size(of->dtype);
+    for (size_t i = 0; i < shc_min(of->count, TOY_PERIOD); i++) {
+        number_store(data, i, of->dtype, of->period[(of->first + i) % TOY_PERIOD]);
     }
-    for (size_t i = TOY_PERIOD; i < count; i += TOY_PERIOD) {
-        memcpy((char *)data + i * bytes, data, shc_min(TOY_PERIOD, count - i) * bytes);
+    for (size_t i = TOY_PERIOD; i < of->count; i += TOY_PERIOD) {
+        memcpy(data + i * bytes, data, shc_min(TOY_PERIOD, of->count - i) * bytes);
     }
 }
 
-static void expect_periodic(const void *data, shc_dtype dtype, size_t first, size_t count,
-                            const double *period, double slack)
+static void check_repetition(gpu_arrays arrays, const void *argument)
 {
-    size_t bytes = shc_dtype_size(dtype);
-    for (size_t start = 0; start < count; start += TOY_PERIOD) {
-        size_t run = shc_min(TOY_PERIOD, count - start);
-        if (start > 0 && memcmp((const char *)data + start * bytes, data, run * bytes) == 0) {
+    const repetition *of = argument;
+    const char *data = arrays.input;
+    size_t bytes = shc_dtype_size(of->dtype);
+    for (size_t start = 0; start < of->count; start += TOY_PERIOD) {
+        size_t run = shc_min(TOY_PERIOD, of->count - start);
+        if (start > 0 && memcmp(data + start * bytes, data, run * bytes) == 0) {
             continue;
         }
         for (size_t i = start; i < start + run; i++) {
-            double got = number_load(data, i, dtype);
-            double wanted = period[(first + i) % TOY_PERIOD];
-            expect(fabs(got - wanted) <= slack, "element %zu is %.9g, and not %.9g", first + i, got,
-                   wanted);
+            double got = number_load(data, i, of->dtype);
+            double wanted = of->period[(of->first + i) % TOY_PERIOD];
+            expect(fabs(got - wanted) <= of->slack, "element %zu is %.9g, and not %.9g",
+                   of->first + i, got, wanted);
         }
     }
+}
+
+void toy_write(void *data, shc_dtype dtype, size_t first, size_t count,
+               const double period[TOY_PERIOD])
+{
+    repetition of = {.dtype = dtype, .first = first, .count = count};
+    gpu_arrays arrays = {.output = data, .output_bytes = count * shc_dtype_size(dtype)};
+    memcpy(of.period, period, sizeof of.period);
+    gpu_launch(write_repetition, arrays, &of, sizeof of);
+}
+
+void toy_expect(const void *data, shc_dtype dtype, size_t first, size_t count,
+                const double period[TOY_PERIOD], double slack)
+{
+    repetition of = {.dtype = dtype, .first = first, .count = count, .slack = slack};
+    gpu_arrays arrays = {.input = data, .input_bytes = count * shc_dtype_size(dtype)};
+    memcpy(of.period, period, sizeof of.period);
+    gpu_launch(check_repetition, arrays, &of, sizeof of);
+}
+
+void toy_fill(void *data, shc_dtype dtype, size_t count, double value)
+{
+    double period[TOY_PERIOD];
+    for (size_t at = 0; at < TOY_PERIOD; at++) {
+        period[at] = value;
+    }
+    toy_write(data, dtype, 0, count, period);
+}
+
+double toy_load(const void *data, size_t index, shc_dtype dtype)
+{
+    double room;
+    gpu_read(&room, (const char *)data + index * shc_dtype_size(dtype), shc_dtype_size(dtype));
+    return number_load(&room, 0, dtype);
 }
 
 static shc_span owned_part(const toy *net, int parameter)
@@ -183,7 +234,7 @@ void toy_set_values(toy *net, uint64_t seed)
             parameter->values[at] = (double)(1 + number_hash(seed, (uint64_t)i, at) % 100);
         }
         shc_span span = owned_part(net, i);
-        write_periodic(span.data, span.dtype, span.first, span.elements, parameter->values);
+        toy_write(span.data, span.dtype, span.first, span.elements, parameter->values);
     }
 }
 
@@ -199,7 +250,7 @@ void toy_expect_values(const toy *net, int parameter)
     rank_note("the values of p%d, in g%d", parameter, wanted->group);
     expect_ok(shc_model_data(net->model, parameter, &data));
     expect_equal((uintptr_t)data % SHC_VIEW_ALIGNMENT, 0);
-    expect_periodic(data, wanted->dtype, 0, wanted->elements, wanted->values, 0);
+    toy_expect(data, wanted->dtype, 0, wanted->elements, wanted->values, 0);
 }
 
 void toy_read(const toy *net, int group)
@@ -242,15 +293,15 @@ static void give_gradient(const toy *net, int parameter, const double *period)
     void *gradient = NULL;
     if (net->adds_gradients) {
         shc_dtype dtype = about.dtype == SHC_F64 ? SHC_F64 : SHC_F32;
-        gradient = rank_allocate(about.elements * shc_dtype_size(dtype) + 1);
-        write_periodic(gradient, dtype, 0, about.elements, period);
+        gradient = gpu_allocate(about.elements * shc_dtype_size(dtype));
+        toy_write(gradient, dtype, 0, about.elements, period);
         expect_ok(shc_model_add_gradient(net->model, parameter, gradient, dtype, about.dimensions,
                                          about.shape));
-        free(gradient);
+        gpu_free(gradient);
     } else {
         expect_ok(shc_model_gradient(net->model, parameter, &gradient));
         expect_equal((uintptr_t)gradient % SHC_VIEW_ALIGNMENT, 0);
-        write_periodic(gradient, about.dtype, 0, about.elements, period);
+        toy_write(gradient, about.dtype, 0, about.elements, period);
     }
 }
 
@@ -258,7 +309,7 @@ void toy_submit(const toy *net, int group, uint64_t seed, uint64_t skipped)
 {
     double loss_scale = toy_info(net).loss_scale;
     for (int i = 0; i < net->count; i++) {
-        double period[TOY_PERIOD];
+        double period[TOY_PERIOD] = {0};
         if (make_gradient(net, net->self->rank, group, i, seed, skipped, period)) {
             for (size_t at = 0; at < shc_min(net->parameters[i].elements, TOY_PERIOD); at++) {
                 period[at] *= loss_scale;
@@ -312,8 +363,8 @@ void toy_expect_gradients(const toy *net)
         bool scales = net->config.loss_scale != 1 || net->config.loss_scale_window != 0;
         expect_equal(span.gradient_dtype, chosen == SHC_F16 && scales ? SHC_F32 : chosen);
         /* One inexact mean is at most 2 in size, and the reference rounds at every rank. */
-        expect_periodic(span.gradient, span.gradient_dtype, span.first, span.elements,
-                        net->parameters[i].gradient, exact ? 0 : ldexp(16, -precision));
+        toy_expect(span.gradient, span.gradient_dtype, span.first, span.elements,
+                   net->parameters[i].gradient, exact ? 0 : ldexp(16, -precision));
     }
 }
 
@@ -329,12 +380,22 @@ double toy_norm(const toy *net)
     return sqrt((double)squares);
 }
 
+static void subtract(gpu_arrays arrays, const void *argument)
+{
+    const shc_span *span = argument;
+    for (size_t i = 0; i < span->elements; i++) {
+        number_store(arrays.output, i, span->dtype,
+                     number_load(arrays.output, i, span->dtype) -
+                         number_load(arrays.input, i, span->gradient_dtype));
+    }
+}
+
 static void descend(shc_span span)
 {
-    for (size_t i = 0; span.has_gradient && i < span.elements; i++) {
-        number_store(span.data, i, span.dtype,
-                     number_load(span.data, i, span.dtype) -
-                         number_load(span.gradient, i, span.gradient_dtype));
+    gpu_arrays arrays = {span.data, span.elements * shc_dtype_size(span.dtype), span.gradient,
+                         span.elements * shc_dtype_size(span.gradient_dtype)};
+    if (span.has_gradient) {
+        gpu_launch(subtract, arrays, &span, sizeof span);
     }
 }
 

@@ -1,5 +1,6 @@
 /* A sharded model beside an unsharded reference. Every rank keeps the whole reference, and works
- * out the other ranks' gradients from a formula, so it never depends on the library. */
+ * out the other ranks' gradients from a formula, so it never depends on the library.
+ * On a rank that has a GPU the model is there, and values are written and checked on its stream. */
 #ifndef SHC_TEST_TOY_H
 #define SHC_TEST_TOY_H
 
@@ -35,6 +36,9 @@ typedef struct toy {
 /* Gradients are summed, in their own dtype. Nothing persists, is prefetched or is kept. */
 shc_model_config toy_config(void);
 
+/* Puts a model in the memory that this rank has. With a GPU in the job, no host keeps a copy. */
+void toy_place(shc_model_config *config);
+
 /* Groups are called "g0", "g1" and so on, and parameters "p0", "p1". */
 toy *toy_create(const test_rank *self, shc_comm *comm, shc_model_config config);
 int toy_add_group(toy *net, unsigned flags);
@@ -57,6 +61,19 @@ shc_parameter_info toy_parameter_info(const toy *net, int parameter);
 
 /* Inside an update: gives every element a new value, which is not 0. */
 void toy_set_values(toy *net, uint64_t seed);
+
+/* Queue the writing and the checking of elements `first` to `first + count` of an endless
+ * repetition of `period`, at `data`. */
+void toy_write(void *data, shc_dtype dtype, size_t first, size_t count,
+               const double period[TOY_PERIOD]);
+void toy_expect(const void *data, shc_dtype dtype, size_t first, size_t count,
+                const double period[TOY_PERIOD], double slack);
+
+/* Queues the writing of one value to all. */
+void toy_fill(void *data, shc_dtype dtype, size_t count, double value);
+
+/* Waits for the stream, and gives one element. */
+double toy_load(const void *data, size_t index, shc_dtype dtype);
 
 /* An element of the reference. */
 double toy_value(const toy *net, int parameter, size_t index);

@@ -148,7 +148,7 @@ static void threads_use_a_communicator_and_its_models_at_once(const test_rank *s
 const rank_case training_cases[] = {
     {CASE(a_step_is_right_with_every_algorithm), .on = ON_EACH_TRANSPORT, .full_on = ON_ALL},
     {CASE(a_repeated_step_allocates_nothing), .on = ON_EACH_TRANSPORT,
-     .obstacle = allocations_obstacle},
+     .obstacle = allocations_obstacle, .is_host_only = true},
     {CASE(a_model_leaves_nothing_behind), .on = ON_EACH_TRANSPORT},
     {CASE(threads_create_train_and_destroy_models_at_once), .on = ON_EACH_TRANSPORT,
      .full_on = ON_SMALL},

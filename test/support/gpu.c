@@ -298,12 +298,15 @@ static block *fetch(const void *array, size_t bytes)
 typedef struct launch {
     gpu_kernel *kernel;
     gpu_arrays arrays;
+    int rank;
+    char notes[384];
     max_align_t argument[];
 } launch;
 
 static void run_launch(void *argument)
 {
     launch *queued = argument;
+    rank_note("on the stream of rank %d: %s", queued->rank, queued->notes);
     queued->kernel(queued->arrays, queued->argument);
     free(queued);
 }
@@ -317,7 +320,8 @@ void gpu_launch(gpu_kernel *kernel, gpu_arrays arrays, const void *argument, siz
     block *input = fetch(arrays.input, arrays.input_bytes);
     block *output = fetch(arrays.output, arrays.output_bytes);
     launch *queued = rank_allocate(sizeof *queued + argument_bytes);
-    *queued = (launch){kernel, arrays};
+    *queued = (launch){.kernel = kernel, .arrays = arrays, .rank = (int)(own - rank_gpus)};
+    rank_write_notes(queued->notes, sizeof queued->notes);
     queued->arrays.input = input != NULL ? input->data : arrays.input;
     queued->arrays.output = output != NULL ? output->data : arrays.output;
     if (argument_bytes > 0) {

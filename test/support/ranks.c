@@ -38,13 +38,27 @@ bool layout_is_wanted(const test_layout *layout)
     return strstr(list, word) != NULL;
 }
 
+static bool has_one_of(const char *title, const char *texts)
+{
+    for (;; texts++) {
+        size_t length = strcspn(texts, "|");
+        if (memmem(title, strlen(title), texts, length) != NULL) {
+            return true;
+        }
+        texts += length;
+        if (*texts == '\0') {
+            return false;
+        }
+    }
+}
+
 bool case_is_wanted(const rank_case *test, const test_layout *layout, char title[TITLE_BYTES])
 {
     const char *only = getenv("CHECK_ONLY");
     unsigned layouts = test->on | (check_is_full() ? test->full_on : 0);
     /* The colon lets a filter tell "on 2:" from "on 2x8:". */
     snprintf(title, TITLE_BYTES, "%s on %s:", test->name, layout->name);
-    bool chosen = only == NULL || strstr(title, only) != NULL;
+    bool chosen = only == NULL || has_one_of(title, only);
     title[strlen(title) - 1] = '\0';
     return chosen && layout_is_wanted(layout) && (layouts & layout->mask) != 0 &&
            !(test->is_host_only && gpu_is_wanted());
@@ -199,6 +213,13 @@ void *rank_allocate_aligned(size_t bytes)
     return memset(memory, 0, bytes);
 }
 
+void *rank_download(const void *buffer, size_t bytes)
+{
+    void *copy = rank_allocate(bytes);
+    gpu_read(copy, buffer, bytes);
+    return copy;
+}
+
 void rank_note(const char *format, ...)
 {
     va_list arguments;
@@ -210,6 +231,11 @@ void rank_note(const char *format, ...)
 void rank_name_round(const char *name, uint64_t number)
 {
     snprintf(opened_with, sizeof opened_with, "%s=%llu ", name, (unsigned long long)number);
+}
+
+void rank_write_notes(char *text, size_t bytes)
+{
+    snprintf(text, bytes, "%s%s", opened_with, note);
 }
 
 void rank_fail(const char *file, int line, const char *format, ...)

@@ -1,7 +1,7 @@
 /* Cases that are written once, as the program of one rank. Two harnesses run them: threads.c, whose
  * ranks are threads on simulated hosts, and test/mpi/job.c, whose ranks are MPI processes.
  *
- * CHECK_ONLY=TEXT runs only those whose title, "CASE on LAYOUT:", contains TEXT, and
+ * CHECK_ONLY=TEXT[|TEXT...] runs only those whose title, "CASE on LAYOUT:", contains one, and
  * CHECK_LAYOUTS="2 3,1,2" only those layouts. CHECK_MEMORY puts buffers on a GPU: see gpu.h. */
 #ifndef SHC_TEST_RANKS_H
 #define SHC_TEST_RANKS_H
@@ -118,11 +118,17 @@ int rank_wait_for_child(pid_t child);
 void *rank_allocate(size_t bytes);
 void *rank_allocate_aligned(size_t bytes); /* to 256 bytes */
 
+/* A copy for the host to read and free, taken in the order of the rank's stream. */
+void *rank_download(const void *buffer, size_t bytes);
+
 /* Says what this rank is doing, for the message of a later failure. */
 void rank_note(const char *format, ...) SHC_PRINTF(1, 2);
 
 /* The same for one of many rounds. It lasts until the next communicator is opened. */
 void rank_name_round(const char *name, uint64_t number);
+
+/* Writes both, for a thread that takes over some of the work. */
+void rank_write_notes(char *text, size_t bytes);
 
 /* ---- Expectations. One that holds allocates nothing; one that fails ends the job. ---- */
 

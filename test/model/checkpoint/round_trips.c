@@ -77,7 +77,7 @@ static void any_stage_and_replicas_load_it_and_save_the_same_bytes(const test_ra
         specimen_expect_values(net, 7);
         expect_ok(shc_model_save(net->model, again.text, &net->checkpoint));
         expect(files_are_equal(first, again), "it saves other bytes");
-        expect_equal(has_shared_a_copy(self, net), ways[i].host_copy_bytes > 0);
+        expect_equal(has_shared_a_copy(self, net), net->form.config.host_copy_bytes > 0);
         specimen_destroy(net);
     }
     folder_unshare(self, folder);
@@ -169,10 +169,12 @@ static double scale_after(specimen *net, float gradient)
     int number = net->numbers[SCALAR];
     expect_ok(shc_model_describe_parameter(net->model, number, &scalar));
     expect_ok(shc_model_end_update(net->model));
-    expect_ok(shc_model_add_gradient(net->model, number, &gradient, SHC_F32, 0, NULL));
+    void *buffer = gpu_upload(&gradient, sizeof gradient);
+    expect_ok(shc_model_add_gradient(net->model, number, buffer, SHC_F32, 0, NULL));
     expect_ok(shc_model_submit_gradients(net->model, scalar.group));
     expect_ok(shc_model_begin_update(net->model));
     expect_ok(shc_model_describe(net->model, &info));
+    gpu_free(buffer);
     return info.loss_scale;
 }
 

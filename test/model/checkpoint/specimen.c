@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "model/toy.h"
 #include "support/numbers.h"
 
 enum {
@@ -47,6 +48,48 @@ static double value_of(int parameter, int state, uint64_t step, size_t index, sh
     return number_precision(dtype) > 0 ? (whole - 50) / 4 : whole;
 }
 
+/* Elements `first` to `first + count` of a parameter, or of one of its states. */
+typedef struct stretch {
+    int parameter;
+    int state;
+    uint64_t step;
+    shc_dtype dtype;
+    size_t first;
+    size_t count;
+} stretch;
+
+static void write_values(gpu_arrays arrays, const void *argument)
+{
+    const stretch *of = argument;
+    for (size_t i = 0; i < of->count; i++) {
+        number_store(arrays.output, i, of->dtype,
+                     value_of(of->parameter, of->state, of->step, of->first + i, of->dtype));
+    }
+}
+
+static void check_values(gpu_arrays arrays, const void *argument)
+{
+    const stretch *of = argument;
+    for (size_t i = 0; i < of->count; i++) {
+        double wanted = value_of(of->parameter, of->state, of->step, of->first + i, of->dtype);
+        double got = number_load(arrays.input, i, of->dtype);
+        expect(got == wanted, "element %zu of parameter %d, state %d, is %g, and not %g",
+               of->first + i, of->parameter, of->state, got, wanted);
+    }
+}
+
+static void write_stretch(void *data, stretch of)
+{
+    gpu_arrays arrays = {.output = data, .output_bytes = of.count * shc_dtype_size(of.dtype)};
+    gpu_launch(write_values, arrays, &of, sizeof of);
+}
+
+static void expect_stretch(const void *data, stretch of)
+{
+    gpu_arrays arrays = {.input = data, .input_bytes = of.count * shc_dtype_size(of.dtype)};
+    gpu_launch(check_values, arrays, &of, sizeof of);
+}
+
 static void declare(specimen *net)
 {
     int groups[3];
@@ -77,6 +120,7 @@ static shc_model_info info_of(const specimen *net)
 specimen *specimen_create(shc_comm *comm, specimen_form form)
 {
     specimen *net = rank_allocate(sizeof *net);
+    toy_place(&form.config);
     net->form = form;
     expect_ok(shc_model_create(comm, &form.config, &net->model));
     declare(net);
@@ -88,7 +132,7 @@ specimen *specimen_create(shc_comm *comm, specimen_form form)
         for (int i = 0; i < net->spans; i++) {
             shc_span span = SHC_SPAN_INIT;
             expect_ok(shc_model_span(net->model, i, &span));
-            arrays[i] = rank_allocate(span.elements * shc_dtype_size(form.states[s].dtype));
+            arrays[i] = gpu_allocate(span.elements * shc_dtype_size(form.states[s].dtype));
         }
         net->form.states[s].spans = arrays;
     }
@@ -104,7 +148,7 @@ void specimen_destroy(specimen *net)
     expect_ok(shc_model_destroy(net->model));
     for (int s = 0; s < SPECIMEN_STATES; s++) {
         for (int i = 0; i < net->spans; i++) {
-            free(net->form.states[s].spans[i]);
+            gpu_free(net->form.states[s].spans[i]);
         }
         free((void *)net->form.states[s].spans);
     }
@@ -121,18 +165,20 @@ static shc_span span_of(const specimen *net, int parameter)
     return span;
 }
 
+static void *part_of(const shc_optimizer_state *state, const shc_span *span)
+{
+    return (char *)state->spans[span->flat_index] + span->flat_first * shc_dtype_size(state->dtype);
+}
+
 void specimen_set(specimen *net, uint64_t step)
 {
     for (int p = 0; p < SPECIMEN_PARAMETERS; p++) {
         shc_span span = span_of(net, p);
-        for (size_t i = 0; i < span.elements; i++) {
-            number_store(span.data, i, span.dtype,
-                         value_of(p, VALUES, step, span.first + i, span.dtype));
-            for (int s = 0; s < SPECIMEN_STATES && span.flat_index >= 0; s++) {
-                const shc_optimizer_state *state = &net->form.states[s];
-                number_store(state->spans[span.flat_index], span.flat_first + i, state->dtype,
-                             value_of(p, s, step, span.first + i, state->dtype));
-            }
+        write_stretch(span.data, (stretch){p, VALUES, step, span.dtype, span.first, span.elements});
+        for (int s = 0; s < SPECIMEN_STATES && span.elements > 0 && span.flat_index >= 0; s++) {
+            const shc_optimizer_state *state = &net->form.states[s];
+            write_stretch(part_of(state, &span),
+                          (stretch){p, s, step, state->dtype, span.first, span.elements});
         }
     }
     net->checkpoint.step = step;
@@ -147,12 +193,7 @@ static void expect_parameter(const specimen *net, int parameter, uint64_t step)
     expect_ok(shc_model_acquire(net->model, info.group));
     expect_ok(shc_model_data(net->model, net->numbers[parameter], &data));
     int original = net->form.parameters[parameter].is_tied ? EMBEDDING : parameter;
-    for (size_t i = 0; i < info.elements; i++) {
-        double wanted = value_of(original, VALUES, step, i, info.dtype);
-        double got = number_load(data, i, info.dtype);
-        expect(got == wanted, "element %zu of parameter %d is %g, and not %g", i, parameter, got,
-               wanted);
-    }
+    expect_stretch(data, (stretch){original, VALUES, step, info.dtype, 0, info.elements});
     expect_ok(shc_model_release(net->model, info.group));
 }
 
@@ -177,15 +218,10 @@ void specimen_expect_states(const specimen *net, uint64_t step)
 {
     for (int p = 0; p < SPECIMEN_PARAMETERS; p++) {
         shc_span span = net->form.parameters[p].is_frozen ? (shc_span){0} : span_of(net, p);
-        for (int s = 0; s < SPECIMEN_STATES; s++) {
+        for (int s = 0; s < SPECIMEN_STATES && span.elements > 0; s++) {
             const shc_optimizer_state *state = &net->form.states[s];
-            for (size_t i = 0; i < span.elements; i++) {
-                double wanted = value_of(p, s, step, span.first + i, state->dtype);
-                double got =
-                    number_load(state->spans[span.flat_index], span.flat_first + i, state->dtype);
-                expect(got == wanted, "%s of element %zu of parameter %d is %g, and not %g",
-                       state->name, span.first + i, p, got, wanted);
-            }
+            expect_stretch(part_of(state, &span),
+                           (stretch){p, s, step, state->dtype, span.first, span.elements});
         }
     }
     specimen_expect_loss_scale(net, step);
