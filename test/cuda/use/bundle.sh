@@ -67,6 +67,19 @@ a_part_that_fails_fails_the_run() {
     has "$out" '0 passed, 2 failed'
 }
 
+# This stand-in runs the program, whose cases pass, and then reports an error of its own.
+a_report_of_the_sanitizer_fails_the_run() {
+    mkdir "$scratch/tools"
+    # shellcheck disable=SC2016 # the stand-in expands them
+    printf '#!/bin/bash\n"${@: -1}"\necho "$1 $2 found an error"\nexit 1\n' \
+        >"$scratch/tools/compute-sanitizer"
+    chmod +x "$scratch/tools/compute-sanitizer"
+    PATH=$scratch/tools:$PATH run 1 "$bundle/run" --simulator "$simulator" --sanitizer=racecheck \
+        loading
+    has "$out" '--tool racecheck found an error'
+    has "$out" '2 passed, 1 failed'
+}
+
 bad_arguments_are_refused() {
     run 2 "$bundle/run" kernel
     has "$err" 'there is no option or part kernel'
@@ -88,6 +101,7 @@ check with_no_gpu_it_says_so_and_fails
 check the_simulator_does_not_pass_for_a_gpu
 check it_runs_the_suites_and_the_benchmark
 check a_part_that_fails_fails_the_run
+check a_report_of_the_sanitizer_fails_the_run
 check bad_arguments_are_refused
 [[ ${CHECK_FULL-} != 1 ]] || check the_kernels_pass_through_the_driver
 finish
