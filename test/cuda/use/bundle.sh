@@ -67,8 +67,8 @@ a_part_that_fails_fails_the_run() {
     has "$out" '0 passed, 2 failed'
 }
 
-# This stand-in runs the program, whose cases pass, and then reports an error of its own.
-a_report_of_the_sanitizer_fails_the_run() {
+# One stand-in reports an error after the cases have passed. The other hides that none has run.
+the_sanitizer_can_fail_the_run() {
     mkdir "$scratch/tools"
     # shellcheck disable=SC2016 # the stand-in expands them
     printf '#!/bin/bash\n"${@: -1}"\necho "$1 $2 found an error"\nexit 1\n' \
@@ -78,6 +78,9 @@ a_report_of_the_sanitizer_fails_the_run() {
         loading
     has "$out" '--tool racecheck found an error'
     has "$out" '2 passed, 1 failed'
+    echo '#!/bin/bash' >"$scratch/tools/compute-sanitizer"
+    PATH=$scratch/tools:$PATH run 1 "$bundle/run" --simulator "$simulator" --sanitizer bench
+    has "$out" '0 passed, 1 failed'
 }
 
 bad_arguments_are_refused() {
@@ -101,7 +104,7 @@ check with_no_gpu_it_says_so_and_fails
 check the_simulator_does_not_pass_for_a_gpu
 check it_runs_the_suites_and_the_benchmark
 check a_part_that_fails_fails_the_run
-check a_report_of_the_sanitizer_fails_the_run
+check the_sanitizer_can_fail_the_run
 check bad_arguments_are_refused
 [[ ${CHECK_FULL-} != 1 ]] || check the_kernels_pass_through_the_driver
 finish

@@ -66,6 +66,8 @@ run_part() {
     skips=$(grep -c '^ok .* # SKIP' "$log")
     good=$(($(grep -c '^ok ' "$log") - skips))
     bad=$(grep -c '^not ok ' "$log")
+    # compute-sanitizer can exit with 0 after its program has crashed.
+    grep -qE '^(1\.\.[1-9][0-9]*|Every result was right\.)$' "$log" || status=1
     ((status == 0 || bad > 0)) || bad=1
     if [[ $1 == bench ]]; then
         cat "$log"
