@@ -11,7 +11,8 @@ AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs
 
 # quickstart runs suites side by side, but for these. They take gigabytes, keep all CPUs busy with
 # 32 processes, or judge how long something takes.
-LONE_TESTS = test/diag/jobs/large.sh test/mpi/gpt2.sh test/mpi/layouts.sh test/tools/plan_jobs.sh
+LONE_TESTS = test/cuda/suites.sh test/diag/jobs/large.sh test/mpi/gpt2.sh test/mpi/layouts.sh \
+	test/tools/plan_jobs.sh
 
 # Jobs that fail on purpose must not push the user's own records out of the usual folder.
 clean-local:

@@ -15,7 +15,7 @@ test_cuda_kernels_SOURCES = \
 	test/cuda/kernels.c
 test_cuda_kernels_LDADD = test/cuda/sim/libkernels.la test/kernel/libcompare.la libcore.la
 
-TESTS += test/cuda/image.sh
+TESTS += test/cuda/image.sh test/cuda/suites.sh
 # Not every toolkit has cuobjdump. .ci/lint fetches one, and runs this.
 if HAVE_CUOBJDUMP
 TESTS += test/cuda/sass.sh
@@ -24,6 +24,6 @@ endif
 include test/cuda/sim/Makefile.mk
 include test/cuda/use/Makefile.mk
 endif
-EXTRA_DIST += test/cuda/image.sh test/cuda/sass.sh
+EXTRA_DIST += test/cuda/image.sh test/cuda/sass.sh test/cuda/suites.sh
 EXTRA_DIST += test/cuda/use/bundle.sh test/cuda/use/cases.sh test/cuda/use/loading.sh \
 	test/cuda/use/pack.sh test/cuda/use/run.sh
