@@ -28,7 +28,7 @@ static shc_status add_flat(shc_layout *layout, const shc_declaration *declaratio
     const shc_parameter *parameters = declaration->parameters;
     const shc_parameter *leader = &parameters[first];
     const shc_group *group = &declaration->groups[leader->group];
-    size_t element_bytes = shc_dtype_bytes(leader->dtype);
+    size_t element_bytes = shc_dtype_size(leader->dtype);
     size_t end = 0;
     int last = first;
     for (int p = first; p >= 0; p = parameters[p].next_in_group) {

@@ -86,7 +86,7 @@ static shc_status post_between_replicas(shc_reducer *reducer, shc_dtype dtype)
     shc_call call = {.kind = SHC_CALL_ALL_REDUCE,
                      .dtype = flat->gradient[SHC_GRADIENT_RESULT].dtype};
     char *start = reducer->buffers[0].recv;
-    size_t before_last = (size_t)(result_of(reducer, flat) - start) / shc_dtype_bytes(call.dtype);
+    size_t before_last = (size_t)(result_of(reducer, flat) - start) / shc_dtype_size(call.dtype);
     call.buffer = (shc_buffer){start, start, before_last + flat->shard_elements};
     return post(reducer, reducer->team->replicas, call, (shc_options){0}, dtype);
 }

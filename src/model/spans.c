@@ -139,7 +139,7 @@ static shc_status scatter(shc_model *model, const scattering *s, char *buffer)
     snprintf(label, sizeof label, "%s: %zu %s from %zu on",
              model->declaration.parameters[s->parameter].name, s->elements,
              shc_dtype_name(s->dtype), s->first);
-    size_t bytes = shc_dtype_bytes(s->dtype);
+    size_t bytes = shc_dtype_size(s->dtype);
     for (size_t done = 0; done < s->elements; done += SCATTER_BYTES / bytes) {
         size_t count = shc_min(SCATTER_BYTES / bytes, s->elements - done);
         char *data = buffer != NULL ? buffer : (char *)s->data + done * bytes;

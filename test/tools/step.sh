@@ -134,7 +134,7 @@ refuses_what_is_not_a_model_file() {
     command_refuses 1 'No such file or directory' bench step --model "$scratch/absent"
     command_refuses 1 'a folder with 0 .safetensors files' bench step --model "$TMPDIR"
     command_refuses 1 'not a regular file' bench step --model "$scratch/pipe"
-    command_refuses 1 'not a safetensors file' bench step --model "$scratch/pointer.safetensors"
+    command_refuses 1 'it is a Git LFS pointer' bench step --model "$scratch/pointer.safetensors"
     command_refuses 1 'the limit is 32 MiB' bench step --model "$scratch/large.json"
 }
 

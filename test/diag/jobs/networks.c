@@ -21,6 +21,9 @@ static shc_status step_after(const char *command, void (*child)(void))
     return sum_ranks(world, "step 2");
 }
 
+/* The warning comes only once a survey has given up on the silent host, which takes seconds. */
+#define AFTER_THE_WARNING "SHC_TIMEOUT=8"
+
 static shc_status a_host_is_cut_off(void)
 {
     return step_after("\"$TESTBED\" --cut", NULL);
@@ -83,9 +86,9 @@ static shc_status a_broadcast_outlasts_the_timeout(void)
 }
 
 const scenario network_scenarios[] = {
-    {SCENARIO(a_host_is_cut_off), .settings = SETTINGS(WARN_SOON, "SHC_TIMEOUT=5"),
+    {SCENARIO(a_host_is_cut_off), .settings = SETTINGS(WARN_SOON, AFTER_THE_WARNING),
      .ends_mpi = true},
-    {SCENARIO(a_host_cannot_reach_node2), .settings = SETTINGS(WARN_SOON, "SHC_TIMEOUT=5"),
+    {SCENARIO(a_host_cannot_reach_node2), .settings = SETTINGS(WARN_SOON, AFTER_THE_WARNING),
      .ends_mpi = true},
     {SCENARIO(a_host_is_cut_off_and_comes_back), .settings = SETTINGS(WARN_SOON)},
     {SCENARIO(a_reduction_outlasts_the_timeout), .settings = SETTINGS("SHC_TIMEOUT=2")},
