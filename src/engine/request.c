@@ -119,13 +119,15 @@ static shc_status post(shc_comm *comm, const shc_call *call, shc_request **resul
 }
 
 /* The program can make a call of its own again, but not one round of many: it would start over
- * while the other ranks go on. */
+ * while the other ranks go on. Nor is there any point after an error of the CUDA driver, which the
+ * other ranks should hear by its name. */
 shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result)
 {
     shc_fault_heed(comm);
     SHC_TRY(shc_fault_status(comm));
     shc_status status = post(comm, call, result);
-    return status != SHC_OK && call->is_internal ? shc_fault_drop_out(comm, status) : status;
+    bool is_final = status != SHC_OK && (call->is_internal || status == SHC_ERR_SYSTEM);
+    return is_final ? shc_fault_drop_out(comm, status) : status;
 }
 
 shc_status shc_request_finish(shc_request **handle)

@@ -90,7 +90,6 @@ static void expect_reclaimed(const device_call *call, const float *buffer)
     free(bytes);
 }
 
-/* A call that could not start may be made again, and one that has failed midway fails again. */
 static bool fail_in_collective(scene *s)
 {
     tally before = tally_take();
@@ -99,9 +98,6 @@ static bool fail_in_collective(scene *s)
     start_failing(s);
     shc_status status = call_make(&s->call, comm, NULL);
     bool has_struck = stop_failing(s, status);
-    if (status != SHC_OK && s->self->rank == VICTIM) {
-        status = call_make(&s->call, comm, NULL);
-    }
     if (status == SHC_OK) {
         call_check(&s->call);
     } else {
@@ -222,7 +218,6 @@ static void a_context_that_breaks_under_a_pending_call_fails_every_rank(const te
     expect_broken(&s, shc_comm_destroy(comm));
 }
 
-/* A call that cannot start is the victim's own error. The others hear of it when that gives up. */
 static void a_context_that_breaks_between_calls_fails_every_rank(const test_rank *self)
 {
     scene s = scene_create(self, NULL);
@@ -230,13 +225,8 @@ static void a_context_that_breaks_between_calls_fails_every_rank(const test_rank
     call_run(&s.call, comm);
     rank_meet(self);
     break_context(&s);
-    shc_status status = call_make(&s.call, comm, NULL);
-    if (self->rank == VICTIM) {
-        expect_broken(&s, status);
-    } else {
-        expect_error(status, SHC_ERR_MISMATCH, "rank 1", "shc_comm_destroy");
-    }
-    expect_error(shc_comm_destroy(comm), SHC_ERR_MISMATCH, "rank 1");
+    expect_broken(&s, call_make(&s.call, comm, NULL));
+    expect_broken(&s, shc_comm_destroy(comm));
 }
 
 static void a_context_that_breaks_under_a_model_fails_every_rank(const test_rank *self)
