@@ -137,7 +137,7 @@ static shc_status scatter(shc_model *model, const char *function, const scatteri
     snprintf(label, sizeof label, "%s: %zu %s from %zu on",
              model->declaration.parameters[s->parameter].name, s->elements,
              shc_dtype_name(s->dtype), s->first);
-    size_t bytes = shc_dtype_bytes(s->dtype);
+    size_t bytes = shc_dtype_size(s->dtype);
     for (size_t done = 0; done < s->elements; done += SHC_BOUNCE_BYTES / bytes) {
         size_t count = shc_min(SHC_BOUNCE_BYTES / bytes, s->elements - done);
         const char *data = state->bounce;
