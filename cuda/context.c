@@ -184,13 +184,20 @@ int shc_gpu_ordinal(const shc_gpu *gpu)
     return gpu->ordinal;
 }
 
+/* Of visits within each other, only the outermost has a capture mode to restore. */
+static _Thread_local shc_cuda_visit outermost;
+static _Thread_local int depth;
+
 shc_status shc_gpu_enter(shc_gpu *gpu)
 {
-    return SHC_CUDA(cuCtxPushCurrent, gpu->context);
+    shc_cuda_visit inner;
+    SHC_TRY(SHC_CUDA_ENTER(gpu->context, depth == 0 ? &outermost : &inner));
+    depth++;
+    return SHC_OK;
 }
 
 void shc_gpu_leave(shc_gpu *gpu)
 {
-    CUcontext context = gpu->context;
-    (void)shc_cuda.cuCtxPopCurrent(&context);
+    (void)gpu;
+    shc_cuda_leave(--depth == 0 ? &outermost : &(shc_cuda_visit){0});
 }

@@ -134,8 +134,8 @@ shc_status shc_comm_await_mark(shc_comm *comm, shc_mark *mark, const char *activ
 
 void shc_comm_drain(shc_comm *comm, const shc_device *device)
 {
-    if (device->stream != NULL && !comm->gpu.has_lost_memory && !shc_stream_drain(device->stream)) {
-        comm->gpu.has_lost_memory = true;
+    if (device->stream != NULL && !comm->gpu.has_lost_work && !shc_stream_drain(device->stream)) {
+        comm->gpu.has_lost_memory = comm->gpu.has_lost_work = true;
         for (int mate = 0; mate < comm->shm.size; mate++) {
             shc_segment_lose(comm->shm.mates[mate].segment);
         }

@@ -37,6 +37,7 @@ typedef struct shc_comm_gpu {
     shc_shares window;
     shc_device window_device;
     bool has_lost_memory; /* a network or a stream may still touch it, so it is never freed */
+    bool has_lost_work;   /* a stream may, and so the mates' memory stays mapped too */
 
     shc_mark *awaited; /* by shc_comm_await_stream() */
     const char *awaited_in;

@@ -105,11 +105,11 @@ shc_status shc_gpu_borrow(shc_comm *comm, const shc_lane *lane, int mate, shc_vi
         return shc_segment_pin(comm->heap.regions[view->region][mate], comm->gpu.gpu);
     }
     const shc_board *board = comm->shm.mates[mate].board;
-    shc_status status =
-        shc_gpu_map(comm->gpu.gpu, &board->gpu.loans[lane->index][SHC_REGION_LOAN - view->region],
-                    &view->mapping);
+    shc_mapping **mapping = &comm->shm.mates[mate].channels[lane->index].borrowed;
+    shc_status status = shc_gpu_map(
+        comm->gpu.gpu, &board->gpu.loans[lane->index][SHC_REGION_LOAN - view->region], mapping);
     if (status == SHC_OK) {
-        view->base = shc_mapping_base(view->mapping);
+        view->base = shc_mapping_base(*mapping);
         return SHC_OK;
     }
     return atomic_load(&board->status) != SHC_OK

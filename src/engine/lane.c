@@ -184,8 +184,8 @@ static shc_status await_letter(shc_comm *comm, const shc_lane *lane, bool *has_c
 static shc_status release_letter(shc_comm *comm, const shc_lane *lane)
 {
     shc_mate *mate = mate_of(comm, lane);
-    if (shc_lane_view(lane)->mapping != NULL) {
-        shc_gpu_unmap(comm->gpu.gpu, &shc_lane_view(lane)->mapping, true);
+    if (mate->channels[lane->index].borrowed != NULL) {
+        shc_gpu_unmap(comm->gpu.gpu, &mate->channels[lane->index].borrowed, true);
     }
     shc_channel_release(&mate->channels[lane->index]);
     /* A mate whose call has failed has given its buffer back to its program. It says so before it
@@ -318,9 +318,8 @@ void shc_lane_abandon(shc_comm *comm, shc_lane *lane)
         }
     }
     shc_comm_drain(comm, lane->slice.device);
-    for (int i = 0; uses_gpu(lane) && !comm->gpu.has_lost_memory && i < schedule->value_count;
-         i++) {
-        shc_gpu_unmap(comm->gpu.gpu, &lane->slice.views[i].mapping, true);
+    for (int mate = 0; !comm->gpu.has_lost_work && mate < comm->shm.size; mate++) {
+        shc_gpu_unmap(comm->gpu.gpu, &comm->shm.mates[mate].channels[lane->index].borrowed, true);
     }
     lane->request = NULL;
 }

@@ -6,18 +6,18 @@
 #include "schedule/plan.h"
 #include "transport/network.h"
 
+enum {
+    SHC_MESSAGE_NONE,
+    SHC_MESSAGE_COPYING,
+    SHC_MESSAGE_WHOLE
+};
+
 /* Where a value is, in the wave that a lane is running. */
 typedef struct shc_view {
     char *base;
-    int region;  /* as in a letter */
-    bool spread; /* blocks lie as in that buffer, with block 0's slice at `base`; else packed */
-    /* These two are for calls on a GPU. */
-    enum {
-        SHC_MESSAGE_NONE,
-        SHC_MESSAGE_COPYING,
-        SHC_MESSAGE_WHOLE
-    } message;
-    shc_mapping *mapping; /* of a mate's buffer, until it is released */
+    int region;      /* as in a letter */
+    bool spread;     /* blocks lie as in that buffer, with block 0's slice at `base`; else packed */
+    uint8_t message; /* in a call on a GPU: how far its message is ready */
 } shc_view;
 
 /* A schedule, with the state that each lane needs to run it. */

@@ -51,7 +51,7 @@ bool shc_shares_map(shc_comm *comm, shc_shares *shares, int mate, const shc_expo
 void shc_shares_close(shc_comm *comm, shc_shares *shares)
 {
     for (int mate = 0; shares->mappings != NULL && mate < comm->shm.size; mate++) {
-        if (!comm->gpu.has_lost_memory) {
+        if (!(mate == comm->shm.self ? comm->gpu.has_lost_memory : comm->gpu.has_lost_work)) {
             shc_gpu_unmap(comm->gpu.gpu, &shares->mappings[mate], false);
         }
     }

@@ -77,6 +77,7 @@ typedef struct shc_channel {
     uint32_t posted;
     uint32_t known_released; /* spares a look at a line that the mate writes */
     uint32_t received;
+    shc_mapping *borrowed; /* the device memory that the incoming letter lends, until its release */
     shc_bell *bell;
 } shc_channel;
 
