@@ -55,7 +55,9 @@ int shc_gpu_ordinal(const shc_gpu *gpu) { return -1; }
 shc_status shc_gpu_enter(shc_gpu *gpu) { return refuse(); }
 void shc_gpu_leave(shc_gpu *gpu) {}
 shc_status shc_gpu_pin(shc_gpu *gpu, void *base, size_t bytes, bool is_read_only) { return refuse(); }
-void shc_gpu_unpin(shc_gpu *gpu, void *base) {}
+bool shc_gpu_unpin(shc_gpu *gpu, void *base) { return true; }
+shc_status shc_gpu_flush_network(shc_gpu *gpu) { return refuse(); }
+bool shc_mark_drain(shc_gpu *gpu, shc_mark *mark) { return true; }
 shc_status shc_stream_open(shc_gpu *gpu, shc_stream **result) { return refuse(); }
 shc_status shc_stream_adopt(shc_gpu *gpu, void *handle, shc_stream **result) { return refuse(); }
 shc_status shc_stream_switch(shc_stream *stream, void *handle) { return refuse(); }

@@ -61,14 +61,14 @@ shc_status shc_gpu_check_stream(void *context, void *stream)
     shc_cuda_visit visit;
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     SHC_TRY(SHC_CUDA_ENTER(context, &visit));
-    shc_status status = SHC_CUDA(cuStreamIsCapturing, stream, &capture);
+    CUresult result = shc_cuda.cuStreamIsCapturing(stream, &capture);
     shc_cuda_leave(&visit);
-    if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE || result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
         return shc_fail(SHC_ERR_UNSUPPORTED,
                         "the stream is being captured, and a CUDA graph cannot replay what the "
                         "host does for this call: make it outside the capture");
     }
-    return status;
+    return shc_cuda_check("cuStreamIsCapturing", result);
 }
 
 shc_status shc_gpu_find_context(void *stream, const shc_allocation *buffer, void **context)
@@ -111,7 +111,7 @@ static void close_gpu(shc_gpu *gpu)
     shc_cuda_visit visit;
     if (shc_cuda_enter(gpu->context, &visit) == CUDA_SUCCESS) {
         shc_cuda_close_mappings(gpu);
-        if (gpu->module != NULL) {
+        if (gpu->module != NULL && !gpu->is_stuck) {
             (void)shc_cuda.cuModuleUnload(gpu->module);
         }
         shc_cuda_leave(&visit);

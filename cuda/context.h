@@ -13,6 +13,7 @@ struct shc_gpu {
     int multiprocessors;
     CUmodule module;
     CUfunction kernels[SHC_MOST_KERNELS];
+    _Atomic bool is_stuck; /* as shc_mark_drain() has found; it publishes nothing */
 
     int users; /* guarded by the list of contexts */
     shc_gpu *next;

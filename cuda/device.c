@@ -30,7 +30,8 @@ static void release(const shc_device *device, void *memory, size_t bytes)
 {
     (void)bytes;
     shc_cuda_visit visit;
-    if (shc_cuda_enter(device->stream->gpu->context, &visit) == CUDA_SUCCESS) {
+    const shc_gpu *gpu = device->stream->gpu;
+    if (!gpu->is_stuck && shc_cuda_enter(gpu->context, &visit) == CUDA_SUCCESS) {
         (void)shc_cuda.cuMemFree((uintptr_t)memory);
         shc_cuda_leave(&visit);
     }
@@ -41,7 +42,8 @@ static void copy(const shc_device *device, void *to, const void *from, size_t by
     (void)is_far;
     shc_stream *stream = device->stream;
     if (bytes > 0 && shc_cuda_begin_work(stream)) {
-        SHC_CUDA_QUEUE(stream, cuMemcpyAsync, (uintptr_t)to, (uintptr_t)from, bytes, stream->handle);
+        SHC_CUDA_QUEUE(stream, cuMemcpyAsync, (uintptr_t)to, (uintptr_t)from, bytes,
+                       stream->handle);
         shc_cuda_end_work(stream);
     }
 }

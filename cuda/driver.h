@@ -24,6 +24,7 @@
     EACH(cuEventDestroy)             \
     EACH(cuEventQuery)               \
     EACH(cuEventRecord)              \
+    EACH(cuFlushGPUDirectRDMAWrites) \
     EACH(cuGetErrorName)             \
     EACH(cuIpcCloseMemHandle)        \
     EACH(cuIpcGetMemHandle)          \
@@ -73,7 +74,8 @@ typedef struct shc_cuda_visit {
     bool has_mode;
 } shc_cuda_visit;
 
-#define SHC_CUDA_ENTER(context, visit) shc_cuda_check("cuCtxPushCurrent", shc_cuda_enter(context, visit))
+#define SHC_CUDA_ENTER(context, visit) \
+    shc_cuda_check("cuCtxPushCurrent", shc_cuda_enter(context, visit))
 CUresult shc_cuda_enter(CUcontext context, shc_cuda_visit *visit);
 void shc_cuda_leave(shc_cuda_visit *visit);
 

@@ -44,10 +44,12 @@ shc_status shc_gpu_export(shc_gpu *gpu, const shc_allocation *allocation, shc_ex
 
 /* In the next five, the lock is held and the context is current. */
 
-static void close_mapping(shc_mapping **link)
+static void close_mapping(const shc_gpu *gpu, shc_mapping **link)
 {
     shc_mapping *mapping = *link;
-    (void)(mapping->is_own ? shc_cuda.cuMemFree : shc_cuda.cuIpcCloseMemHandle)(mapping->base);
+    if (!gpu->is_stuck) {
+        (void)(mapping->is_own ? shc_cuda.cuMemFree : shc_cuda.cuIpcCloseMemHandle)(mapping->base);
+    }
     *link = mapping->next;
     free(mapping);
 }
@@ -55,20 +57,22 @@ static void close_mapping(shc_mapping **link)
 void shc_cuda_close_mappings(shc_gpu *gpu)
 {
     while (gpu->mappings != NULL) {
-        close_mapping(&gpu->mappings);
+        close_mapping(gpu, &gpu->mappings);
     }
 }
 
-/* The driver refuses to map an address of another process twice. */
-static void make_room(shc_gpu *gpu, const shc_export *fresh)
+/* The driver refuses to map an address of another process twice. `suspects_all` is for when it has
+ * refused all the same, since small allocations share their pages. */
+static void make_room(shc_gpu *gpu, const shc_export *fresh, bool suspects_all)
 {
     size_t kept = 0;
     for (shc_mapping **link = &gpu->mappings; *link != NULL;) {
         const shc_export *old = &(*link)->source;
-        bool is_stale = old->pid == fresh->pid && old->base < fresh->base + fresh->bytes &&
-                        fresh->base < old->base + old->bytes;
+        bool is_stale =
+            old->pid == fresh->pid && (suspects_all || (old->base < fresh->base + fresh->bytes &&
+                                                        fresh->base < old->base + old->bytes));
         if ((*link)->users == 0 && (is_stale || ++kept >= MOST_KEPT)) {
-            close_mapping(link);
+            close_mapping(gpu, link);
         } else {
             link = &(*link)->next;
         }
@@ -79,8 +83,13 @@ static shc_status open_mapping(shc_gpu *gpu, shc_mapping *mapping)
 {
     CUipcMemHandle handle;
     memcpy(&handle, mapping->source.handle, sizeof handle);
-    make_room(gpu, &mapping->source);
-    return SHC_CUDA(cuIpcOpenMemHandle, &mapping->base, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    CUresult result = CUDA_ERROR_ALREADY_MAPPED;
+    for (int attempt = 0; attempt < 2 && result == CUDA_ERROR_ALREADY_MAPPED; attempt++) {
+        make_room(gpu, &mapping->source, attempt > 0);
+        result =
+            shc_cuda.cuIpcOpenMemHandle(&mapping->base, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    }
+    return shc_cuda_check("cuIpcOpenMemHandle", result);
 }
 
 static shc_status allocate(shc_mapping *mapping)
@@ -178,12 +187,13 @@ void shc_gpu_unmap(shc_gpu *gpu, shc_mapping **mapping, bool keeps)
     }
     pthread_mutex_lock(&gpu->lock);
     shc_cuda_visit visit;
-    if (--(*mapping)->users == 0 && !keeps && shc_cuda_enter(gpu->context, &visit) == CUDA_SUCCESS) {
+    if (--(*mapping)->users == 0 && !keeps &&
+        shc_cuda_enter(gpu->context, &visit) == CUDA_SUCCESS) {
         shc_mapping **link = &gpu->mappings;
         while (*link != *mapping) {
             link = &(*link)->next;
         }
-        close_mapping(link);
+        close_mapping(gpu, link);
         shc_cuda_leave(&visit);
     }
     pthread_mutex_unlock(&gpu->lock);

@@ -1,6 +1,8 @@
 /* Marks, which are events. */
+#include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "stream.h"
 
 void shc_mark_free(shc_mark *mark)
@@ -54,4 +56,35 @@ shc_status shc_mark_poll(shc_mark *mark, bool *has_passed)
     *has_passed = result == CUDA_SUCCESS;
     mark->is_pending = !*has_passed;
     return result == CUDA_ERROR_NOT_READY ? SHC_OK : shc_cuda_check("cuEventQuery", result);
+}
+
+static void give_up(shc_gpu *gpu)
+{
+    if (!atomic_exchange(&gpu->is_stuck, true)) {
+        shc_warn("warning: work on GPU %d has not ended %d s after a failure. Freeing memory there "
+                 "would wait for it, so shardcoll frees none.",
+                 gpu->ordinal, SHC_DRAIN_SECONDS);
+    }
+}
+
+bool shc_mark_drain(shc_gpu *gpu, shc_mark *mark)
+{
+    char error[SHC_ERROR_BYTES];
+    shc_copy_text(error, sizeof error, shc_last_error());
+    uint64_t deadline_ns = shc_now_ns() + (gpu->is_stuck ? 0 : SHC_DRAIN_SECONDS * SHC_SECOND);
+    bool has_ended = false;
+    int errors = 0;
+    do {
+        errors += shc_mark_poll(mark, &has_ended) != SHC_OK;
+        has_ended |= errors == SHC_CUDA_MOST_ERRORS;
+        if (!has_ended) {
+            struct timespec nap = shc_timespec(100 * SHC_MICROSECOND);
+            nanosleep(&nap, NULL);
+        }
+    } while (!has_ended && shc_now_ns() < deadline_ns);
+    if (!has_ended) {
+        give_up(gpu);
+    }
+    shc_set_error("%s", error);
+    return has_ended;
 }

@@ -1,11 +1,12 @@
 /* Tells what memory an address is in, and pins the host's. */
 #include "context.h"
 
-/* A driver in one of these states has given the process no memory. */
+/* With these, the driver has given the process no memory, or none at that address. */
 static bool is_dormant(CUresult result)
 {
     return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
-           result == CUDA_ERROR_STUB_LIBRARY || result == CUDA_ERROR_NO_DEVICE;
+           result == CUDA_ERROR_STUB_LIBRARY || result == CUDA_ERROR_NO_DEVICE ||
+           result == CUDA_ERROR_INVALID_CONTEXT;
 }
 
 shc_status shc_gpu_look_up(const void *address, shc_allocation *allocation)
@@ -56,11 +57,26 @@ shc_status shc_gpu_pin(shc_gpu *gpu, void *base, size_t bytes, bool is_read_only
     return status;
 }
 
-void shc_gpu_unpin(shc_gpu *gpu, void *base)
+bool shc_gpu_unpin(shc_gpu *gpu, void *base)
 {
     shc_cuda_visit visit;
-    if (shc_cuda_enter(gpu->context, &visit) == CUDA_SUCCESS) {
+    bool is_stuck = gpu->is_stuck;
+    if (!is_stuck && shc_cuda_enter(gpu->context, &visit) == CUDA_SUCCESS) {
         (void)shc_cuda.cuMemHostUnregister(base);
         shc_cuda_leave(&visit);
     }
+    return !is_stuck;
+}
+
+/* It does nothing where the hardware keeps such writes in order by itself. */
+shc_status shc_gpu_flush_network(shc_gpu *gpu)
+{
+    shc_cuda_visit visit;
+    SHC_TRY(SHC_CUDA_ENTER(gpu->context, &visit));
+    shc_status status =
+        SHC_CUDA(cuFlushGPUDirectRDMAWrites, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                 CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES);
+    shc_cuda_leave(&visit);
+    return status == SHC_OK ? SHC_OK
+                            : shc_fail(status, "%s: try SHC_CUDA_DIRECT=0", shc_last_error());
 }

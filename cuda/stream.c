@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
-
 enum {
     FIRST_PRIORITY = -100 /* the driver takes the nearest that it has */
 };
@@ -55,7 +53,7 @@ void shc_stream_close(shc_stream *stream)
     }
     shc_mark_free(stream->end);
     if (shc_cuda_enter(stream->gpu->context, &stream->visit) == CUDA_SUCCESS) {
-        if (stream->workspace != 0) {
+        if (stream->workspace != 0 && !stream->gpu->is_stuck) {
             (void)shc_cuda.cuMemFree(stream->workspace);
         }
         if (stream->is_own && stream->handle != NULL) {
@@ -140,24 +138,19 @@ shc_status shc_stream_poll(shc_stream *stream, bool *is_idle)
     return poll_end(stream, is_idle);
 }
 
-/* An error that comes again and again has ended the context, and all its work with it. */
 bool shc_stream_drain(shc_stream *stream)
 {
-    enum {
-        MOST_ERRORS = 3
-    };
+    if (stream == NULL) {
+        return true;
+    }
+    /* The program may have queued more on its own. If no mark can be placed, the last must do. */
     char error[SHC_ERROR_BYTES];
     shc_copy_text(error, sizeof error, shc_last_error());
-    uint64_t deadline_ns = shc_now_ns() + SHC_DRAIN_SECONDS * SHC_SECOND;
-    bool is_idle = stream == NULL;
-    int errors = 0;
-    while (!is_idle && errors < MOST_ERRORS && shc_now_ns() < deadline_ns) {
-        errors += poll_end(stream, &is_idle) != SHC_OK;
-        if (!is_idle) {
-            struct timespec nap = shc_timespec(100 * SHC_MICROSECOND);
-            nanosleep(&nap, NULL);
-        }
+    bool needs_mark = stream->has_work_after_end || !stream->is_own;
+    for (int attempt = 0; needs_mark && attempt < SHC_CUDA_MOST_ERRORS; attempt++) {
+        needs_mark = shc_mark_place(&stream->end, stream->gpu->context, stream->handle) != SHC_OK;
     }
+    stream->has_work_after_end = needs_mark;
     shc_set_error("%s", error);
-    return is_idle || errors == MOST_ERRORS;
+    return shc_mark_drain(stream->gpu, stream->end);
 }

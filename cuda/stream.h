@@ -4,6 +4,9 @@
 
 #include "context.h"
 
+/* An error that comes so often has ended the context, and all its work with it. */
+#define SHC_CUDA_MOST_ERRORS 3
+
 struct shc_mark {
     CUcontext context;
     CUevent event;

@@ -45,7 +45,7 @@ static const measure delays = {
 static const char *const algorithms[] = {"auto", "direct", "ring", "hier", "log", NULL};
 static const char *const transports[] = {"auto", "ucx", "mpi", NULL};
 static const char *const slicings[] = {"auto", "host", "gpu", NULL};
-static const char *const ipc_uses[] = {"auto", "scratch", "off", NULL};
+static const char *const ipc_uses[] = {"scratch", "buffers", "off", NULL};
 static const char *const reactions[] = {"abort", "report", NULL};
 
 static const shc_setting table[] = {
@@ -213,11 +213,11 @@ static const shc_setting table[] = {
     {.name = "SHC_CUDA_IPC",
      .type = SHC_SETTING_CHOICE,
      .choices = ipc_uses,
-     .fallback = "auto",
+     .fallback = "scratch",
      FIELD(cuda_ipc),
-     .help = "What the GPUs of a host map of each other's. With auto it is the caller's buffers "
-             "where possible, and the last 128 stay mapped even if they are freed. With scratch it "
-             "is only the library's own memory. With off, data goes through pinned host memory."},
+     .help = "What the GPUs of a host map of each other's. With scratch it is the library's own "
+             "memory. With buffers it is the caller's too, which saves a copy, but must then not "
+             "be freed: see shardcoll-cuda(7). With off, data goes through pinned host memory."},
     {.name = "SHC_CUDA_DIRECT",
      .type = SHC_SETTING_FLAG,
      .fallback = "1",

@@ -25,8 +25,8 @@ typedef enum shc_on_fault {
 } shc_on_fault;
 
 typedef enum shc_ipc_use {
-    SHC_IPC_AUTO,
     SHC_IPC_SCRATCH,
+    SHC_IPC_BUFFERS,
     SHC_IPC_OFF
 } shc_ipc_use;
 

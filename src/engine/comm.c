@@ -161,12 +161,12 @@ void shc_comm_free(shc_comm *comm)
     if (comm->engine != NULL) {
         shc_engine_release(comm->engine);
     }
+    shc_comm_close_gpu(comm);
     shc_queue_free(&comm->queue);
     shc_programs_free(&comm->programs, comm->ranks);
     for (int lane = 0; lane < SHC_LANES; lane++) {
         free(comm->lanes[lane].slice.ends);
     }
-    shc_comm_close_gpu(comm);
     shc_heap_close(comm);
     shc_shm_close(&comm->shm);
     shc_placement_free(comm->placement);

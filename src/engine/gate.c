@@ -144,7 +144,7 @@ static bool is_on_gpu(const shc_board *board, uint64_t call)
 static void try_ipc(shc_comm *comm)
 {
     bool has_mapped = true;
-    comm->gpu.lends = comm->settings.cuda_ipc == SHC_IPC_AUTO;
+    comm->gpu.lends = comm->settings.cuda_ipc == SHC_IPC_BUFFERS;
     for (int mate = 0; mate < comm->shm.size && has_mapped; mate++) {
         const shc_export *export = &comm->shm.mates[mate].board->gpu.scratch;
         has_mapped = shc_shares_map(comm, &comm->gpu.scratch, mate, export);

@@ -35,13 +35,21 @@ void shc_comm_show_gpu_work(shc_comm *comm)
     }
 }
 
-/* One that has died never says that it has stopped. */
+/* After a failure they may go on having it mapped for long, so it must do that they have stopped.
+ */
+static bool may_use_our_memory(const shc_comm *comm, int mate)
+{
+    const shc_board *board = comm->shm.mates[mate].board;
+    return atomic_load(comm->fault.status == SHC_OK ? &board->gpu.has_mappings
+                                                    : &board->gpu.is_working);
+}
+
+/* One that has died never answers. */
 static void await_mates(const shc_comm *comm)
 {
     uint64_t deadline_ns = shc_now_ns() + MATES_PATIENCE_NS;
     for (int mate = 0; mate < comm->shm.size; mate++) {
-        while (atomic_load(&comm->shm.mates[mate].board->gpu.is_working) &&
-               shc_now_ns() < deadline_ns) {
+        while (may_use_our_memory(comm, mate) && shc_now_ns() < deadline_ns) {
             struct timespec nap = shc_timespec(100 * SHC_MICROSECOND);
             nanosleep(&nap, NULL);
         }
@@ -50,12 +58,17 @@ static void await_mates(const shc_comm *comm)
 
 void shc_comm_close_gpu(shc_comm *comm)
 {
-    if (comm->gpu.gpu != NULL) {
-        if (comm->fault.status != SHC_OK) {
-            await_mates(comm);
-        }
-        unbind(comm);
+    if (comm->gpu.gpu == NULL) {
+        return;
     }
+    for (const shc_request *made = comm->queue.made; made != NULL; made = made->made_next) {
+        (void)shc_mark_drain(comm->gpu.gpu, made->gate.ready); /* a call may have timed out there */
+    }
+    shc_shares_leave_mates(comm, &comm->gpu.scratch);
+    shc_shares_leave_mates(comm, &comm->gpu.window);
+    atomic_store(&shc_shm_own_board(&comm->shm)->gpu.has_mappings, false);
+    await_mates(comm);
+    unbind(comm);
 }
 
 /* Letters, and values that are not in device memory, lie in the mates' segments. */
@@ -139,9 +152,5 @@ void shc_comm_drain(shc_comm *comm, const shc_device *device)
         for (int mate = 0; mate < comm->shm.size; mate++) {
             shc_segment_lose(comm->shm.mates[mate].segment);
         }
-        shc_warn("warning: GPU %d of rank %d has not ended the work of a failed call on \"%s\" in "
-                 "%d s, and may still touch its buffers",
-                 shc_gpu_ordinal(comm->gpu.gpu), comm->engine->job_rank, comm->name,
-                 SHC_DRAIN_SECONDS);
     }
 }

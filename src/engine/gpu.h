@@ -53,8 +53,8 @@ shc_status shc_comm_bind_gpu(shc_comm *comm, void *context);
 /* Tells the host-mates whether it has work, which a failure ends. It needs a GPU. */
 void shc_comm_show_gpu_work(shc_comm *comm);
 
-/* Without the lock, once the communicator has left its engine. After a failure it first lets the
- * mates' GPUs end their work, since CUDA forbids freeing what another process is reading. */
+/* Without the lock, once the communicator has left its engine. It first waits a little for its
+ * mates, since CUDA forbids freeing what another process has mapped. */
 void shc_comm_close_gpu(shc_comm *comm);
 
 /* Polls one of our streams, or the host's device, and notes if that was in vain. */
@@ -90,6 +90,8 @@ static inline char *shc_share_base(const shc_shares *shares, int mate)
     return shc_mapping_base(shares->mappings[mate]);
 }
 
+/* Unmaps the mates' shares, and then this rank's own. */
+void shc_shares_leave_mates(shc_comm *comm, shc_shares *shares);
 void shc_shares_close(shc_comm *comm, shc_shares *shares);
 
 #endif

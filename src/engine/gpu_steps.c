@@ -41,6 +41,7 @@ shc_status shc_gpu_fetch_header(shc_comm *comm, shc_lane *lane, bool *is_ready)
         return SHC_OK;
     }
     if (view->message == SHC_MESSAGE_NONE) {
+        SHC_TRY(comm->shm.size > 1 ? shc_gpu_flush_network(comm->gpu.gpu) : SHC_OK);
         shc_device_copy(lane->slice.device, shc_lane_twin(lane) - HEADER_BYTES,
                         view->base - HEADER_BYTES, HEADER_BYTES);
         view->message = SHC_MESSAGE_COPYING;
@@ -114,6 +115,8 @@ shc_status shc_gpu_borrow(shc_comm *comm, const shc_lane *lane, int mate, shc_vi
     }
     return atomic_load(&board->status) != SHC_OK
                ? shc_fault_adopt_from_mate(comm, mate) /* and has freed the buffer since */
-               : shc_fail(status, "cannot map a buffer of rank %d (try SHC_CUDA_IPC=scratch): %s",
-                          comm->job_ranks[shc_comm_mate_rank(comm, mate)], shc_last_error());
+               : shc_fail(
+                     status,
+                     "cannot map a buffer of rank %d (which SHC_CUDA_IPC=buffers asks for): %s",
+                     comm->job_ranks[shc_comm_mate_rank(comm, mate)], shc_last_error());
 }

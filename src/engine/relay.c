@@ -164,6 +164,8 @@ static shc_status serve_mate(shc_relay *relay, int mate, bool *moved)
         counter->offsets[c->answered % SHC_OPEN_ASKS] = offset_of(relay, e);
     }
     if (c->answered != answered_before) {
+        bool is_other_gpu = relay->cache.gpu != NULL && mate != relay->comm->shm.self;
+        SHC_TRY(is_other_gpu ? shc_gpu_flush_network(relay->cache.gpu) : SHC_OK);
         atomic_store(&counter->answered, c->answered);
         shc_bell_ring(relay->comm->shm.mates[mate].bell);
         *moved = true;

@@ -42,18 +42,26 @@ bool shc_shares_map(shc_comm *comm, shc_shares *shares, int mate, const shc_expo
     if (export->bytes == 0 || comm->settings.cuda_ipc == SHC_IPC_OFF) {
         return false;
     }
+    atomic_store(&shc_shm_own_board(&comm->shm)->gpu.has_mappings, true);
     if (shc_gpu_map(comm->gpu.gpu, export, &shares->mappings[mate]) != SHC_OK) {
         warn_of_staging(comm);
     }
     return shares->mappings[mate] != NULL;
 }
 
-void shc_shares_close(shc_comm *comm, shc_shares *shares)
+void shc_shares_leave_mates(shc_comm *comm, shc_shares *shares)
 {
     for (int mate = 0; shares->mappings != NULL && mate < comm->shm.size; mate++) {
-        if (!(mate == comm->shm.self ? comm->gpu.has_lost_memory : comm->gpu.has_lost_work)) {
+        if (mate != comm->shm.self && !comm->gpu.has_lost_work) {
             shc_gpu_unmap(comm->gpu.gpu, &shares->mappings[mate], false);
         }
+    }
+}
+
+void shc_shares_close(shc_comm *comm, shc_shares *shares)
+{
+    if (shares->mappings != NULL && !comm->gpu.has_lost_memory) {
+        shc_gpu_unmap(comm->gpu.gpu, &shares->mappings[comm->shm.self], false);
     }
     free(shares->mappings);
     *shares = (shc_shares){0};

@@ -66,9 +66,14 @@ int shc_gpu_ordinal(const shc_gpu *gpu);
 shc_status shc_gpu_enter(shc_gpu *gpu);
 void shc_gpu_leave(shc_gpu *gpu);
 
-/* Lets every GPU reach host memory, at the same addresses. */
+/* Lets every GPU reach host memory, at the same addresses. Not all can if it is read-only. */
 shc_status shc_gpu_pin(shc_gpu *gpu, void *base, size_t bytes, bool is_read_only);
-void shc_gpu_unpin(shc_gpu *gpu, void *base);
+
+/* Returns false if the GPU is stuck, and then the memory must stay mapped. */
+bool shc_gpu_unpin(shc_gpu *gpu, void *base);
+
+/* Lets other GPUs see what a NIC has written to this one's memory. */
+shc_status shc_gpu_flush_network(shc_gpu *gpu);
 
 /* ---- Streams: see device.h for their work. One thread at a time may use each. ---- */
 
@@ -93,9 +98,7 @@ shc_status shc_stream_status(const shc_stream *stream);
 /* Whether all that we have queued on it has ended. */
 shc_status shc_stream_poll(shc_stream *stream, bool *is_idle);
 
-/* Waits for that, for at most SHC_DRAIN_SECONDS. Returns false if the work may still go on. It is
- * for failures, so it leaves the error text alone. NULL is allowed. */
-#define SHC_DRAIN_SECONDS 10
+/* Waits for all that it has, as shc_mark_drain() does. NULL is allowed. */
 bool shc_stream_drain(shc_stream *stream);
 
 /* ---- Marks: places in a stream. NULL is one that every stream has passed. ---- */
@@ -106,6 +109,12 @@ typedef struct shc_mark shc_mark;
 shc_status shc_mark_place(shc_mark **mark, void *context, void *handle);
 shc_status shc_mark_poll(shc_mark *mark, bool *has_passed);
 void shc_mark_free(shc_mark *mark);
+
+/* Waits until it has been passed, for at most SHC_DRAIN_SECONDS. If it has not, this warns and
+ * returns false. From then on nothing of that GPU's is freed, which would wait for the same work.
+ * It is for failures, so it leaves the error text alone. */
+#define SHC_DRAIN_SECONDS 10
+bool shc_mark_drain(shc_gpu *gpu, shc_mark *mark);
 
 /* As shc_mark_place(), unless the stream has failed. */
 shc_status shc_stream_mark(shc_stream *stream, shc_mark **mark);

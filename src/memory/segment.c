@@ -194,7 +194,7 @@ static shc_status open_and_map(const shc_segment_key *key, shc_segment_use use,
                         path);
     }
     bool writable = use == SHC_SEGMENT_CONTROL;
-    int fd = open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+    int fd = open(path, O_RDWR | O_CLOEXEC); /* even to read, in case it has to be pinned */
     if (fd < 0) {
         return shc_fail(SHC_ERR_SYSTEM, "cannot open the shared memory at %s: %s", path,
                         strerror(errno));
@@ -271,6 +271,10 @@ void shc_segment_lose(shc_segment *segment)
 static shc_status pin(shc_segment *segment, shc_gpu *gpu)
 {
     shc_status status = shc_gpu_pin(gpu, segment->base, segment->key.bytes, !segment->is_writable);
+    if (status != SHC_OK && !segment->is_writable &&
+        mprotect(segment->base, segment->key.bytes, PROT_READ | PROT_WRITE) == 0) {
+        status = shc_gpu_pin(gpu, segment->base, segment->key.bytes, false);
+    }
     if (status != SHC_OK) {
         return shc_fail(status, "cannot pin %zu bytes of shared memory: %s",
                         (size_t)segment->key.bytes, shc_last_error());
@@ -299,11 +303,10 @@ void shc_segment_release(shc_segment *segment)
         }
         *link = segment->next;
         close_descriptor(segment);
-        if (segment->pinned_by != NULL) {
-            shc_gpu_unpin(segment->pinned_by, segment->base);
-            shc_gpu_release(segment->pinned_by);
+        if (segment->pinned_by == NULL || shc_gpu_unpin(segment->pinned_by, segment->base)) {
+            munmap(segment->base, segment->key.bytes);
         }
-        munmap(segment->base, segment->key.bytes);
+        shc_gpu_release(segment->pinned_by);
         free(segment);
     }
     unlock_mapped();

@@ -119,7 +119,7 @@ static shc_status start(shc_model *model)
 /* The communicators go first: until then, the background thread may use the rest. */
 static shc_status dismantle(shc_model_state *state, int groups)
 {
-    (void)shc_stream_drain(state->device.stream); /* of our work on the shards */
+    (void)shc_stream_drain(state->device.stream); /* which may be using the shards */
     shc_status status = shc_team_end(&state->team, "shc_model_destroy");
     for (int group = 0; state->groups != NULL && group < groups; group++) {
         shc_mark_free(state->groups[group].read.after);

@@ -1,4 +1,6 @@
 /* The memory that a model is in, and the program's stream, on which its own work is queued too. */
+#include <sys/mman.h>
+
 #include "model/model.h"
 
 static shc_status bind_gpu(shc_model *model)
@@ -29,6 +31,8 @@ shc_status shc_model_open_memory(shc_model *model)
         return SHC_OK;
     }
     SHC_TRY(bind_gpu(model));
+    /* After a fork, a write could move the CPU to a copy of a page that the GPU still uses. */
+    madvise(state->bounce, SHC_BOUNCE_BYTES, MADV_DONTFORK);
     SHC_TRY(shc_gpu_pin(state->gpu, state->bounce, SHC_BOUNCE_BYTES, false));
     state->is_bounce_pinned = true;
     return SHC_OK;
@@ -36,10 +40,9 @@ shc_status shc_model_open_memory(shc_model *model)
 
 void shc_model_close_memory(shc_model_state *state)
 {
-    if (state->is_bounce_pinned) {
-        shc_gpu_unpin(state->gpu, state->bounce);
+    if (!state->is_bounce_pinned || shc_gpu_unpin(state->gpu, state->bounce)) {
+        shc_device_free(&state->host, state->bounce, SHC_BOUNCE_BYTES);
     }
-    shc_device_free(&state->host, state->bounce, SHC_BOUNCE_BYTES);
     shc_mark_free(state->mark);
     shc_stream_close(state->device.stream);
     shc_gpu_release(state->gpu);
@@ -89,7 +92,13 @@ shc_status shc_model_await_stream(shc_model *model, const char *function)
 shc_status shc_model_fetch(shc_model *model, const char *function, const char **data, size_t bytes)
 {
     shc_model_state *state = &model->state;
-    if (state->gpu != NULL) {
+    shc_allocation found = {.class = SHC_CLASS_PAGEABLE};
+    shc_status status = state->gpu != NULL ? shc_gpu_look_up(*data, &found) : SHC_OK;
+    if (status != SHC_OK) {
+        shc_model_enter(model);
+        return shc_model_leave(model, shc_fault_drop_out(state->comm, status));
+    }
+    if (found.class >= SHC_CLASS_MANAGED) { /* a copy within the host would block in the driver */
         shc_device_copy(&state->device, state->bounce, *data, bytes);
         *data = state->bounce;
     }

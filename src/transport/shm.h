@@ -63,7 +63,8 @@ typedef struct shc_board {
         /* Its GPU may be reading a mate's memory. It sets this before it looks at `alarm`, and a
          * mate that has set that looks at this before it frees the memory. */
         _Atomic bool is_working;
-        shc_export scratch;             /* with no bytes if it has none to show */
+        _Atomic bool has_mappings; /* of its mates' shares, which they keep until it clears this */
+        shc_export scratch;        /* with no bytes if it has none to show */
         shc_export loans[SHC_LANES][2]; /* published as `calls` is */
     } gpu;
 } shc_board;

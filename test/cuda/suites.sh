@@ -70,12 +70,12 @@ row() {
 small=SHC_SLICES=host
 
 if [[ $is_full != 1 ]]; then
-    row few 3 none device
-    row least 3 none device SHC_CUDA_IPC=scratch
+    row least 3 none device
+    row few 3 none device SHC_CUDA_IPC=buffers
     row few 3 threads device SHC_CUDA_IPC=off $small
     row least 3 threads pinned
     row least 3 none managed
-    row least 3 none pool
+    row least 3 none pool SHC_CUDA_IPC=buffers
     row few 3,1,2 direct device $small
     row few 3,1,2 threads mixed
     row least 4x8 ucx device $small
@@ -91,7 +91,7 @@ else
         row all 3 none $memory
         row all 3,1,2 direct $memory
     done
-    for setting in SHC_CUDA_IPC=scratch SHC_CUDA_IPC=off $small SIM_CUDA_PEER_GROUP=2; do
+    for setting in SHC_CUDA_IPC=buffers SHC_CUDA_IPC=off $small SIM_CUDA_PEER_GROUP=2; do
         row all 3 none device $setting
     done
     row all 3,1,2 ucx device
@@ -102,7 +102,7 @@ else
     row all 3,1,2 direct device SHC_CUDA_IPC=off
     row few 3,1,2 direct device SHC_CUDA_DIRECT=0
     row all 4x4 direct device $small
-    for setting in SHC_CUDA_IPC=auto SHC_CUDA_IPC=scratch SHC_CUDA_IPC=off; do
+    for setting in SHC_CUDA_IPC=buffers SHC_CUDA_IPC=scratch SHC_CUDA_IPC=off; do
         row all 4x8 ucx device $setting $small
     done
     row all 4x8 threads device $small

@@ -202,6 +202,16 @@ CUresult cuCtxSynchronize(void)
     return sim_current()->fault;
 }
 
+/* A simulated NIC's writes are seen at once. */
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
+                                    CUflushGPUDirectRDMAWritesScope scope)
+{
+    (void)target;
+    (void)scope;
+    SIM_ENTER(SIM_IN_CONTEXT);
+    return CUDA_SUCCESS;
+}
+
 void sim_break_context(CUcontext context, CUresult result)
 {
     sim_lock();

@@ -164,7 +164,7 @@ static void sweep(scene *s, bool (*round)(scene *s))
 
 static void any_call_may_fail_in_a_collective_over_ipc(const test_rank *self)
 {
-    scene s = scene_create(self, "SHC_CUDA_IPC=auto");
+    scene s = scene_create(self, "SHC_CUDA_IPC=buffers");
     s.call.kind = CALL_ALL_REDUCE;
     sweep(&s, fail_in_collective);
 }
@@ -178,7 +178,7 @@ static void any_call_may_fail_in_a_staged_collective(const test_rank *self)
 
 static void any_call_may_fail_in_a_model_over_ipc(const test_rank *self)
 {
-    scene s = scene_create(self, "SHC_CUDA_IPC=auto");
+    scene s = scene_create(self, "SHC_CUDA_IPC=buffers");
     sweep(&s, fail_in_model);
 }
 

@@ -8,9 +8,11 @@
 #include "cuda/use/cases.h"
 #include "cuda/use/work.h"
 
+#define LENDING "SHC_CUDA_IPC=buffers"
+
 enum {
     COUNT = 30011,
-    MOST_KEPT = 128 /* as shardcoll-settings(7) says */
+    MOST_KEPT = 128 /* as shardcoll-cuda(7) says */
 };
 
 /* Returns the bytes that went to or from the host during the call itself. */
@@ -62,7 +64,7 @@ static void run_calls_off_the_host(const test_rank *self, shc_comm *comm)
 static void collectives_over_ipc_make_no_host_copy(const test_rank *self)
 {
     program_start();
-    rank_try_algorithms(self, "SHC_CUDA_IPC=auto", run_calls_off_the_host);
+    rank_try_algorithms(self, LENDING, run_calls_off_the_host);
     rank_try_algorithms(self, "SHC_CUDA_IPC=scratch", run_calls_off_the_host);
 }
 
@@ -98,7 +100,7 @@ static void run_steps(const test_rank *self, const char *setting, bool stages)
 
 static void a_model_over_ipc_makes_no_host_copy(const test_rank *self)
 {
-    run_steps(self, "SHC_CUDA_IPC=auto", false);
+    run_steps(self, LENDING, false);
 }
 
 static void a_staged_model_does_make_host_copies(const test_rank *self)
@@ -111,7 +113,7 @@ static void a_staged_model_does_make_host_copies(const test_rank *self)
 static void a_buffer_is_mapped_once(const test_rank *self)
 {
     program_start();
-    shc_comm *comm = rank_open(self, SETTINGS("SHC_ALGORITHM=direct"));
+    shc_comm *comm = rank_open(self, SETTINGS(LENDING, "SHC_ALGORITHM=direct"));
     CUstream stream = program_stream();
     device_call calls[] = {call_create(self, stream, COUNT), call_create(self, stream, COUNT)};
     call_run(&calls[0], comm);
@@ -128,10 +130,10 @@ static void a_buffer_is_mapped_once(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
-static void with_scratch_no_buffer_is_mapped(const test_rank *self)
+static void by_default_no_buffer_is_mapped(const test_rank *self)
 {
     program_start();
-    shc_comm *comm = rank_open(self, SETTINGS("SHC_CUDA_IPC=scratch"));
+    shc_comm *comm = rank_open(self, NULL);
     device_call call = call_create(self, program_stream(), COUNT);
     call_run(&call, comm);
     expect_equal(sim_count(SIM_PROCESS, SIM_IPC_OPENS), self->ranks - 1);
@@ -141,7 +143,7 @@ static void with_scratch_no_buffer_is_mapped(const test_rank *self)
 static void an_address_that_is_used_again_gives_the_new_data(const test_rank *self)
 {
     program_start();
-    shc_comm *comm = rank_open(self, NULL);
+    shc_comm *comm = rank_open(self, SETTINGS(LENDING));
     CUstream stream = program_stream();
     CUdeviceptr earlier[12];
     int repeats = 0;
@@ -163,7 +165,7 @@ static void only_so_many_mappings_are_kept(const test_rank *self)
 {
     program_start();
     tally before = tally_take();
-    shc_comm *comm = rank_open(self, SETTINGS("SHC_ALGORITHM=direct"));
+    shc_comm *comm = rank_open(self, SETTINGS(LENDING, "SHC_ALGORITHM=direct"));
     device_call call = call_create(self, program_stream(), 1024);
     float *first = call.send;
     for (int i = 0; i < MOST_KEPT + 20; i++) {
@@ -172,8 +174,8 @@ static void only_so_many_mappings_are_kept(const test_rank *self)
                "%lld are open", (long long)tally_since(&before, SIM_LIVE_MAPPINGS));
         call.send = device_allocate(call_bytes(&call));
     }
-    expect(!sim_is_present() || tally_since(&before, SIM_LIVE_MAPPINGS) >= MOST_KEPT,
-           "only %lld are open", (long long)tally_since(&before, SIM_LIVE_MAPPINGS));
+    expect(tally_since(&before, SIM_LIVE_MAPPINGS) >= MOST_KEPT, "only %lld are open",
+           (long long)tally_since(&before, SIM_LIVE_MAPPINGS));
     call.send = first; /* whose mapping has been closed */
     call_run(&call, comm);
     expect_ok(shc_comm_destroy(comm));
@@ -210,7 +212,7 @@ static void memory_that_cannot_be_exported_stays_on_the_gpus(const test_rank *se
 {
     program_start();
     int heard = overhear();
-    shc_comm *comm = rank_open(self, NULL);
+    shc_comm *comm = rank_open(self, SETTINGS(LENDING));
     device_call call = call_create(self, program_stream(), COUNT);
     for (int pool_ranks = 1; pool_ranks <= self->ranks; pool_ranks++) {
         if (self->rank == pool_ranks - 1) {
@@ -271,15 +273,15 @@ static void with_ipc_off_nobody_warns(const test_rank *self)
 }
 
 const rank_case ipc_cases[] = {
-    {CASE(collectives_over_ipc_make_no_host_copy), .on = ON_3, .full_on = ON_2 | ON_7},
+    {CASE(collectives_over_ipc_make_no_host_copy), .on = ON_3, .full_on = ON_2 | ON_7, SIMULATED},
     {CASE(staged_collectives_do_make_host_copies), .on = ON_3, SIMULATED},
-    {CASE(a_model_over_ipc_makes_no_host_copy), .on = ON_3, .full_on = ON_2 | ON_7},
+    {CASE(a_model_over_ipc_makes_no_host_copy), .on = ON_3, .full_on = ON_2 | ON_7, SIMULATED},
     {CASE(a_staged_model_does_make_host_copies), .on = ON_3, SIMULATED},
     {CASE(a_buffer_is_mapped_once), .on = ON_3, SIMULATED},
-    {CASE(with_scratch_no_buffer_is_mapped), .on = ON_3, SIMULATED},
+    {CASE(by_default_no_buffer_is_mapped), .on = ON_3, SIMULATED},
     {CASE(an_address_that_is_used_again_gives_the_new_data), .on = ON_3},
-    {CASE(only_so_many_mappings_are_kept), .on = ON_2},
-    {CASE(memory_that_cannot_be_exported_stays_on_the_gpus), .on = ON_3},
+    {CASE(only_so_many_mappings_are_kept), .on = ON_2, SIMULATED},
+    {CASE(memory_that_cannot_be_exported_stays_on_the_gpus), .on = ON_3, SIMULATED},
     {CASE(a_rank_without_ipc_warns_once_and_all_stage), .on = ON_3, SIMULATED},
     {CASE(a_rank_that_cannot_map_warns_once_and_all_stage), .on = ON_3, SIMULATED},
     {CASE(with_ipc_off_nobody_warns), .on = ON_2, SIMULATED},

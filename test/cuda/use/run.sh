@@ -3,14 +3,14 @@
 #
 #   run [--sanitizer[=TOOL]] [--simulator FOLDER] [--logs FOLDER] [PART]...
 #
-# PART is kernels, loading, cases, ipc, staging, mixed or bench. The default is all.
+# PART is kernels, loading, cases, ipc, buffers, staging, mixed or bench. The default is all.
 #   --sanitizer   runs under compute-sanitizer, with memcheck or TOOL
 #   --simulator   runs on the simulated libcuda.so.1 in FOLDER, and not on a GPU
 #   --logs        keeps each part's whole output in FOLDER
 # CHECK_ONLY, CHECK_LAYOUTS, CHECK_FULL and CHECK_DEADLINE are passed on.
 set -u -o pipefail
 here=$(dirname "$(readlink -f "$0")")
-all_parts=(kernels loading cases ipc staging mixed bench)
+all_parts=(kernels loading cases ipc buffers staging mixed bench)
 part_deadline_seconds=7200 # it only has to end a hang
 parts=() tool='' simulator='' logs=''
 passed=0 failed=0 skipped=0
@@ -68,6 +68,7 @@ run_part() {
     bad=$(grep -c '^not ok ' "$log")
     # compute-sanitizer can exit with 0 after its program has crashed.
     grep -qE '^(1\.\.[1-9][0-9]*|Every result was right\.)$' "$log" || status=1
+    [[ $1 == staging ]] || [[ $2 != suites ]] || ! grep -q 'cannot use CUDA IPC' "$log" || status=1
     ((status == 0 || bad > 0)) || bad=1
     if [[ $1 == bench ]]; then
         cat "$log"
@@ -95,14 +96,15 @@ scratch=$(mktemp -d) || exit
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch" || exit # the cases of checkpoints write here
 export SHC_DIR=$scratch/records
-# Streams that share a connection wait for each other, and some cases hold one.
-export CUDA_DEVICE_MAX_CONNECTIONS=32
 
 echo "Running on $gpu${tool:+, under $tool}."
 for part in "${parts[@]}"; do
     case $part in
     ipc) CHECK_MEMORY=device run_part "$part" suites ;;
     staging) CHECK_MEMORY=device SHC_CUDA_IPC=off run_part "$part" suites ;;
+    buffers) CHECK_MEMORY=device SHC_CUDA_IPC=buffers run_part "$part" suites ;;
+    # Streams that share a connection wait for each other, and some of these hold one.
+    cases) CUDA_DEVICE_MAX_CONNECTIONS=32 run_part "$part" "$part" ;;
     mixed) CHECK_MEMORY=$part run_part "$part" suites ;;
     *) run_part "$part" "$part" ;;
     esac

@@ -39,7 +39,7 @@ static void use_without_waits(device_call *call, device_net *net, shc_comm *comm
 /* A real driver may wait where it loads, allocates or maps, so the first round holds nothing. */
 static void no_call_synchronises_the_device(const test_rank *self)
 {
-    static const char *const settings[] = {"SHC_CUDA_IPC=auto", "SHC_CUDA_IPC=off"};
+    static const char *const settings[] = {"SHC_CUDA_IPC=buffers", "SHC_CUDA_IPC=off"};
     program_start();
     CUstream bystander = program_stream();
     latch *gate = latch_create();
@@ -236,6 +236,30 @@ static void another_threads_capture_is_not_disturbed(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
+/* Freeing device memory would wait for it. One rank has a model there, and the other only a call. */
+static void destroying_does_not_wait_for_ever_for_a_stream(const test_rank *self)
+{
+    program_start();
+    shc_comm *comm = rank_open(self, NULL);
+    shc_comm *other = rank_open(self, NULL);
+    device_call call = call_create(self, program_stream(), 1000);
+    device_net net = net_create(self, call.stream);
+    latch *gate = latch_create();
+    call_run(&call, comm);
+    expect_ok(net_commit(&net, other, self->rank == 0 ? SHC_MEMORY_CUDA : SHC_MEMORY_HOST, 3));
+    latch_hold(gate, call.stream);
+    shc_request *request;
+    expect_ok(call_make(&call, comm, &request));
+    rank_meet(self);
+    expect_ok(shc_model_abort(net.model, NULL));
+    expect_ok(shc_comm_abort(comm, NULL));
+    expect_error(shc_model_destroy(net.model), SHC_ERR_ABORTED, "aborted");
+    expect_error(shc_comm_destroy(comm), SHC_ERR_ABORTED, "aborted");
+    rank_meet(self);
+    latch_open(gate);
+    expect_ok(shc_comm_destroy(other));
+}
+
 const rank_case stream_cases[] = {
     {CASE(no_call_synchronises_the_device), .on = ON_2, .full_on = ON_1 | ON_3},
     {CASE(a_non_blocking_call_returns_while_its_stream_is_held), .on = ON_1 | ON_3},
@@ -243,5 +267,6 @@ const rank_case stream_cases[] = {
     {CASE(a_collective_in_a_capture_is_refused), .on = ON_2},
     {CASE(a_model_in_a_capture_is_refused), .on = ON_2},
     {CASE(another_threads_capture_is_not_disturbed), .on = ON_2},
+    {CASE(destroying_does_not_wait_for_ever_for_a_stream), .full_on = ON_2}, /* it waits 10 s */
     {0},
 };
