@@ -18,6 +18,19 @@ static const char *phase_problem(shc_model_phase phase, unsigned wanted)
                : "the model is not in an update: call shc_model_begin_update() first";
 }
 
+/* A capture only refuses the call. Of an error of the driver, the other ranks must hear. */
+static shc_status check_stream(const shc_model_state *state)
+{
+    shc_status status =
+        shc_gpu_check_stream(shc_gpu_context(state->gpu), shc_stream_handle(state->device.stream));
+    if (status == SHC_ERR_SYSTEM) {
+        shc_engine_enter(state->comm->engine);
+        status = shc_fault_drop_out(state->comm, status);
+        shc_engine_leave(state->comm->engine);
+    }
+    return status;
+}
+
 shc_status shc_model_check(const shc_model *model, const char *function, unsigned phases)
 {
     if (model == NULL) {
@@ -26,10 +39,8 @@ shc_status shc_model_check(const shc_model *model, const char *function, unsigne
     if (model->phase != SHC_MODEL_DECLARING) {
         SHC_TRY(shc_comm_check_caller(model->state.comm));
     }
-    const shc_model_state *state = &model->state;
-    if (model->phase == phases && state->gpu != NULL) { /* so the call may queue work, or wait */
-        return shc_gpu_check_stream(shc_gpu_context(state->gpu),
-                                    shc_stream_handle(state->device.stream));
+    if (model->phase == phases && model->state.gpu != NULL) { /* so it may queue work, or wait */
+        return check_stream(&model->state);
     }
     if ((model->phase & phases) != 0) {
         return SHC_OK;

@@ -53,7 +53,7 @@ the_simulator_does_not_pass_for_a_gpu() {
 it_runs_the_suites_and_the_benchmark() {
     CHECK_LAYOUTS=2 CHECK_ONLY=a_bucket_may_be_sized run 0 "$bundle/run" --simulator "$simulator" \
         ipc buffers staging mixed bench
-    has "$out" '4 passed, 0 failed, 0 skipped, on the simulated driver, and so on no GPU'
+    has "$out" '5 passed, 0 failed, 0 skipped, on the simulated driver, and so on no GPU'
     has "$out" 'THESE FIGURES MEAN NOTHING'
     has "$out" 'Every result was right'
 }

@@ -38,7 +38,9 @@ START_TEST(what_is_left_out_is_deepspeeds_default_or_stays_the_callers)
                                  16,
                                  17,
                                  18,
-                                 19};
+                                 19,
+                                 SHC_MEMORY_CUDA,
+                                 NULL};
     assert_reads("{}", "op=sum steps=5 gradients=bf16 scale=10 window=11 hysteresis=12 min_scale=3 "
                        "host_copy=16");
     ck_assert(config.persistence_rule == persists_always && config.persistence_context == &callers);
