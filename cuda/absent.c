@@ -76,6 +76,7 @@ shc_status shc_gpu_export_share(shc_gpu *gpu, const shc_mapping *share, shc_expo
 shc_status shc_gpu_map(shc_gpu *gpu, const shc_export *export, shc_mapping **result) { return refuse(); }
 char *shc_mapping_base(const shc_mapping *mapping) { return NULL; }
 void shc_gpu_unmap(shc_gpu *gpu, shc_mapping **mapping, bool keeps) {}
+void shc_gpu_close_kept(shc_gpu *gpu) {}
 /* clang-format on */
 
 /* NOLINTEND(misc-unused-parameters, readability-non-const-parameter) */

@@ -199,3 +199,21 @@ void shc_gpu_unmap(shc_gpu *gpu, shc_mapping **mapping, bool keeps)
     pthread_mutex_unlock(&gpu->lock);
     *mapping = NULL;
 }
+
+void shc_gpu_close_kept(shc_gpu *gpu)
+{
+    shc_cuda_visit visit;
+    if (shc_cuda_enter(gpu->context, &visit) != CUDA_SUCCESS) {
+        return;
+    }
+    pthread_mutex_lock(&gpu->lock);
+    for (shc_mapping **link = &gpu->mappings; *link != NULL;) {
+        if ((*link)->users == 0) {
+            close_mapping(gpu, link);
+        } else {
+            link = &(*link)->next;
+        }
+    }
+    pthread_mutex_unlock(&gpu->lock);
+    shc_cuda_leave(&visit);
+}

@@ -17,6 +17,9 @@ static void unbind(shc_comm *comm)
     shc_stream_close(side->window_device.stream);
     shc_shares_close(comm, &side->scratch);
     shc_shares_close(comm, &side->window);
+    if (side->lends) { /* others may hold the GPU for long, and a lost segment does for ever */
+        shc_gpu_close_kept(side->gpu);
+    }
     if (!side->has_lost_memory) {
         shc_gpu_release(side->gpu);
     }

@@ -7,13 +7,13 @@ static void sum(const shc_device *device, void *to, shc_dtype to_dtype,
                 const shc_kernel_input *inputs, int input_count, size_t elements, double scale)
 {
     device->ops->reduce(device, &(shc_reduction){.output = to,
-                                    .output_dtype = to_dtype,
-                                    .op = SHC_SUM,
-                                    .inputs = inputs,
-                                    .input_count = input_count,
-                                    .divisor = 1,
-                                    .scale = scale,
-                                    .elements = elements});
+                                                 .output_dtype = to_dtype,
+                                                 .op = SHC_SUM,
+                                                 .inputs = inputs,
+                                                 .input_count = input_count,
+                                                 .divisor = 1,
+                                                 .scale = scale,
+                                                 .elements = elements});
 }
 
 void shc_device_convert(const shc_device *device, void *to, shc_dtype to_dtype,

@@ -155,4 +155,7 @@ char *shc_mapping_base(const shc_mapping *mapping);
 /* Ends a use of *mapping, if there is one, and sets it to NULL. A share is never kept. */
 void shc_gpu_unmap(shc_gpu *gpu, shc_mapping **mapping, bool keeps);
 
+/* Closes the mappings that are only kept. */
+void shc_gpu_close_kept(shc_gpu *gpu);
+
 #endif

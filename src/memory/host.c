@@ -48,8 +48,8 @@ static void copy_rows(const shc_device *device, const shc_rows *rows, bool is_fa
     }
 }
 
-static void stage(const shc_device *device, shc_stager *stager, void *to, void *also, bool also_is_far, const void *from,
-                  size_t bytes)
+static void stage(const shc_device *device, shc_stager *stager, void *to, void *also,
+                  bool also_is_far, const void *from, size_t bytes)
 {
     shc_staging staging = shc_stager_choose(stager, bytes);
     if (also != NULL && !staging.is_timed && !also_is_far) {

@@ -35,7 +35,8 @@ size_t shc_runs_copy(const shc_runs *runs, const shc_device *device, bool is_far
     for (size_t run = first_run(runs, start); begins_before(runs, run, end);) {
         size_t run_start = runs->first + run * runs->stride;
         size_t from = shc_max(run_start, start);
-        shc_rows rows = {.to = runs->destination + run * runs->destination_stride + (from - run_start),
+        shc_rows rows = {.to = runs->destination + run * runs->destination_stride +
+                               (from - run_start),
                          .to_stride = runs->destination_stride,
                          .from = data + (from - start),
                          .from_stride = runs->stride,

@@ -24,7 +24,7 @@ static inline shc_runs shc_one_run(char *destination, size_t bytes)
 bool shc_runs_touch(const shc_runs *runs, size_t start, size_t end);
 
 /* Copies what the runs have of bytes [start, end), which are at `data`. Returns how many. */
-size_t shc_runs_copy(const shc_runs *runs, const shc_device *device, bool is_far,
-                     const char *data, size_t start, size_t end);
+size_t shc_runs_copy(const shc_runs *runs, const shc_device *device, bool is_far, const char *data,
+                     size_t start, size_t end);
 
 #endif

@@ -23,7 +23,7 @@ typedef struct shc_location {
     char host_name[SHC_HOST_BYTES];
     char gpu_name[SHC_DEVICE_NAME_BYTES]; /* "" if there is none */
     char nic_name[SHC_DEVICE_NAME_BYTES];
-    bool uses_gpu; /* `gpu` is that of its CUDA context, and not a guess */
+    bool uses_gpu;               /* `gpu` is that of its CUDA context, and not a guess */
     uint8_t ties[SHC_TIED_GPUS]; /* only then: of that GPU to each other */
     /* Ranks share memory if and only if this is equal. A name does not prove that: containers may
      * have one name and no common memory. It is below the number of ranks. */
@@ -31,10 +31,10 @@ typedef struct shc_location {
     int numa;        /* hwloc's logical index */
     int memory_node; /* that node's number in the kernel; -1 unless the caller is bound to it */
     int gpu;         /* among the machine's GPUs, in PCI order; -1 if there is none */
-    int nic;       /* among the machine's fastest kind of NIC, in PCI order; -1 if there is none */
-    double nic_bytes_per_s;      /* these three are 0 where they are not known */
-    double memory_bytes_per_s;   /* of its NUMA node, for all ranks there together */
-    double numa_bytes_per_s;     /* from that node to the CPUs of the farthest other one */
+    int nic; /* among the machine's fastest kind of NIC, in PCI order; -1 if there is none */
+    double nic_bytes_per_s;    /* these three are 0 where they are not known */
+    double memory_bytes_per_s; /* of its NUMA node, for all ranks there together */
+    double numa_bytes_per_s;   /* from that node to the CPUs of the farthest other one */
 } shc_location;
 
 /* Of host-mates. It is 0 unless both use GPUs whose ties are known. */

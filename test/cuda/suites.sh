@@ -4,7 +4,7 @@
 #   CASES LAYOUT HARNESS MEMORY [VARIABLE=VALUE]...
 #
 # The harness is threads; direct, which is threads on a network that takes device memory; or an MPI
-# job, named for its transport between hosts: none, mpi or ucx. Only there are buffers lent by IPC.
+# job, named for its transport between hosts: none, mpi or ucx. Only there is IPC really used.
 # CHECK_ROWS keeps the rows that match a regular expression, and CHECK_ONLY replaces their cases.
 # shellcheck source=test/support/tap.sh
 . "${top_srcdir:?}/test/support/tap.sh"
@@ -17,7 +17,7 @@ unset CHECK_FULL CHECK_TRANSPORT # the rows multiply the cases already
 [[ $is_full != 1 ]] || tap_deadline_seconds=3000
 
 declare -A cases
-cases[least]='every_collective_is_right|views_are_aligned'
+cases[least]='every_collective_is_right|destroy_finishes_pending|views_are_aligned'
 cases[few]="${cases[least]}|random_mixtures|a_buffer_may_be_overwritten|a_call_that_meets_an_abort"
 cases[few]+='|a_step_is_right|a_read_never_sees|rows_or_columns|gradients_are_unscaled'
 cases[few]+='|any_number_of_ranks_loads|floats_convert'
@@ -92,10 +92,10 @@ else
         row all 3,1,2 direct $memory
     done
     for setting in SHC_CUDA_IPC=buffers SHC_CUDA_IPC=off $small SIM_CUDA_PEER_GROUP=2; do
-        row all 3 none device $setting
+        row all 3 none device "$setting"
     done
     row all 3,1,2 ucx device
-    row all 3,1,2 mpi mixed SHC_SLICES=gpu
+    row all 3,1,2 mpi mixed SHC_SLICES=gpu SHC_CUDA_IPC=buffers
     row all 2x2 mpi device $small
     row all 2x2 direct device
     row all 3,1,2 direct device $small
@@ -103,7 +103,7 @@ else
     row few 3,1,2 direct device SHC_CUDA_DIRECT=0
     row all 4x4 direct device $small
     for setting in SHC_CUDA_IPC=buffers SHC_CUDA_IPC=scratch SHC_CUDA_IPC=off; do
-        row all 4x8 ucx device $setting $small
+        row all 4x8 ucx device "$setting" $small
     done
     row all 4x8 threads device $small
     row all 4x8 direct device $small

@@ -236,7 +236,8 @@ static void another_threads_capture_is_not_disturbed(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
-/* Freeing device memory would wait for it. One rank has a model there, and the other only a call. */
+/* Freeing device memory would wait for it. One rank has a model there, and the other only a call.
+ */
 static void destroying_does_not_wait_for_ever_for_a_stream(const test_rank *self)
 {
     program_start();
