@@ -9,12 +9,12 @@
 job=$top_builddir/test/mpi/job
 [[ ${CHECK_FULL-} != 1 ]] || tap_deadline_seconds=3000
 
-# Each layout has one transport, and the two on which most cases run have both.
+# Each layout has one transport, and the one on which most cases run has both.
 transports_of() {
     case $1,${CHECK_FULL-} in
     *-funneled,*) echo mpi ;; # its cases are about the limits of that one
-    3,1,2,* | 2x2,* | *x*,1) echo ucx mpi ;;
-    2x8,* | *-by-node,* | *-small-shm,*) echo mpi ;;
+    3,1,2,* | *x*,1) echo ucx mpi ;;
+    2x2,* | 2x8,* | *-by-node,* | *-small-shm,*) echo mpi ;;
     *x*) echo ucx ;;
     *) echo none ;;
     esac

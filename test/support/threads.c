@@ -212,10 +212,18 @@ static bool suits_ucx(const rank_case *what, const test_layout *layout)
     return layout_hosts(layout) > 1 && layout->mask != ON_FUNNELED && !what->counts_wire_bytes;
 }
 
+/* The MPI jobs run these too, and they are slow. */
+static bool is_left_to_full_run(const test_layout *layout)
+{
+    return (layout->mask & (ON_2X8 | ON_4X4 | ON_4X8_BY_NODE)) != 0 && !check_is_full() &&
+           getenv("CHECK_LAYOUTS") == NULL && getenv("CHECK_ONLY") == NULL;
+}
+
 static void add_test(TCase *tests, const rank_case *what, const test_layout *layout)
 {
     char title[TITLE_BYTES];
-    if (!case_is_wanted(what, layout, title) || (uses_ucx() && !suits_ucx(what, layout))) {
+    if (is_left_to_full_run(layout) || !case_is_wanted(what, layout, title) ||
+        (uses_ucx() && !suits_ucx(what, layout))) {
         return;
     }
     if (planned == MOST_TESTS) {
