@@ -295,6 +295,10 @@ typedef struct shc_frame {
  * head its stack. A `count` of 0 clears them. */
 SHC_API shc_status shc_set_frames(const shc_frame *frames, size_t count);
 
+/* The same for the stack of any thread of this process, which `thread` names as gettid() does. The
+ * site of that thread's calls stays as it is. */
+SHC_API shc_status shc_set_thread_frames(int thread, const shc_frame *frames, size_t count);
+
 #ifdef __cplusplus
 }
 #endif

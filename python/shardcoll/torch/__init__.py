@@ -1,0 +1,1 @@
+"""PyTorch on shardcoll: a torch.distributed backend, and shard()."""
