@@ -14,9 +14,11 @@
  * such as a broadcast's root, gets that from a later call or from shc_comm_destroy(). Counts are in
  * elements. Buffers need no alignment, and one that holds no elements may be NULL.
  *
- * Threads. One thread at a time may use a communicator and its requests. Different communicators
- * may be used at once, by a program that says so with SHC_THREADED=1. A forked child may not use
- * its parent's.
+ * Threads. One thread at a time may start calls on a communicator, and one at a time may use each
+ * request. Any thread may wait for or test a request while others start calls or wait on the same
+ * communicator, until shc_comm_destroy() is called. A program in which one thread may start a call
+ * while another waits says so with SHC_THREADED=1. A forked child may not use its parent's
+ * communicators.
  *
  * Structs that begin with `size` may grow. Start from their _INIT macro. */
 #ifndef SHARDCOLL_H
@@ -275,6 +277,10 @@ SHC_API shc_status shc_wait(shc_request **request);
 
 /* If the call has ended, sets *done to 1 and acts as shc_wait(). Otherwise sets *done to 0. */
 SHC_API shc_status shc_test(shc_request **request, int *done);
+
+/* As shc_test(), but it waits up to `timeout_ns` for the call to end. It is for a wait that must
+ * look up now and then, as for a signal: the diagnostics take repeated calls for one shc_wait(). */
+SHC_API shc_status shc_wait_for(shc_request **request, uint64_t timeout_ns, int *done);
 
 /* ---- What reports say of this process ----
  *

@@ -217,11 +217,8 @@ shc_status shc_wait(shc_request **request)
     return status;
 }
 
-shc_status shc_test(shc_request **request, int *done)
+static shc_status test(shc_request **request, uint64_t timeout_ns, int *done)
 {
-    SHC_NOTE_CALLER();
-    SHC_REQUIRE(request);
-    SHC_REQUIRE(done);
     *done = *request == NULL;
     if (*done) {
         return SHC_OK;
@@ -229,7 +226,9 @@ shc_status shc_test(shc_request **request, int *done)
     shc_comm *comm = (*request)->comm;
     SHC_TRY(shc_comm_check_caller(comm));
     shc_engine_enter(comm->engine);
-    if (!(*request)->done) {
+    if (!(*request)->done && timeout_ns > 0) {
+        shc_request_wait_for(*request, timeout_ns);
+    } else if (!(*request)->done) {
         comm->watch.is_testing = true;
         shc_progress_once(comm);
         comm->watch.is_testing = false;
@@ -239,4 +238,20 @@ shc_status shc_test(shc_request **request, int *done)
     shc_status status = *done ? shc_request_finish(request) : SHC_OK;
     shc_engine_leave(comm->engine);
     return status;
+}
+
+shc_status shc_test(shc_request **request, int *done)
+{
+    SHC_NOTE_CALLER();
+    SHC_REQUIRE(request);
+    SHC_REQUIRE(done);
+    return test(request, 0, done);
+}
+
+shc_status shc_wait_for(shc_request **request, uint64_t timeout_ns, int *done)
+{
+    SHC_NOTE_CALLER();
+    SHC_REQUIRE(request);
+    SHC_REQUIRE(done);
+    return test(request, timeout_ns, done);
 }

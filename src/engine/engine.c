@@ -268,7 +268,11 @@ shc_status shc_engine_watch(shc_engine *engine, shc_watchdog_config config, shc_
 void shc_engine_enter(shc_engine *engine)
 {
     atomic_fetch_add_explicit(&engine->callers, 1, memory_order_relaxed);
-    pthread_mutex_lock(&engine->lock);
+    if (pthread_mutex_trylock(&engine->lock) != 0) {
+        atomic_fetch_add_explicit(&engine->newcomers, 1, memory_order_relaxed);
+        pthread_mutex_lock(&engine->lock);
+        atomic_fetch_sub_explicit(&engine->newcomers, 1, memory_order_relaxed);
+    }
 }
 
 void shc_engine_leave(shc_engine *engine)

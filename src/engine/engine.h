@@ -33,6 +33,7 @@ typedef struct shc_engine {
     /* Threads inside a library call. The background thread stands back while there are any. It
      * publishes nothing: whoever reads it holds the lock, and so does whoever lowers it. */
     _Atomic int callers;
+    _Atomic int newcomers; /* those of them that wait to get in. It publishes nothing either. */
 
     _Atomic(const shc_sentence *) sentence; /* the watchdog's latest, or NULL */
 

@@ -17,9 +17,6 @@ static void unbind(shc_comm *comm)
     shc_stream_close(side->window_device.stream);
     shc_shares_close(comm, &side->scratch);
     shc_shares_close(comm, &side->window);
-    if (side->lends) { /* others may hold the GPU for long, and a lost segment does for ever */
-        shc_gpu_close_kept(side->gpu);
-    }
     if (!side->has_lost_memory) {
         shc_gpu_release(side->gpu);
     }
@@ -69,6 +66,9 @@ void shc_comm_close_gpu(shc_comm *comm)
     }
     shc_shares_leave_mates(comm, &comm->gpu.scratch);
     shc_shares_leave_mates(comm, &comm->gpu.window);
+    if (comm->gpu.lends) { /* a mate's program may free its buffers once we have said so below */
+        shc_gpu_close_kept(comm->gpu.gpu);
+    }
     atomic_store(&shc_shm_own_board(&comm->shm)->gpu.has_mappings, false);
     await_mates(comm);
     unbind(comm);

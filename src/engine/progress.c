@@ -21,7 +21,8 @@
 
 enum {
     PASSES_PER_CLOCK = 32,
-    MOST_YIELDS = 8 /* in a row */
+    MOST_YIELDS = 8, /* in a row */
+    MOST_TURNS = 256 /* that are left to a thread which has yet to get the lock */
 };
 
 /* One thread's run of passes. */
@@ -32,6 +33,7 @@ typedef struct driver {
     uint64_t now_ns;
     uint64_t quiet_since_ns; /* 0 if something moved since the clock was read */
     uint64_t next_look_ns;
+    uint64_t deadline_ns; /* of its wait, or 0 */
     bool may_sleep;
     int yields;    /* since something moved */
     bool is_brief; /* it makes one pass */
@@ -244,6 +246,22 @@ static bool let_networks_rest(const driver *d)
     return all_rest;
 }
 
+static uint64_t time_left_ns(const driver *d)
+{
+    return d->deadline_ns == 0 ? UINT64_MAX : d->deadline_ns - shc_min(d->now_ns, d->deadline_ns);
+}
+
+/* A mutex is not fair: a thread that spins would have it back before one that slept on it woke. */
+static void lock_after_newcomers(shc_engine *engine)
+{
+    for (int turns = 0;
+         turns < MOST_TURNS && atomic_load_explicit(&engine->newcomers, memory_order_relaxed) > 0;
+         turns++) {
+        sched_yield();
+    }
+    pthread_mutex_lock(&engine->lock);
+}
+
 /* Makes one pass, and then rests if nothing moved. */
 static void drive(driver *d)
 {
@@ -263,7 +281,7 @@ static void drive(driver *d)
 
     bool yields = !moved && !sleeps && should_yield(d);
     bool shares = has_company(d);
-    uint64_t sleep_ns = sleeps ? nap_ns(d) : 0; /* which needs the lock */
+    uint64_t sleep_ns = sleeps ? shc_min(nap_ns(d), time_left_ns(d)) : 0; /* it needs the lock */
     if (moved && shares) {
         shc_bell_ring(engine->bell); /* what moved may be what another thread waits for */
     }
@@ -279,7 +297,7 @@ static void drive(driver *d)
         relax_cpu();
     }
     if (sleeps || shares) {
-        pthread_mutex_lock(&engine->lock);
+        lock_after_newcomers(engine);
     }
 }
 
@@ -295,6 +313,25 @@ shc_status shc_progress_until(shc_comm *comm, shc_condition condition, const voi
         shc_watch_moved(comm); /* the record must not show a wait that is over */
     }
     return shc_fault_status(comm);
+}
+
+void shc_progress_for(shc_comm *comm, shc_condition condition, const void *argument,
+                      uint64_t timeout_ns)
+{
+    driver d = {.engine = comm->engine, .comm = comm, .now_ns = shc_now_ns()};
+    d.deadline_ns = d.now_ns + shc_min(timeout_ns, UINT64_MAX - d.now_ns);
+    bool is_over = condition(comm, argument);
+    comm->watch.waiters++;
+    while (!is_over && time_left_ns(&d) > 0) {
+        drive(&d);
+        read_clock(&d);
+        is_over = comm->fault.status != SHC_OK || condition(comm, argument);
+    }
+    comm->watch.waiters--;
+    comm->watch.paused_ns = is_over ? 0 : d.now_ns;
+    if (is_over) {
+        shc_watch_moved(comm);
+    }
 }
 
 void shc_progress_once(shc_comm *comm)

@@ -11,6 +11,10 @@ typedef bool (*shc_condition)(const shc_comm *comm, const void *argument);
 /* Makes passes until the condition holds or the communicator fails, which includes its timeout. */
 shc_status shc_progress_until(shc_comm *comm, shc_condition condition, const void *argument);
 
+/* The same, but it gives up after `timeout_ns`. The stall then stays, for the next such wait. */
+void shc_progress_for(shc_comm *comm, shc_condition condition, const void *argument,
+                      uint64_t timeout_ns);
+
 /* Makes one pass on behalf of `comm`, and looks at the deadlines. */
 void shc_progress_once(shc_comm *comm);
 

@@ -153,6 +153,11 @@ shc_status shc_request_wait(shc_request **request)
     return shc_request_finish(request);
 }
 
+void shc_request_wait_for(shc_request *request, uint64_t timeout_ns)
+{
+    shc_progress_for(request->comm, is_done, request, timeout_ns);
+}
+
 static void end_oldest(shc_queue *queue, shc_status status)
 {
     shc_request *request = queue->oldest;

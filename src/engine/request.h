@@ -53,6 +53,9 @@ shc_status shc_request_finish(shc_request **handle);
 /* Drives the engine until the request is done, and finishes it. */
 shc_status shc_request_wait(shc_request **request);
 
+/* Drives the engine until the request is done, but for no longer than that. */
+void shc_request_wait_for(shc_request *request, uint64_t timeout_ns);
+
 /* Starts and runs waves until each is blocked. Sets *moved if any step ran. */
 shc_status shc_queue_advance(shc_comm *comm, bool *moved);
 

@@ -9,6 +9,8 @@
 
 /* A thread that has not polled for this long has turned to other work. */
 #define POLLING_NS SHC_SECOND
+/* Timed waits that follow each other within this long are one wait. */
+#define PAUSE_NS (250 * SHC_MILLISECOND)
 
 shc_comm_facts shc_watch_facts(const shc_comm *comm)
 {
@@ -164,7 +166,7 @@ static void show_stall(shc_comm *comm, uint64_t now_ns)
 
 static shc_waiting find_waiting(const shc_watch *watch, uint64_t now_ns)
 {
-    if (watch->waiters > 0) {
+    if (watch->waiters > 0 || (watch->paused_ns != 0 && now_ns < watch->paused_ns + PAUSE_NS)) {
         return SHC_WAITING_BLOCKED;
     }
     bool polls = watch->tested_ns != 0 && now_ns - watch->tested_ns < POLLING_NS;

@@ -15,6 +15,7 @@ typedef struct shc_watch {
     int waiters;        /* threads that wait on the communicator */
     bool is_testing;    /* this pass is made by one that polls it */
     uint64_t tested_ns; /* when one last did, or 0 if something has moved since */
+    uint64_t paused_ns; /* when a timed wait last gave up, or 0 */
 
     /* The first data that came under another signature than the one that was expected. */
     int stranger_rank; /* or -1 */
