@@ -1,0 +1,143 @@
+"""Starts communicators through the key-value store of a process group."""
+
+import secrets
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+import torch.distributed as dist
+from torch.distributed import distributed_c10d
+
+from shardcoll import errors
+from shardcoll._communicator import Communicator
+
+__all__ = ["Communicator", "communicator_of", "start"]
+
+FIRST_NAP_SECONDS = 0.0002
+LONGEST_NAP_SECONDS = 0.05
+
+_of_backends: WeakValueDictionary[str, Communicator] = WeakValueDictionary()  # by group name
+_of_others: WeakKeyDictionary[dist.ProcessGroup, Communicator] = WeakKeyDictionary()
+
+
+class _Meeting:
+    """All-gathers through a store, by way of rank 0.
+
+    A store outlives a group that is destroyed, and a job that torchrun restarts, and the next one
+    gets the same prefix. So all keys lie under a random name, which the ranks first agree on.
+    """
+
+    def __init__(self, store: dist.Store, rank: int, size: int) -> None:
+        self.store = dist.PrefixStore("shardcoll", store)
+        self.rank = rank
+        self.size = size
+        self.name = ""
+        self.rounds = 0
+        self.deadline: float | None = None
+
+    def all_gather(self, own: bytes, timeout: float | None) -> bytes:
+        self.deadline = None if timeout is None else time.monotonic() + timeout
+        self.name = self.name or (self._invite() if self.rank == 0 else self._join())
+        self.rounds += 1
+        key = f"{self.name}/{self.rounds}"
+        if self.rank != 0:
+            self.store.set(f"{key}/{self.rank}", own)
+            self._wait(lambda: self.store.check([key]))
+            return zlib.decompress(self.store.get(key))
+        gathered = b"".join([own, *self._collect(key)])
+        self.store.set(key, zlib.compress(gathered, 1))  # a TCPStore takes 8 MB at most
+        return gathered
+
+    def _invite(self) -> str:
+        name = secrets.token_hex(8)
+        self.store.set("latest", name)
+        for token in self._collect(name):
+            self.store.set(token.decode(), name)
+        return name
+
+    def _join(self) -> str:
+        """Answers each invitation, of which the first may be an old one, until one is confirmed."""
+        token = secrets.token_hex(8)
+        answered = set()
+
+        def is_confirmed() -> bool:
+            if self.store.check(["latest"]) and (name := self.store.get("latest")) not in answered:
+                answered.add(name)
+                self.store.set(f"{name.decode()}/{self.rank}", token)
+            return self.store.check([token])
+
+        self._wait(is_confirmed)
+        return self.store.get(token).decode()
+
+    def _collect(self, prefix: str) -> list[bytes]:
+        keys = [f"{prefix}/{rank}" for rank in range(1, self.size)]
+        if not keys:
+            return []
+        self._wait(lambda: self.store.check(keys))
+        return self.store.multi_get(keys)
+
+    def _wait(self, is_over: Callable[[], bool]) -> None:
+        """Store.wait() would not hear Ctrl-C."""
+        nap = FIRST_NAP_SECONDS
+        while not is_over():
+            if self.deadline is not None and time.monotonic() > self.deadline:
+                raise TimeoutError
+            time.sleep(nap)
+            nap = min(nap * 1.5, LONGEST_NAP_SECONDS)
+
+
+def _create(
+    name: str, store: dist.Store, rank: int, job_ranks: Sequence[int], timeout: timedelta
+) -> Communicator:
+    meeting = _Meeting(store, rank, len(job_ranks))
+    return Communicator(name, rank, job_ranks, meeting.all_gather, timeout.total_seconds())
+
+
+def _title(group_name: str, description: str) -> str:
+    """What reports call a group."""
+    if description == "default_pg":
+        return "world"
+    return f"group {group_name}" if description in ("", "undefined") else description
+
+
+def start(
+    group_name: str,
+    description: str,
+    store: dist.Store,
+    rank: int,
+    job_ranks: Sequence[int],
+    timeout: timedelta,
+) -> Communicator:
+    """Makes the communicator of one of the backend's own groups."""
+    made = _create(_title(group_name, description), store, rank, job_ranks, timeout)
+    _of_backends[group_name] = made
+    return made
+
+
+def _timeout_of(group: dist.ProcessGroup) -> timedelta:
+    for device in group._device_types:
+        options = getattr(group._get_backend(device), "options", None)
+        if isinstance(timeout := getattr(options, "_timeout", None), timedelta):
+            return timeout
+    return dist.default_pg_timeout
+
+
+def communicator_of(group: dist.ProcessGroup | None) -> Communicator:
+    """A shardcoll group's own. A group of another backend gets one, collectively, at first use."""
+    if not dist.is_initialized():
+        raise errors.StateError("there is no process group: call init_process_group() first")
+    group = distributed_c10d._get_default_group() if group is None else group
+    if not isinstance(group, dist.ProcessGroup):
+        raise errors.ArgumentError(f"rank {dist.get_rank()} is not a member of this process group")
+    found = _of_backends.get(group.group_name) or _of_others.get(group)
+    if found is None or not found.handle:
+        found = _of_others[group] = _create(
+            _title(group.group_name, group.group_desc),
+            distributed_c10d._get_process_group_store(group),
+            group.rank(),
+            dist.get_process_group_ranks(group),
+            _timeout_of(group),
+        )
+    return found

@@ -1,0 +1,22 @@
+"""PyTorch's dtypes and streams, as the C library takes them."""
+
+import torch
+
+# To shc_dtype.
+DTYPES: dict[torch.dtype, int] = {
+    torch.float32: 1,
+    torch.float64: 2,
+    torch.bfloat16: 3,
+    torch.float16: 4,
+    torch.int8: 5,
+    torch.uint8: 6,
+    torch.int32: 7,
+    torch.int64: 8,
+}
+
+
+def stream_of(device: torch.device) -> int | None:
+    """The handle of the device's current CUDA stream, or None for the CPU."""
+    if device.type != "cuda":
+        return None
+    return int(torch.cuda.current_stream(device).cuda_stream)
