@@ -41,7 +41,7 @@ class _Meeting:
         self.deadline = None if timeout is None else time.monotonic() + timeout
         self.name = self.name or (self._invite() if self.rank == 0 else self._join())
         self.rounds += 1
-        key = f"{self.name}/{self.rounds}"
+        key = f"{self.name}/round {self.rounds}"
         if self.rank != 0:
             self.store.set(f"{key}/{self.rank}", own)
             self._wait(lambda: self.store.check([key]))
