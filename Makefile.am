@@ -19,6 +19,14 @@ TESTS =
 CLEANFILES =
 EXTRA_DIST = LICENSE autogen.sh docs quickstart src/libshardcoll.map
 
+# pip builds the Python package. A release has its files, but not what running them has left.
+dist-python:
+	cd $(srcdir) && find pyproject.toml python examples test/python -type f \
+		\( -name '*.py' -o -name py.typed -o -name '*.toml' -o -name '*.txt' -o -name '*.json' \) \
+		! -path 'python/shardcoll/lib/*' | tar -cf - -T - | \
+		(cd '$(abs_top_builddir)' && tar -xf - -C '$(distdir)')
+.PHONY: dist-python
+
 # Everything in libshardcoll, as an archive, so that unit tests can reach what the library hides.
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES =

@@ -40,6 +40,8 @@ include test/preload/Makefile.mk
 include test/tools/Makefile.mk
 include test/examples/Makefile.mk
 include test/package/Makefile.mk
+
+dist-hook: dist-python
 else
 # A release made without Check would lack the tests' scripts and data.
 check-local dist-hook:

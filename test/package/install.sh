@@ -54,9 +54,10 @@ the_release_has_every_source() {
     cd "$top_srcdir"
     while read -r file; do
         [[ -e $release/$file ]] || fail "no Makefile.mk lists $file"
-    done < <(find include src tools examples man test -type f \
+    done < <(find include src tools examples man python test pyproject.toml -type f \
         \( -name '*.[ch1357]' -o -name '*.sh' -o -name '*.json' -o -name '*.xml' \
-        -o -name '*.def' -o -name '*.py' -o -iname '*.f90' \))
+        -o -name '*.def' -o -name '*.py' -o -name py.typed -o -name '*.toml' -o -name requirements.txt \
+        -o -iname '*.f90' \))
     [[ -x $release/quickstart && -x $release/test/testbed ]]
 }
 

@@ -75,6 +75,14 @@ suites_run_side_by_side_and_a_lone_one_after_them() {
     last_line_is '3 passed, 0 failed'
 }
 
+pytests_last_line_is_counted() {
+    printf '1 failed of something else\n==== %s in 61.20s (0:01:01) ====\n' "$1" >"$scratch/pytest.log"
+    # shellcheck disable=SC2016 # the inner shell expands them
+    run "$2" bash -c '. "$1"; trap conclude EXIT; count_pytest "$2"' - "$quickstart" \
+        "$scratch/pytest.log"
+    last_line_is "$3"
+}
+
 check a_bad_command_line_is_refused usage:
 check a_bad_command_line_is_refused usage: bench
 check a_bad_command_line_is_refused 'no option "--fast"' check --fast
@@ -91,4 +99,7 @@ check a_failure_is_counted_and_shown
 check a_crash_after_the_last_case_is_a_failure
 check a_failure_of_make_does_not_count_old_results
 check suites_run_side_by_side_and_a_lone_one_after_them
+check pytests_last_line_is_counted '12 passed, 3 warnings' 0 '12 passed, 0 failed'
+check pytests_last_line_is_counted '2 failed, 5 passed, 1 skipped, 1 xfailed, 1 error' 1 \
+    '5 passed, 3 failed, 2 skipped'
 finish
