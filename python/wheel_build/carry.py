@@ -51,7 +51,9 @@ def relink(files: list[Path], sonames: list[str], symbols: set[str]) -> None:
     with tempfile.NamedTemporaryFile("w") as renames:
         renames.writelines(f"{symbol} {PREFIX}{symbol}\n" for symbol in sorted(symbols))
         renames.flush()
-        needs = [word for name in sonames for word in ("--replace-needed", name, private_name(name))]
+        needs = [
+            word for name in sonames for word in ("--replace-needed", name, private_name(name))
+        ]
         for file in files:
             output_of("patchelf", "--rename-dynamic-symbols", renames.name, file)
             output_of("patchelf", *needs, file)
