@@ -235,6 +235,26 @@ SHC_API shc_status shc_all_reduce(const void *send, void *recv, size_t count, sh
 SHC_API shc_status shc_broadcast(void *buffer, size_t count, shc_dtype dtype, int root,
                                  shc_comm *comm, const shc_options *options);
 
+/* The root gets the reduction of all `send` buffers. Other ranks ignore `recv`. In place, `send`
+ * equals `recv`. */
+SHC_API shc_status shc_reduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op, int root, shc_comm *comm, const shc_options *options);
+
+/* Block r of the root's `recv` becomes rank r's `send`. Other ranks ignore `recv`. In place, the
+ * root's `send` is its own block of `recv`. */
+SHC_API shc_status shc_gather(const void *send, void *recv, size_t send_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options);
+
+/* Rank r gets block r of the root's `send`. Other ranks ignore `send`. In place, the root's `recv`
+ * is its own block of `send`. */
+SHC_API shc_status shc_scatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options);
+
+/* Both buffers hold a block of `count` elements for each rank, and may not overlap. Block b of rank
+ * a's `send` becomes block a of rank b's `recv`. */
+SHC_API shc_status shc_all_to_all(const void *send, void *recv, size_t count, shc_dtype dtype, shc_comm *comm, const shc_options *options);
+
+/* The same with uneven blocks and no gaps. Each rank has counts of its own: rank a's send_counts[b]
+ * must be rank b's recv_counts[a]. */
+SHC_API shc_status shc_all_to_all_v(const void *send, const size_t *send_counts, void *recv, const size_t *recv_counts, shc_dtype dtype, shc_comm *comm, const shc_options *options);
+
 /* Returns once every rank has called it. */
 SHC_API shc_status shc_barrier(shc_comm *comm, const shc_options *options);
 
@@ -269,6 +289,11 @@ SHC_API shc_status shc_iall_reduce(const void *send, void *recv, size_t count, s
 SHC_API shc_status shc_ibroadcast(void *buffer, size_t count, shc_dtype dtype, int root,
                                   shc_comm *comm, const shc_options *options,
                                   shc_request **request);
+SHC_API shc_status shc_ireduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op, int root, shc_comm *comm, const shc_options *options, shc_request **request);
+SHC_API shc_status shc_igather(const void *send, void *recv, size_t send_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options, shc_request **request);
+SHC_API shc_status shc_iscatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options, shc_request **request);
+SHC_API shc_status shc_iall_to_all(const void *send, void *recv, size_t count, shc_dtype dtype, shc_comm *comm, const shc_options *options, shc_request **request);
+SHC_API shc_status shc_iall_to_all_v(const void *send, const size_t *send_counts, void *recv, const size_t *recv_counts, shc_dtype dtype, shc_comm *comm, const shc_options *options, shc_request **request);
 SHC_API shc_status shc_ibarrier(shc_comm *comm, const shc_options *options, shc_request **request);
 
 /* Waits for the call to end, returns its status, and sets *request to NULL. If that is NULL

@@ -21,6 +21,13 @@ const char *shc_call_name(shc_call_kind kind)
         [SHC_CALL_ALL_REDUCE] = "all_reduce",
         [SHC_CALL_BROADCAST] = "broadcast",
         [SHC_CALL_BARRIER] = "barrier",
+        [SHC_CALL_REDUCE] = "reduce",
+        [SHC_CALL_GATHER] = "gather",
+        [SHC_CALL_SCATTER] = "scatter",
+        [SHC_CALL_ALL_TO_ALL] = "all_to_all",
+        [SHC_CALL_ALL_TO_ALL_V] = "all_to_all_v",
+        [SHC_CALL_SEND] = "send",
+        [SHC_CALL_RECEIVE] = "receive",
     };
     return kind < SHC_CALL_END ? names[kind] : "?";
 }
@@ -108,8 +115,8 @@ SHC_PRINTF(2, 3) static void append(char *text, const char *format, ...)
 static void append_peer(const shc_signature *signature, char *text)
 {
     if (signature->root >= 0) {
-        append(text, " %s rank %d", signature->kind == SHC_FOREIGN_SEND ? "to" : "from",
-               signature->root);
+        bool sends = signature->kind == SHC_CALL_SEND || signature->kind == SHC_FOREIGN_SEND;
+        append(text, " %s rank %d", sends ? "to" : "from", signature->root);
     }
     if (signature->counts_hash != UINT64_MAX) {
         append(text, " with tag %" PRIu64, signature->counts_hash);
@@ -118,7 +125,9 @@ static void append_peer(const shc_signature *signature, char *text)
 
 static void append_data(const shc_signature *signature, const char *before, char *text)
 {
-    if (shc_signature_has_data(signature) && signature->dtype != 0) {
+    if (signature->kind == SHC_CALL_ALL_TO_ALL_V) {
+        append(text, "%s%s", before, shc_element_name(signature->dtype));
+    } else if (shc_signature_has_data(signature) && signature->dtype != 0) {
         append(text, "%s%s x %" PRIu64, before, shc_element_name(signature->dtype),
                signature->count);
     }
@@ -128,11 +137,13 @@ static void append_data(const shc_signature *signature, const char *before, char
     if (!shc_signature_is_foreign(signature) && signature->scale != 1) {
         append(text, " scaled by %.9g", signature->scale);
     }
-    if (signature->kind == SHC_CALL_BROADCAST) {
+    if (signature->kind == SHC_CALL_BROADCAST || signature->kind == SHC_CALL_SCATTER) {
         append(text, " from root %d", signature->root);
+    } else if (signature->kind == SHC_CALL_REDUCE || signature->kind == SHC_CALL_GATHER) {
+        append(text, " to root %d", signature->root);
     } else if (signature->kind == SHC_FOREIGN_ROOTED) {
         append(text, "%swith root %d", text[0] != '\0' ? " " : "", signature->root);
-    } else if (signature->kind >= SHC_FOREIGN_SEND) {
+    } else if (shc_call_is_message(signature->kind) || signature->kind >= SHC_FOREIGN_SEND) {
         append_peer(signature, text);
     }
 }

@@ -16,6 +16,13 @@ typedef enum shc_call_kind {
     SHC_CALL_ALL_REDUCE,
     SHC_CALL_BROADCAST,
     SHC_CALL_BARRIER,
+    SHC_CALL_REDUCE,
+    SHC_CALL_GATHER,
+    SHC_CALL_SCATTER,
+    SHC_CALL_ALL_TO_ALL,
+    SHC_CALL_ALL_TO_ALL_V, /* its counts are each rank's own, and so are no part of it */
+    SHC_CALL_SEND,         /* these two have no sequence number, and fields as the foreign ones' */
+    SHC_CALL_RECEIVE,
     SHC_CALL_END,
 
     /* The calls of another library. Their label is the function's name. */
@@ -86,6 +93,11 @@ SHC_PRIVATE uint64_t shc_signature_digest(const shc_signature *signature);
 static inline bool shc_signature_is_foreign(const shc_signature *signature)
 {
     return signature->kind >= SHC_FOREIGN_BARE;
+}
+
+static inline bool shc_call_is_message(shc_call_kind kind)
+{
+    return kind == SHC_CALL_SEND || kind == SHC_CALL_RECEIVE;
 }
 
 /* NULL is allowed. */

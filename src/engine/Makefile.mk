@@ -3,6 +3,8 @@ libcore_la_SOURCES += \
 	src/engine/collectives.c \
 	src/engine/comm.c src/engine/comm.h \
 	src/engine/connect.c src/engine/connect.h \
+	src/engine/counts.c src/engine/counts.h \
+	src/engine/dispute.c src/engine/dispute.h \
 	src/engine/engine.c src/engine/engine.h \
 	src/engine/exchange.c src/engine/exchange.h \
 	src/engine/fault.c src/engine/fault.h \

@@ -43,7 +43,18 @@ shc_collective shc_call_collective(shc_call_kind kind)
     case SHC_CALL_ALL_REDUCE:
         return SHC_ALL_REDUCE;
     case SHC_CALL_BROADCAST:
+    case SHC_CALL_SEND: /* a message is a broadcast between two */
+    case SHC_CALL_RECEIVE:
         return SHC_BROADCAST;
+    case SHC_CALL_REDUCE:
+        return SHC_REDUCE;
+    case SHC_CALL_GATHER:
+        return SHC_GATHER;
+    case SHC_CALL_SCATTER:
+        return SHC_SCATTER;
+    case SHC_CALL_ALL_TO_ALL:
+    case SHC_CALL_ALL_TO_ALL_V:
+        return SHC_ALL_TO_ALL;
     default: /* a barrier is an all-gather of nothing */
         return SHC_ALL_GATHER;
     }
@@ -51,7 +62,7 @@ shc_collective shc_call_collective(shc_call_kind kind)
 
 static bool reduces(const reader *r)
 {
-    return r->collective == SHC_REDUCE_SCATTER || r->collective == SHC_ALL_REDUCE;
+    return shc_collective_reduces(r->collective);
 }
 
 static bool has_many(const shc_call *call)
@@ -117,6 +128,24 @@ static shc_status read_options(const reader *r)
     return SHC_OK;
 }
 
+static shc_status check_root(const reader *r)
+{
+    const shc_call *call = r->call;
+    bool is_message = shc_call_is_message(call->kind);
+    if (call->root < 0 || call->root >= r->ranks) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s is %d, but the ranks are 0 to %d",
+                        is_message ? "peer" : "root", call->root, r->ranks - 1);
+    }
+    if (is_message && call->root == r->rank) {
+        return shc_fail(SHC_ERR_ARGUMENT, "peer is %d, which is the caller: copy the data instead",
+                        call->root);
+    }
+    if (call->tag < 0) {
+        return shc_fail(SHC_ERR_ARGUMENT, "tag is %d, but may not be negative", call->tag);
+    }
+    return SHC_OK;
+}
+
 static shc_status read_scalars(const reader *r)
 {
     const shc_call *call = r->call;
@@ -126,10 +155,7 @@ static shc_status read_scalars(const reader *r)
     if (reduces(r) && !shc_op_is_valid(call->op)) {
         return shc_fail(SHC_ERR_ARGUMENT, "op is %d, which is not an operator", (int)call->op);
     }
-    if (call->root < 0 || call->root >= r->ranks) {
-        return shc_fail(SHC_ERR_ARGUMENT, "root is %d, but the ranks are 0 to %d", call->root,
-                        r->ranks - 1);
-    }
+    SHC_TRY(check_root(r));
     *r->signature = (shc_signature){.kind = (uint8_t)call->kind,
                                     .dtype = (uint8_t)call->dtype,
                                     .output_dtype = (uint8_t)call->dtype,
@@ -176,7 +202,14 @@ static shc_status refuse_overlap(const reader *r, size_t buffer)
         [SHC_REDUCE_SCATTER] = "recv must be this rank's own block of send",
         [SHC_ALL_GATHER] = "send must be this rank's own block of recv",
         [SHC_ALL_REDUCE] = "they must be equal",
+        [SHC_REDUCE] = "they must be equal",
+        [SHC_GATHER] = "send must be the root's own block of recv",
+        [SHC_SCATTER] = "recv must be the root's own block of send",
     };
+    if (!shc_collective_works_in_place(r->collective)) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "send and recv overlap, but this call cannot work in place");
+    }
     char text[48];
     bool converts = r->signature->dtype != r->signature->output_dtype;
     return shc_fail(SHC_ERR_ARGUMENT, "%s and recv overlap: to work in place, %s",
@@ -184,13 +217,27 @@ static shc_status refuse_overlap(const reader *r, size_t buffer)
                     converts ? "options->output_dtype must be the dtype" : in_place[r->collective]);
 }
 
+static bool overlap(const extent *a, const extent *b)
+{
+    return shc_max(a->start, b->start) < shc_min(a->end, b->end);
+}
+
+/* Whether this rank has any use for its SHC_INPUT or SHC_OUTPUT. */
+static bool uses(const reader *r, int value)
+{
+    bool is_roots_alone = value == SHC_INPUT
+                              ? r->collective == SHC_SCATTER
+                              : r->collective == SHC_GATHER || r->collective == SHC_REDUCE;
+    return !is_roots_alone || r->rank == r->call->root;
+}
+
 /* The buffer has `all` elements in its blocks. This rank's block has `own`, from `own_start`. */
 static shc_status check_buffer(reader *r, size_t index, const shc_buffer *buffer, size_t all,
                                size_t own, size_t own_start)
 {
     const bool *is_whole = r->blocks->is_whole;
-    size_t input_bytes = shc_dtype_bytes(r->signature->dtype);
-    size_t output_bytes = shc_dtype_bytes(r->signature->output_dtype);
+    size_t input_bytes = uses(r, SHC_INPUT) ? shc_dtype_bytes(r->signature->dtype) : 0;
+    size_t output_bytes = uses(r, SHC_OUTPUT) ? shc_dtype_bytes(r->signature->output_dtype) : 0;
     extent send;
     extent recv;
     SHC_TRY(find_extent(r, index, buffer->send, (is_whole[SHC_INPUT] ? all : own) * input_bytes,
@@ -198,15 +245,15 @@ static shc_status check_buffer(reader *r, size_t index, const shc_buffer *buffer
     SHC_TRY(find_extent(r, index, buffer->recv, (is_whole[SHC_OUTPUT] ? all : own) * output_bytes,
                         true, &recv));
 
-    bool overlap = shc_max(send.start, recv.start) < shc_min(send.end, recv.end);
+    bool is_in_place = overlap(&send, &recv);
     uintptr_t own_input = send.start + (is_whole[SHC_INPUT] ? own_start * input_bytes : 0);
     uintptr_t own_output = recv.start + (is_whole[SHC_OUTPUT] ? own_start * output_bytes : 0);
-    if (overlap && (own_input != own_output || r->signature->dtype != r->signature->output_dtype)) {
+    if (is_in_place && (own_input != own_output || r->signature->dtype != r->signature->output_dtype || !shc_collective_works_in_place(r->collective))) {
         return refuse_overlap(r, index);
     }
     if (has_many(r->call) && all > 0) {
         extent *extents = r->extents->items;
-        if (overlap) {
+        if (is_in_place) {
             recv.start = shc_min(send.start, recv.start);
             recv.end = shc_max(send.end, recv.end);
         } else {
@@ -294,50 +341,85 @@ static shc_status read_many(reader *r)
     return check_buffers_apart(r);
 }
 
+/* Fills in where each block starts, and then where the last ends. */
+static shc_status read_counts(const reader *r, const char *name, const size_t *counts,
+                              size_t *starts)
+{
+    if (counts == NULL) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s is NULL", name);
+    }
+    starts[0] = 0;
+    for (int rank = 0; rank < r->ranks; rank++) {
+        if (counts[rank] > MOST_ELEMENTS - starts[rank]) {
+            return shc_fail(SHC_ERR_ARGUMENT, "%s[%d] is %zu, which overflows the address space",
+                            name, rank, counts[rank]);
+        }
+        starts[rank + 1] = starts[rank] + counts[rank];
+        r->blocks->block_elements = shc_max(r->blocks->block_elements, counts[rank]);
+    }
+    r->blocks->uneven = true;
+    r->blocks->parts[0].count = r->blocks->block_elements;
+    return SHC_OK;
+}
+
 static shc_status read_uneven(reader *r)
 {
     const size_t *counts = r->call->counts;
     shc_blocks *blocks = r->blocks;
-    if (counts == NULL) {
-        return shc_fail(SHC_ERR_ARGUMENT, "counts is NULL");
-    }
     SHC_TRY(shc_reserve(&blocks->starts, &blocks->start_capacity, (size_t)r->ranks + 1,
                         sizeof(size_t)));
-    size_t all = 0;
+    SHC_TRY(read_counts(r, "counts", counts, blocks->starts));
     for (int rank = 0; rank < r->ranks; rank++) {
-        if (counts[rank] > MOST_ELEMENTS - all) {
-            return shc_fail(SHC_ERR_ARGUMENT,
-                            "counts[%d] is %zu, which overflows the address space", rank,
-                            counts[rank]);
-        }
-        blocks->starts[rank] = all;
-        all += counts[rank];
-        blocks->block_elements = shc_max(blocks->block_elements, counts[rank]);
         r->signature->counts_hash = shc_hash_word(r->signature->counts_hash, counts[rank]);
     }
-    blocks->starts[r->ranks] = all;
-    blocks->uneven = true;
-    blocks->parts[0].count = blocks->block_elements;
-    r->signature->count = all;
+    size_t all = r->signature->count = blocks->starts[r->ranks];
     return check_buffer(r, 0, blocks->parts, all, counts[r->rank], blocks->starts[r->rank]);
+}
+
+static shc_status read_all_to_all_v(reader *r)
+{
+    const shc_call *call = r->call;
+    shc_blocks *blocks = r->blocks;
+    blocks->output_starts = r->ranks + 1;
+    SHC_TRY(shc_reserve(&blocks->starts, &blocks->start_capacity,
+                        2 * (size_t)blocks->output_starts, sizeof(size_t)));
+    size_t *recv_starts = blocks->starts + blocks->output_starts;
+    SHC_TRY(read_counts(r, "send_counts", call->counts, blocks->starts));
+    SHC_TRY(read_counts(r, "recv_counts", call->recv_counts, recv_starts));
+    if (call->counts[r->rank] != call->recv_counts[r->rank]) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "send_counts[%d] is %zu and recv_counts[%d] is %zu, but both are what the "
+                        "caller keeps",
+                        r->rank, call->counts[r->rank], r->rank, call->recv_counts[r->rank]);
+    }
+    extent send;
+    extent recv;
+    SHC_TRY(find_extent(r, 0, call->buffer.send,
+                        blocks->starts[r->ranks] * shc_dtype_bytes(call->dtype), false, &send));
+    SHC_TRY(find_extent(r, 0, call->buffer.recv,
+                        recv_starts[r->ranks] * shc_dtype_bytes(r->signature->output_dtype), true,
+                        &recv));
+    return overlap(&send, &recv) ? refuse_overlap(r, 0) : SHC_OK;
 }
 
 static shc_status read_even(reader *r)
 {
-    static const char *const count_names[] = {"recv_count", "send_count", "count", "count"};
     shc_blocks *blocks = r->blocks;
+    const bool *is_whole = blocks->is_whole;
     size_t count = r->call->buffer.count;
-    bool counts_all = blocks->is_whole[SHC_INPUT] && blocks->is_whole[SHC_OUTPUT];
+    bool counts_all = is_whole[SHC_INPUT] && is_whole[SHC_OUTPUT] && r->collective != SHC_ALL_TO_ALL;
     size_t all;
     if (__builtin_mul_overflow(count, counts_all ? 1 : (size_t)r->ranks, &all) ||
         all > MOST_ELEMENTS) {
-        return shc_fail(SHC_ERR_ARGUMENT, "%s is %zu, which overflows the address space",
-                        count_names[r->collective], count);
+        return shc_fail(SHC_ERR_ARGUMENT, "%scount is %zu, which overflows the address space",
+                        !is_whole[SHC_INPUT] ? "send_" : !is_whole[SHC_OUTPUT] ? "recv_" : "", count);
     }
     blocks->end = all;
     blocks->block_elements =
         r->collective == SHC_ALL_REDUCE ? shc_all_reduce_block_elements(count, r->ranks) : count;
-    blocks->parts[0].count = blocks->block_elements;
+    blocks->parts[0] = (shc_buffer){.send = uses(r, SHC_INPUT) ? r->call->buffer.send : NULL,
+                                    .recv = uses(r, SHC_OUTPUT) ? r->call->buffer.recv : NULL,
+                                    .count = blocks->block_elements};
     r->signature->count = count;
     return check_buffer(r, 0, blocks->parts, all, count, counts_all ? 0 : count * (size_t)r->rank);
 }
@@ -353,8 +435,12 @@ static shc_status read_call(reader *r)
     blocks->block_elements = 0;
     blocks->end = SIZE_MAX;
     blocks->uneven = false;
-    blocks->is_whole[SHC_INPUT] = r->collective != SHC_ALL_GATHER;
-    blocks->is_whole[SHC_OUTPUT] = r->collective != SHC_REDUCE_SCATTER;
+    blocks->output_starts = 0;
+    blocks->is_whole[SHC_INPUT] = r->collective != SHC_ALL_GATHER && r->collective != SHC_GATHER;
+    blocks->is_whole[SHC_OUTPUT] = r->collective != SHC_REDUCE_SCATTER && r->collective != SHC_SCATTER;
+    if (r->call->kind == SHC_CALL_ALL_TO_ALL_V) {
+        return read_all_to_all_v(r);
+    }
     if (has_many(r->call)) {
         return read_many(r);
     }

@@ -71,14 +71,25 @@ static shc_call many(shc_call_kind kind, const shc_buffer *buffers, size_t buffe
                       .options = options};
 }
 
+static shc_call rooted(shc_call_kind kind, shc_buffer buffer, shc_dtype dtype, shc_op op, int root,
+                       const shc_options *options)
+{
+    return (shc_call){
+        .kind = kind, .buffer = buffer, .dtype = dtype, .op = op, .root = root, .options = options};
+}
+
 static shc_call broadcast(void *buffer, size_t count, shc_dtype dtype, int root,
                           const shc_options *options)
 {
-    return (shc_call){.kind = SHC_CALL_BROADCAST,
-                      .buffer = {buffer, buffer, count},
-                      .dtype = dtype,
-                      .root = root,
-                      .options = options};
+    return rooted(SHC_CALL_BROADCAST, (shc_buffer){buffer, buffer, count}, dtype, 0, root, options);
+}
+
+static shc_call all_to_all_v(const void *send, const size_t *send_counts, void *recv,
+                             const size_t *recv_counts, shc_dtype dtype, const shc_options *options)
+{
+    shc_call call = uneven(SHC_CALL_ALL_TO_ALL_V, send, recv, send_counts, dtype, 0, options);
+    call.recv_counts = recv_counts;
+    return call;
 }
 
 static shc_call barrier(const shc_options *options)
@@ -190,6 +201,56 @@ shc_status shc_ibroadcast(void *buffer, size_t count, shc_dtype dtype, int root,
                           const shc_options *options, shc_request **request)
 {
     return start(comm, broadcast(buffer, count, dtype, root, options), request);
+}
+
+shc_status shc_reduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op, int root, shc_comm *comm, const shc_options *options)
+{
+    return run(comm, rooted(SHC_CALL_REDUCE, (shc_buffer){send, recv, count}, dtype, op, root, options));
+}
+
+shc_status shc_ireduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op, int root, shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, rooted(SHC_CALL_REDUCE, (shc_buffer){send, recv, count}, dtype, op, root, options), request);
+}
+
+shc_status shc_gather(const void *send, void *recv, size_t send_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options)
+{
+    return run(comm, rooted(SHC_CALL_GATHER, (shc_buffer){send, recv, send_count}, dtype, 0, root, options));
+}
+
+shc_status shc_igather(const void *send, void *recv, size_t send_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, rooted(SHC_CALL_GATHER, (shc_buffer){send, recv, send_count}, dtype, 0, root, options), request);
+}
+
+shc_status shc_scatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options)
+{
+    return run(comm, rooted(SHC_CALL_SCATTER, (shc_buffer){send, recv, recv_count}, dtype, 0, root, options));
+}
+
+shc_status shc_iscatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, rooted(SHC_CALL_SCATTER, (shc_buffer){send, recv, recv_count}, dtype, 0, root, options), request);
+}
+
+shc_status shc_all_to_all(const void *send, void *recv, size_t count, shc_dtype dtype, shc_comm *comm, const shc_options *options)
+{
+    return run(comm, even(SHC_CALL_ALL_TO_ALL, send, recv, count, dtype, 0, options));
+}
+
+shc_status shc_iall_to_all(const void *send, void *recv, size_t count, shc_dtype dtype, shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, even(SHC_CALL_ALL_TO_ALL, send, recv, count, dtype, 0, options), request);
+}
+
+shc_status shc_all_to_all_v(const void *send, const size_t *send_counts, void *recv, const size_t *recv_counts, shc_dtype dtype, shc_comm *comm, const shc_options *options)
+{
+    return run(comm, all_to_all_v(send, send_counts, recv, recv_counts, dtype, options));
+}
+
+shc_status shc_iall_to_all_v(const void *send, const size_t *send_counts, void *recv, const size_t *recv_counts, shc_dtype dtype, shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, all_to_all_v(send, send_counts, recv, recv_counts, dtype, options), request);
 }
 
 shc_status shc_barrier(shc_comm *comm, const shc_options *options)

@@ -52,7 +52,7 @@ static shc_status count_schedule(tally *t, shc_algorithm_id id, shc_collective c
 static shc_status count_all(tally *t, const shc_settings *settings)
 {
     for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
-        for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
+        for (shc_collective collective = 0; collective < SHC_CORE_COLLECTIVES; collective++) {
             int roots = collective == SHC_BROADCAST ? t->roots : 1;
             bool competes = shc_plan_allows(id, t->placement, settings, collective);
             for (int root = 0; competes && root < roots; root++) {

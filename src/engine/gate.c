@@ -17,7 +17,7 @@ typedef struct census {
 static shc_status count_buffer(census *c, const char *name, const char *data, size_t bytes)
 {
     shc_allocation found;
-    if (bytes == 0) {
+    if (bytes == 0 || data == NULL) {
         return SHC_OK;
     }
     SHC_TRY(shc_gpu_look_up(data, &found));
@@ -53,12 +53,13 @@ static shc_status take_census(const shc_request *request, census *c)
     size_t output_bytes = shc_dtype_bytes(request->signature.output_dtype);
     for (const shc_buffer *part = blocks->parts; part < blocks->parts + blocks->part_count;
          part++) {
-        size_t all = shc_block_start(blocks, part, comm->ranks);
+        size_t sent = shc_block_start_in(blocks, SHC_INPUT, part, comm->ranks);
+        size_t received = shc_block_start_in(blocks, SHC_OUTPUT, part, comm->ranks);
         size_t own = blocks->part_count > 1 ? part->count : shc_block_elements(blocks, comm->rank);
         SHC_TRY(count_buffer(c, "send", part->send,
-                             (blocks->is_whole[SHC_INPUT] ? all : own) * input_bytes));
+                             (blocks->is_whole[SHC_INPUT] ? sent : own) * input_bytes));
         SHC_TRY(count_buffer(c, "recv", part->recv,
-                             (blocks->is_whole[SHC_OUTPUT] ? all : own) * output_bytes));
+                             (blocks->is_whole[SHC_OUTPUT] ? received : own) * output_bytes));
     }
     return SHC_OK;
 }

@@ -22,7 +22,7 @@ static const shc_plan *find_plan(shc_comm *comm, const shc_task *task)
 
 static size_t variants(shc_collective collective, int ranks)
 {
-    return collective == SHC_BROADCAST ? (size_t)ranks : 1;
+    return shc_collective_has_root(collective) ? (size_t)ranks : 1;
 }
 
 static void clear(shc_program *program)

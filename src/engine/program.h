@@ -37,7 +37,7 @@ typedef struct shc_programs {
         shc_task task; /* with no dtype while it is empty */
         shc_plan plan;
     } plans[SHC_KEPT_PLANS];
-    /* Each is NULL or an array: by root for a broadcast, and otherwise of one. */
+    /* Each is NULL or an array: by root where there is one, and otherwise of one. */
     shc_program *by_kind[SHC_ALGORITHM_END][SHC_COLLECTIVE_END];
 } shc_programs;
 

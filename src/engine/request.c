@@ -83,36 +83,101 @@ static void record(shc_request *request, uint64_t site)
                                         request->digest, request->site, comm->queue.oldest == NULL);
 }
 
-static shc_status post(shc_comm *comm, const shc_call *call, shc_request **result)
+shc_status shc_request_plan(shc_request *request)
 {
-    shc_queue *queue = &comm->queue;
-    SHC_TRY(queue->spares == NULL ? make_spares(comm) : SHC_OK);
-    shc_request *request = queue->spares;
-    SHC_TRY(read_into(request, call));
+    const shc_signature *call = &request->signature;
     shc_task task = {.collective = shc_call_collective(call->kind),
                      .dtype = call->dtype,
-                     .output_dtype = request->signature.output_dtype,
+                     .output_dtype = call->output_dtype,
                      .op = call->op,
                      .block_elements = request->blocks.block_elements};
+    shc_comm *comm = request->comm;
     SHC_TRY(shc_programs_find(comm, &task, call->root, &request->plan, &request->program));
-    SHC_TRY(shc_gate_prepare(request, call));
-
-    queue->spares = request->next;
-    request->next = NULL;
-    request->signature.sequence = ++queue->calls;
-    request->signature.past = queue->digest;
-    request->digest = queue->digest = shc_signature_digest(&request->signature);
     request->host_scale = find_host_scale(request, comm->ranks);
     request->outgrows_cache = shc_outgrows_cache(output_bytes(request), comm->shm.size);
+    return SHC_OK;
+}
+
+/* Makes the first spare request ready for the call. */
+static shc_status prepare(shc_comm *comm, const shc_call *call)
+{
+    SHC_TRY(comm->queue.spares == NULL ? make_spares(comm) : SHC_OK);
+    shc_request *request = comm->queue.spares;
+    SHC_TRY(read_into(request, call));
+    SHC_TRY(shc_request_plan(request));
     request->waves_started = request->waves_ended = 0;
     request->next_part = request->next_part_offset = 0;
     request->done = false;
-    record(request, call->site);
+    request->lacks_counts = call->kind == SHC_CALL_ALL_TO_ALL_V;
+    request->counts_for = NULL;
+    return shc_gate_prepare(request, call);
+}
 
+static shc_request *take_spare(shc_queue *queue)
+{
+    shc_request *request = queue->spares;
+    queue->spares = request->next;
+    request->next = NULL;
+    return request;
+}
+
+static void make_spare(shc_queue *queue, shc_request *request)
+{
+    request->next = queue->spares;
+    queue->spares = request;
+}
+
+static void enqueue(shc_queue *queue, shc_request *request)
+{
     *(queue->oldest != NULL ? &queue->newest->next : &queue->oldest) = request;
     queue->newest = request;
     if (queue->starting == NULL) {
         queue->starting = request;
+    }
+}
+
+static void number(shc_request *request, uint64_t site)
+{
+    shc_queue *queue = &request->comm->queue;
+    request->signature.sequence = ++queue->calls;
+    request->signature.past = queue->digest;
+    request->digest = queue->digest = shc_signature_digest(&request->signature);
+    record(request, site);
+}
+
+/* To the diagnostics, the two requests are one call. */
+static shc_status post_behind_counts(shc_request *request, uint64_t site)
+{
+    shc_queue *queue = &request->comm->queue;
+    shc_call call;
+    SHC_TRY(shc_counts_prepare(request, &call));
+    SHC_TRY(prepare(request->comm, &call));
+    number(request, site);
+    shc_request *exchange = take_spare(queue);
+    exchange->counts_for = request;
+    exchange->signature = request->signature;
+    exchange->digest = request->digest;
+    exchange->number = request->number;
+    exchange->site = request->site;
+    enqueue(queue, exchange);
+    enqueue(queue, request);
+    return SHC_OK;
+}
+
+static shc_status post(shc_comm *comm, const shc_call *call, shc_request **result)
+{
+    shc_queue *queue = &comm->queue;
+    SHC_TRY(prepare(comm, call));
+    shc_request *request = take_spare(queue);
+    if (request->lacks_counts) {
+        shc_status status = post_behind_counts(request, call->site);
+        if (status != SHC_OK) {
+            make_spare(queue, request);
+            return status;
+        }
+    } else {
+        number(request, call->site);
+        enqueue(queue, request);
     }
     *result = request;
     return SHC_OK;
@@ -135,8 +200,7 @@ shc_status shc_request_finish(shc_request **handle)
     shc_request *request = *handle;
     shc_comm *comm = request->comm;
     *handle = NULL;
-    request->next = comm->queue.spares;
-    comm->queue.spares = request;
+    make_spare(&comm->queue, request);
     return request->status == SHC_OK ? SHC_OK : shc_fault_status(comm);
 }
 
@@ -164,6 +228,21 @@ static void end_oldest(shc_queue *queue, shc_status status)
     queue->oldest = request->next;
     request->status = status;
     request->done = true;
+    if (request->counts_for != NULL) { /* nobody waits for it */
+        make_spare(queue, request);
+    }
+}
+
+static shc_status end_well(shc_comm *comm)
+{
+    const shc_request *request = comm->queue.oldest;
+    if (request->counts_for != NULL) {
+        SHC_TRY(shc_counts_settle(request->counts_for));
+    } else {
+        shc_recorder_end(comm->engine->recorder, comm->watch.timer.entry, request->number);
+    }
+    end_oldest(&comm->queue, SHC_OK);
+    return SHC_OK;
 }
 
 static shc_status run(shc_comm *comm, shc_lane *lane, bool *moved)
@@ -178,7 +257,8 @@ static shc_status run(shc_comm *comm, shc_lane *lane, bool *moved)
 static shc_lane *next_lane(shc_comm *comm)
 {
     shc_lane *lane = &comm->lanes[comm->queue.waves % SHC_LANES];
-    bool is_free = comm->queue.starting != NULL && comm->queue.starting->gate.is_open &&
+    const shc_request *starting = comm->queue.starting;
+    bool is_free = starting != NULL && starting->gate.is_open && !starting->lacks_counts &&
                    lane->request == NULL && shc_shm_lane_holder(&comm->shm, lane->index) < 0;
     return is_free ? lane : NULL;
 }
@@ -189,6 +269,8 @@ static void start_wave(shc_comm *comm, shc_lane *lane)
     shc_request *request = queue->starting;
     if (request->waves_started == 0) {
         shc_recorder_start(comm->engine->recorder, request->number);
+    }
+    if (request->waves_started == 0 && request->counts_for == NULL) {
         atomic_store_explicit(&shc_shm_own_board(&comm->shm)->reached, request->signature.sequence,
                               memory_order_release);
     }
@@ -219,8 +301,7 @@ shc_status shc_queue_advance(shc_comm *comm, bool *moved)
         SHC_TRY(run(comm, lane, moved));
     }
     while (queue->oldest != NULL && queue->oldest->waves_ended == queue->oldest->plan.waves) {
-        shc_recorder_end(comm->engine->recorder, comm->watch.timer.entry, queue->oldest->number);
-        end_oldest(queue, SHC_OK);
+        SHC_TRY(end_well(comm));
     }
     return SHC_OK;
 }
@@ -242,6 +323,7 @@ void shc_queue_free(shc_queue *queue)
         shc_request *request = queue->made;
         queue->made = request->made_next;
         shc_blocks_free(&request->blocks);
+        free(request->counts);
         shc_mark_free(request->gate.ready);
         free(request);
     }

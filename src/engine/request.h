@@ -3,6 +3,7 @@
 #ifndef SHC_ENGINE_REQUEST_H
 #define SHC_ENGINE_REQUEST_H
 
+#include "engine/counts.h"
 #include "engine/gate.h"
 #include "engine/program.h"
 
@@ -23,6 +24,10 @@ struct shc_request {
     double host_scale;
     bool outgrows_cache;
     shc_gate gate;
+
+    shc_counts *counts;      /* those that it tells, and then those that it is told; or NULL */
+    bool lacks_counts;       /* and so may not start */
+    shc_request *counts_for; /* the request whose counts this one exchanges, or NULL */
 
     size_t waves_started;
     size_t waves_ended;
@@ -46,6 +51,9 @@ typedef struct shc_queue {
 
 /* Checks a call and queues it. If that fails, nothing has changed. */
 shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result);
+
+/* Finds the plan and the program for its blocks. */
+shc_status shc_request_plan(shc_request *request);
 
 /* Takes back a request that is done, and returns its status with the error text set. */
 shc_status shc_request_finish(shc_request **handle);

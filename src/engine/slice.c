@@ -13,6 +13,12 @@ typedef struct run {
     size_t elements;
 } run;
 
+/* How many of a block's elements are in the wave that starts at `first`. */
+static size_t in_wave(const shc_request *request, size_t first, size_t elements)
+{
+    return elements > first ? shc_min(request->plan.slice_elements, elements - first) : 0;
+}
+
 void shc_slice_next(shc_slice *slice, shc_request *request, shc_view *views)
 {
     const shc_blocks *blocks = &request->blocks;
@@ -26,7 +32,7 @@ void shc_slice_next(shc_slice *slice, shc_request *request, shc_view *views)
     for (int position = 0; position < schedule->block_count; position++) {
         size_t elements = shc_block_elements(blocks, schedule->order[position]);
         slice->ends[position + 1] =
-            slice->ends[position] + (elements > first ? shc_min(most, elements - first) : 0);
+            slice->ends[position] + in_wave(request, first, elements);
     }
 
     slice->part = request->next_part;
@@ -45,10 +51,20 @@ static shc_dtype dtype_of(const shc_slice *slice, int value)
     return slice->request->plan.dtypes[slice->schedule->values[value].form];
 }
 
+/* Where what arrives has sizes of its own, it does so one block at a time. */
+static size_t elements_of(const shc_slice *slice, int value, shc_range range)
+{
+    const shc_blocks *blocks = &slice->request->blocks;
+    if (blocks->output_starts != 0 && slice->schedule->values[value].is_inbound) {
+        int block = blocks->output_starts + slice->schedule->order[range.first];
+        return in_wave(slice->request, slice->part_offset, shc_block_elements(blocks, block));
+    }
+    return slice->ends[range.first + range.count] - slice->ends[range.first];
+}
+
 size_t shc_slice_bytes(const shc_slice *slice, int value)
 {
-    shc_range blocks = slice->schedule->values[value].blocks;
-    return (slice->ends[blocks.first + blocks.count] - slice->ends[blocks.first]) *
+    return elements_of(slice, value, slice->schedule->values[value].blocks) *
            shc_dtype_bytes(dtype_of(slice, value));
 }
 
@@ -63,7 +79,7 @@ static char *address(const shc_slice *slice, int value, const run *at)
     size_t element_bytes = shc_dtype_bytes(dtype_of(slice, value));
     int block = slice->schedule->order[at->position];
     if (value <= SHC_OUTPUT) {
-        size_t start = blocks->is_whole[value] ? shc_block_start(blocks, at->part, block) : 0;
+        size_t start = blocks->is_whole[value] ? shc_block_start_in(blocks, value, at->part, block) : 0;
         return caller_buffer(at->part, value) + (start + at->part_offset) * element_bytes;
     }
     const shc_view *view = &slice->views[value];
@@ -157,7 +173,7 @@ void shc_slice_compute(shc_slice *slice, const shc_step *step)
     shc_reduction reduction = describe(slice, step);
     for (int position = step->blocks.first; position < step->blocks.first + step->blocks.count;
          position++) {
-        size_t elements = slice->ends[position + 1] - slice->ends[position];
+        size_t elements = elements_of(slice, step->value, shc_block_at(position));
         run at = {.position = position,
                   .part = &slice->request->blocks.parts[slice->part],
                   .part_offset = slice->part_offset};
@@ -185,6 +201,11 @@ bool shc_slice_view_source(const shc_slice *slice, const shc_step *step, shc_vie
     size_t element_bytes = shc_dtype_bytes(dtype_of(slice, source));
     view->base = caller_buffer(part, source) + slice->part_offset * element_bytes;
     view->spread = blocks->is_whole[source];
+    if (slice->schedule->collective == SHC_ALL_TO_ALL) { /* its reader knows it as another block */
+        int block = slice->schedule->order[step->blocks.first];
+        view->base += shc_block_start(blocks, part, block) * element_bytes;
+        view->spread = false;
+    }
     *bytes =
         view->spread
             ? (shc_block_start(blocks, part, slice->schedule->block_count) - slice->part_offset) *

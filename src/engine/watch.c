@@ -113,6 +113,14 @@ static shc_call_entry describe_call(const shc_comm *comm, const shc_request *req
                                                .signature = request->signature};
 }
 
+/* Whether the call cannot end here before every rank has made it. */
+static bool needs_all(const shc_comm *comm, const shc_signature *call)
+{
+    shc_collective collective = shc_call_collective(call->kind);
+    bool collects = collective == SHC_REDUCE || collective == SHC_GATHER;
+    return !shc_collective_has_root(collective) || (collects && call->root == comm->rank);
+}
+
 /* Returns the rank of the communicator that is awaited, or -1. */
 static int describe_wait(shc_comm *comm, shc_stall *stall)
 {
@@ -134,7 +142,7 @@ static int describe_wait(shc_comm *comm, shc_stall *stall)
         return -1;
     }
     /* Calls end in order, so whichever the program waits for, it waits for this one. */
-    stall->needs = oldest->signature.kind != SHC_CALL_BROADCAST ? oldest->signature.sequence : 0;
+    stall->needs = needs_all(comm, &oldest->signature) ? oldest->signature.sequence : 0;
     return find_blocker(comm, &stall->advance);
 }
 
@@ -286,6 +294,7 @@ shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns, bool is_caller)
     if (watch->broken_rank >= 0 && now_ns >= watch->broken_ns + patience_ns(comm)) {
         return own_break(comm);
     }
+    SHC_TRY(watch->dispute.opened_ns != 0 ? shc_dispute_look(comm, now_ns) : SHC_OK);
     watch->tested_ns = watch->is_testing ? now_ns : watch->tested_ns;
     bool has_work = watch->waiters > 0 || shc_comm_is_busy(comm);
     if (watch->moved || !has_work) {

@@ -3,6 +3,7 @@
 #ifndef SHC_ENGINE_WATCH_H
 #define SHC_ENGINE_WATCH_H
 
+#include "engine/dispute.h"
 #include "engine/timer.h"
 #include "transport/network.h"
 
@@ -26,6 +27,8 @@ typedef struct shc_watch {
     int broken_rank; /* or -1 */
     shc_transfer broken;
     uint64_t broken_ns;
+
+    shc_dispute dispute;
 } shc_watch;
 
 /* All but its id and its members. */

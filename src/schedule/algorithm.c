@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "schedule/compile.h"
+#include "schedule/personal.h"
 
 static const shc_algorithm *const algorithms[SHC_ALGORITHM_END] = {
     [SHC_ALGORITHM_DIRECT] = &shc_direct,
@@ -23,6 +24,10 @@ const char *shc_collective_name(shc_collective collective)
         [SHC_ALL_GATHER] = "all_gather",
         [SHC_ALL_REDUCE] = "all_reduce",
         [SHC_BROADCAST] = "broadcast",
+        [SHC_REDUCE] = "reduce",
+        [SHC_GATHER] = "gather",
+        [SHC_SCATTER] = "scatter",
+        [SHC_ALL_TO_ALL] = "all_to_all",
     };
     return names[collective];
 }
@@ -45,6 +50,9 @@ shc_load shc_algorithm_load(shc_algorithm_id id, const shc_placement *placement,
                             shc_collective collective, const double *width)
 {
     const shc_algorithm *algorithm = find(id, placement);
+    if (shc_collective_is_personal(collective)) {
+        return shc_personal_load(placement, collective, width);
+    }
     if (!shc_collective_reduces(collective)) {
         /* A rank reads its own block twice at most before it is narrowed to the output's dtype. */
         double narrowed = width[SHC_FORM_INPUT] - width[SHC_FORM_OUTPUT];
@@ -52,10 +60,10 @@ shc_load shc_algorithm_load(shc_algorithm_id id, const shc_placement *placement,
         load.memory_bytes += narrowed > 0 ? 2 * narrowed : 0;
         return load;
     }
-    shc_load load = algorithm->load(placement, SHC_REDUCE_SCATTER, width);
-    if (collective == SHC_REDUCE_SCATTER) {
-        return load;
+    if (collective != SHC_ALL_REDUCE) {
+        return algorithm->load(placement, collective, width);
     }
+    shc_load load = algorithm->load(placement, SHC_REDUCE_SCATTER, width);
     shc_load gather = algorithm->load(placement, SHC_ALL_GATHER, width);
     load.cells += gather.cells;
     load.local_hops += gather.local_hops;
@@ -70,8 +78,12 @@ shc_load shc_algorithm_load(shc_algorithm_id id, const shc_placement *placement,
 
 static void write_steps(const shc_algorithm *algorithm, shc_schedule *schedule)
 {
-    if (schedule->collective == SHC_BROADCAST) {
-        algorithm->broadcast(schedule);
+    if (shc_collective_is_personal(schedule->collective)) {
+        shc_personal_write(schedule);
+        return;
+    }
+    if (shc_collective_has_root(schedule->collective)) {
+        (schedule->collective == SHC_REDUCE ? algorithm->reduce : algorithm->broadcast)(schedule);
         return;
     }
     if (algorithm->arrange != NULL) {

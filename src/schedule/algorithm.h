@@ -27,10 +27,12 @@ typedef struct shc_algorithm {
     /* `own` is the value that holds this rank's block. */
     void (*all_gather)(shc_schedule *schedule, int own);
     void (*broadcast)(shc_schedule *schedule);
-    /* For any collective but all-reduce. `width` has the bytes of an element in each form. */
+    /* It uses the connections of the broadcast, the other way. */
+    void (*reduce)(shc_schedule *schedule);
+    /* For any of those four. `width` has the bytes of an element in each form. */
     shc_load (*load)(const shc_placement *placement, shc_collective collective,
                      const double *width);
-    /* No rank has more peers on other hosts, over all collectives and roots. */
+    /* No rank has more peers on other hosts, over all of those and all roots. */
     int (*peers)(const shc_placement *placement);
 } shc_algorithm;
 
@@ -47,7 +49,7 @@ int shc_algorithm_peers(shc_algorithm_id id, const shc_placement *placement);
 shc_load shc_algorithm_load(shc_algorithm_id id, const shc_placement *placement,
                             shc_collective collective, const double *width);
 
-/* Builds and compiles one rank's schedule. Only a broadcast looks at `root`. */
+/* Builds and compiles one rank's schedule. `root` is 0 where there is none. */
 shc_status shc_algorithm_schedule(shc_algorithm_id id, const shc_placement *placement,
                                   shc_collective collective, int rank, int root,
                                   shc_schedule **result);

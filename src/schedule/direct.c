@@ -60,12 +60,32 @@ static void broadcast(shc_schedule *schedule)
     }
 }
 
+static void reduce(shc_schedule *schedule)
+{
+    if (schedule->rank != schedule->root) {
+        shc_schedule_send(schedule, schedule->root, SHC_INPUT, schedule->own);
+        return;
+    }
+    int ranks = schedule->placement->ranks;
+    int *parts = shc_schedule_integers(schedule, ranks);
+    if (parts == NULL) {
+        return;
+    }
+    parts[schedule->rank] = SHC_INPUT;
+    for (int distance = 1; distance < ranks; distance++) {
+        int peer = peer_at(schedule, distance);
+        parts[peer] = shc_schedule_receive(schedule, peer, SHC_FORM_INPUT, schedule->own);
+    }
+    shc_schedule_reduce(schedule, SHC_OUTPUT, parts, ranks, schedule->own);
+    free(parts);
+}
+
 static shc_load load(const shc_placement *placement, shc_collective collective, const double *width)
 {
     int ranks = placement->ranks;
     int mates = placement->most_local - 1;
     int strangers = ranks - placement->fewest_local;
-    double moved = width[collective == SHC_REDUCE_SCATTER ? SHC_FORM_INPUT : SHC_FORM_OUTPUT];
+    double moved = width[shc_collective_reduces(collective) ? SHC_FORM_INPUT : SHC_FORM_OUTPUT];
     shc_load load = {
         .local_hops = mates > 0,
         .network_hops = strangers > 0,
@@ -82,10 +102,11 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
         load.cells = 1 + strangers;
         load.memory_bytes = moved * 2 * (ranks + 1);
     } else {
-        load.cells = 1;
+        bool reduces = collective == SHC_REDUCE;
+        load.cells = reduces && strangers > 0 ? strangers : 1;
         load.nic_bytes = moved * strangers;
         load.numa_bytes = placement->most_numa_pairs > 0 ? moved * mates : 0;
-        load.memory_bytes = moved * 2;
+        load.memory_bytes = reduces ? moved * ranks + width[SHC_FORM_OUTPUT] : moved * 2;
     }
     return load;
 }
@@ -100,6 +121,7 @@ const shc_algorithm shc_direct = {
     .reduce_scatter = reduce_scatter,
     .all_gather = all_gather,
     .broadcast = broadcast,
+    .reduce = reduce,
     .load = load,
     .peers = peers,
 };

@@ -177,6 +177,54 @@ static void broadcast(shc_schedule *schedule)
     shc_schedule_deliver(schedule, data, schedule->own);
 }
 
+/* For the root's proxy: returns the sum of this host's inputs. */
+static int sum_of_host(shc_schedule *schedule, int *parts)
+{
+    const shc_host *host = my_host(schedule);
+    parts[my_seat(schedule)->local] = SHC_INPUT;
+    for (int distance = 1; distance < host->size; distance++) {
+        int mate = mate_at(schedule, distance);
+        parts[mate] =
+            shc_schedule_receive(schedule, host->ranks[mate], SHC_FORM_INPUT, schedule->own);
+    }
+    int sum = shc_schedule_scratch(schedule, SHC_FORM_HOST_SUM, schedule->own);
+    shc_schedule_reduce(schedule, sum, parts, host->size, schedule->own);
+    return sum;
+}
+
+static void reduce_at_root(shc_schedule *schedule, int *parts)
+{
+    const shc_placement *placement = schedule->placement;
+    int *by_host = shc_schedule_integers(schedule, placement->host_count);
+    if (by_host == NULL) {
+        return;
+    }
+    for (int distance = 1; distance < placement->host_count; distance++) {
+        int host = host_at(schedule, distance);
+        int proxy = shc_placement_proxy(placement, host, schedule->rank);
+        by_host[host] = shc_schedule_receive(schedule, proxy, SHC_FORM_HOST_SUM, schedule->own);
+    }
+    by_host[my_seat(schedule)->host] = sum_of_host(schedule, parts);
+    shc_schedule_reduce(schedule, SHC_OUTPUT, by_host, placement->host_count, schedule->own);
+    free(by_host);
+}
+
+static void reduce(shc_schedule *schedule)
+{
+    int proxy = shc_placement_proxy(schedule->placement, my_seat(schedule)->host, schedule->root);
+    if (proxy != schedule->rank) {
+        shc_schedule_send(schedule, proxy, SHC_INPUT, schedule->own);
+        return;
+    }
+    int *parts = shc_schedule_integers(schedule, my_host(schedule)->size);
+    if (parts != NULL && schedule->rank == schedule->root) {
+        reduce_at_root(schedule, parts);
+    } else if (parts != NULL) {
+        shc_schedule_send(schedule, schedule->root, sum_of_host(schedule, parts), schedule->own);
+    }
+    free(parts);
+}
+
 static shc_load load(const shc_placement *placement, shc_collective collective, const double *width)
 {
     int ranks = placement->ranks;
@@ -212,6 +260,12 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
         load.nic_bytes = nic_blocks * output;
         load.numa_bytes = numa_blocks * output;
         load.memory_bytes = 2 * (staged + ranks) * output;
+    } else if (collective == SHC_REDUCE) {
+        load.cells = 1 + others;
+        load.nic_bytes = others * width[SHC_FORM_HOST_SUM];
+        load.numa_bytes = placement->most_numa_pairs > 0 ? mates * width[SHC_FORM_INPUT] : 0;
+        load.memory_bytes =
+            (mates + 1) * width[SHC_FORM_INPUT] + (others + 2) * width[SHC_FORM_HOST_SUM] + output;
     } else {
         load.cells = 1;
         load.nic_bytes = others * output;
@@ -234,6 +288,7 @@ const shc_algorithm shc_hier = {
     .reduce_scatter = reduce_scatter,
     .all_gather = all_gather,
     .broadcast = broadcast,
+    .reduce = reduce,
     .load = load,
     .peers = peers,
 };

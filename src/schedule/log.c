@@ -3,6 +3,8 @@
  * The exchange runs on a hypercube, whose corners follow the placement's ring. Where the ranks are
  * not a power of two, the first corners have two: a member that takes part, and a guest that it
  * stands in for. The largest exchange is with the nearest corner, most likely a host-mate. */
+#include <limits.h>
+
 #include "schedule/algorithm.h"
 
 typedef struct cube {
@@ -158,27 +160,69 @@ static void all_gather(shc_schedule *schedule, int own)
     }
 }
 
-/* A binomial tree along the ring, farthest child first. */
-static void broadcast(shc_schedule *schedule)
+/* A rank's place in a binomial tree along the ring. Its parent is `reach` before it, and its
+ * children are after it at the lesser powers of two. */
+typedef struct branch {
+    const shc_placement *placement;
+    int position;
+    int distance; /* from the root */
+    int reach;
+} branch;
+
+static branch find_branch(const shc_schedule *schedule)
 {
     const shc_placement *placement = schedule->placement;
     int ranks = placement->ranks;
-    int position = placement->seats[schedule->rank].position;
-    int distance = (position - placement->seats[schedule->root].position + ranks) % ranks;
-    int reach = distance == 0 ? 2 << floor_log2(ranks) : distance & -distance;
+    branch b = {.placement = placement, .position = placement->seats[schedule->rank].position};
+    b.distance = (b.position - placement->seats[schedule->root].position + ranks) % ranks;
+    b.reach = b.distance == 0 ? 2 << floor_log2(ranks) : b.distance & -b.distance;
+    return b;
+}
+
+static int rank_beside(const branch *b, int offset)
+{
+    return b->placement->ring[(b->position + offset + b->placement->ranks) % b->placement->ranks];
+}
+
+/* Farthest child first. */
+static void broadcast(shc_schedule *schedule)
+{
+    branch b = find_branch(schedule);
     int data = SHC_INPUT;
-    if (distance != 0) {
-        int parent = placement->ring[(position - reach + ranks) % ranks];
-        data = shc_schedule_receive(schedule, parent, SHC_FORM_OUTPUT, schedule->own);
+    if (b.distance != 0) {
+        data = shc_schedule_receive(schedule, rank_beside(&b, -b.reach), SHC_FORM_OUTPUT,
+                                    schedule->own);
     }
-    for (reach /= 2; reach > 0; reach /= 2) {
-        if (distance + reach < ranks) {
-            shc_schedule_send(schedule, placement->ring[(position + reach) % ranks], data,
-                              schedule->own);
+    for (int reach = b.reach / 2; reach > 0; reach /= 2) {
+        if (b.distance + reach < b.placement->ranks) {
+            shc_schedule_send(schedule, rank_beside(&b, reach), data, schedule->own);
         }
     }
-    if (distance != 0) {
+    if (b.distance != 0) {
         shc_schedule_deliver(schedule, data, schedule->own);
+    }
+}
+
+static void reduce(shc_schedule *schedule)
+{
+    branch b = find_branch(schedule);
+    int ranks = b.placement->ranks;
+    int parts[sizeof(int) * CHAR_BIT] = {SHC_INPUT};
+    int count = 1;
+    for (int reach = 1; reach < b.reach && b.distance + reach < ranks; reach *= 2) {
+        bool is_leaf = reach == 1 || b.distance + reach == ranks - 1;
+        parts[count++] =
+            shc_schedule_receive(schedule, rank_beside(&b, reach),
+                                 is_leaf ? SHC_FORM_INPUT : SHC_FORM_PARTIAL, schedule->own);
+    }
+    int sum = SHC_INPUT;
+    if (count > 1) {
+        sum = b.distance == 0 ? SHC_OUTPUT
+                              : shc_schedule_scratch(schedule, SHC_FORM_PARTIAL, schedule->own);
+        shc_schedule_reduce(schedule, sum, parts, count, schedule->own);
+    }
+    if (b.distance != 0) {
+        shc_schedule_send(schedule, rank_beside(&b, -b.reach), sum, schedule->own);
     }
 }
 
@@ -238,7 +282,7 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
     int ranks = placement->ranks;
     int dimensions = floor_log2(ranks);
     int guests = ranks > 1 << dimensions; /* as a factor: whether there are any */
-    int hops = dimensions + (collective == SHC_BROADCAST ? guests : 2 * guests);
+    int hops = dimensions + (shc_collective_has_root(collective) ? guests : 2 * guests);
     int local = placement->host_count == 1 ? hops : local_dimensions(placement);
     shc_load load = {
         .local_hops = local,
@@ -248,19 +292,19 @@ static shc_load load(const shc_placement *placement, shc_collective collective, 
         .network_fanout = hops - local, /* the lanes are at different hops */
     };
     bool spans_numa = placement->most_numa_pairs > 0;
-    if (collective == SHC_BROADCAST) {
+    bool reduces = shc_collective_reduces(collective);
+    double moved = width[reduces ? SHC_FORM_PARTIAL : SHC_FORM_OUTPUT];
+    if (shc_collective_has_root(collective)) {
         /* A tree that starts in the middle of a host may leave it from any of its ranks. */
         int leaving = hops > local ? hops + placement->most_nic_ranks - 1 : 0;
-        load.cells = 2;
+        load.cells = reduces ? hops + 1 : 2;
         load.network_messages = hops > local ? hops : 0;
-        load.nic_bytes = leaving * width[SHC_FORM_OUTPUT];
-        load.numa_bytes = spans_numa ? (hops + placement->most_local) * width[SHC_FORM_OUTPUT] : 0;
-        load.memory_bytes = 4 * width[SHC_FORM_OUTPUT];
+        load.nic_bytes = leaving * moved;
+        load.numa_bytes = spans_numa ? (hops + placement->most_local) * moved : 0;
+        load.memory_bytes = reduces ? (hops + 1) * moved + width[SHC_FORM_OUTPUT] : 4 * moved;
         return load;
     }
 
-    bool reduces = collective == SHC_REDUCE_SCATTER;
-    double moved = width[reduces ? SHC_FORM_PARTIAL : SHC_FORM_OUTPUT];
     int halves = guests ? ranks + dimensions : ranks - 1; /* the blocks of all exchanges, one way */
     int sent = halves + guests * ranks;
     load.cells =
@@ -285,6 +329,7 @@ const shc_algorithm shc_log = {
     .reduce_scatter = reduce_scatter,
     .all_gather = all_gather,
     .broadcast = broadcast,
+    .reduce = reduce,
     .load = load,
     .peers = peers,
 };

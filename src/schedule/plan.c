@@ -189,7 +189,7 @@ static shc_cost estimate(const shc_plan *plan, const shc_speeds *speeds, const s
         .numa = elements * load->numa_bytes / speeds->numa_bytes_per_s.value,
         .memory = elements * load->memory_bytes / memory_rate,
     };
-    if (task->collective == SHC_BROADCAST) {
+    if (shc_collective_has_root(task->collective)) {
         /* Data flows one way, so the chain fills once, with a slice stored at each hop. */
         double slice_bytes = (double)(plan->slice_elements * shc_dtype_bytes(task->dtype));
         cost.latency +=
@@ -238,6 +238,9 @@ bool shc_plan_allows(shc_algorithm_id algorithm, const shc_placement *placement,
 {
     if (settings->algorithm != SHC_ALGORITHM_AUTO) {
         return algorithm == settings->algorithm;
+    }
+    if (shc_collective_is_personal(collective)) {
+        return algorithm == SHC_ALGORITHM_DIRECT;
     }
     static const double any_width[SHC_FORM_END] = {0};
     if (!cells_fit(shc_algorithm_load(algorithm, placement, collective, any_width).cells,

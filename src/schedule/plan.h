@@ -9,7 +9,8 @@
 #define SHC_CELL_HEADER_BYTES 128
 
 /* With SHC_ALGORITHM=auto, all collectives of all sizes together give a rank at most this many
- * peers on other hosts, in any job. SHC_FIXED_ORDER needs hier, and so lifts the bound. */
+ * peers on other hosts, in any job. SHC_FIXED_ORDER needs hier, and so lifts the bound. The personal
+ * collectives are outside it. */
 #define SHC_MOST_PEERS 128
 
 typedef enum shc_origin {

@@ -78,17 +78,39 @@ static void broadcast(shc_schedule *schedule)
     }
 }
 
+/* The sum sets out from the root's successor. */
+static void reduce(shc_schedule *schedule)
+{
+    int sum = SHC_INPUT;
+    if (previous(schedule) != schedule->root) {
+        bool is_second = schedule->placement->ring[behind(schedule, 2)] == schedule->root;
+        shc_form form = is_second ? SHC_FORM_INPUT : SHC_FORM_PARTIAL;
+        int parts[] = {shc_schedule_receive(schedule, previous(schedule), form, schedule->own),
+                       SHC_INPUT};
+        sum = schedule->rank == schedule->root
+                  ? SHC_OUTPUT
+                  : shc_schedule_scratch(schedule, SHC_FORM_PARTIAL, schedule->own);
+        shc_schedule_reduce(schedule, sum, parts, 2, schedule->own);
+    }
+    if (schedule->rank != schedule->root) {
+        shc_schedule_send(schedule, next(schedule), sum, schedule->own);
+    }
+}
+
 static shc_load load(const shc_placement *placement, shc_collective collective, const double *width)
 {
     int hops = placement->ranks - 1;
     int crossings =
         placement->host_count == 1 ? 0 : (int)shc_min((size_t)placement->host_count, (size_t)hops);
-    int messages = collective == SHC_BROADCAST ? 1 : hops;
+    int messages = shc_collective_has_root(collective) ? 1 : hops;
     double sent = messages * width[SHC_FORM_OUTPUT];
     double touched = 4 * sent + 2 * width[SHC_FORM_OUTPUT];
     if (collective == SHC_REDUCE_SCATTER) {
         sent = width[SHC_FORM_INPUT] + (hops - 1) * width[SHC_FORM_PARTIAL];
         touched = 2 * sent + placement->ranks * width[SHC_FORM_INPUT] + width[SHC_FORM_OUTPUT];
+    } else if (collective == SHC_REDUCE) {
+        sent = width[hops > 1 ? SHC_FORM_PARTIAL : SHC_FORM_INPUT];
+        touched = 2 * sent + width[SHC_FORM_INPUT] + width[SHC_FORM_OUTPUT];
     }
     return (shc_load){
         .cells = RING_CELLS,
@@ -115,6 +137,7 @@ const shc_algorithm shc_ring = {
     .reduce_scatter = reduce_scatter,
     .all_gather = all_gather,
     .broadcast = broadcast,
+    .reduce = reduce,
     .load = load,
     .peers = peers,
 };

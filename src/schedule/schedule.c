@@ -43,13 +43,13 @@ shc_status shc_schedule_create(const shc_placement *placement, shc_collective co
     if (schedule == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a schedule");
     }
-    bool one_block = collective == SHC_BROADCAST;
+    int blocks = shc_collective_blocks(collective, placement->ranks);
     *schedule = (shc_schedule){.placement = placement,
                                .collective = collective,
                                .rank = rank,
                                .root = root,
-                               .block_count = one_block ? 1 : placement->ranks,
-                               .own = shc_block_at(one_block ? 0 : rank)};
+                               .block_count = blocks,
+                               .own = shc_block_at(blocks == 1 ? 0 : rank)};
     schedule->order = shc_schedule_integers(schedule, schedule->block_count);
     for (int i = 0; schedule->order != NULL && i < schedule->block_count; i++) {
         schedule->order[i] = i;
@@ -63,6 +63,7 @@ shc_status shc_schedule_create(const shc_placement *placement, shc_collective co
         shc_schedule_free(schedule);
         return status;
     }
+    schedule->values[SHC_OUTPUT].is_inbound = true;
     *result = schedule;
     return SHC_OK;
 }
@@ -138,6 +139,7 @@ int shc_schedule_receive(shc_schedule *schedule, int peer, shc_form form, shc_ra
 {
     shc_place place = is_remote(schedule, peer) ? SHC_PLACE_SCRATCH : SHC_PLACE_BORROWED;
     int value = add_value(schedule, place, form, blocks);
+    schedule->values[value].is_inbound = true;
     add_transfer(schedule, SHC_STEP_RECEIVE, peer, value);
     return value;
 }

@@ -1,7 +1,9 @@
 /* A schedule: what one rank does, step by step, in one wave of a collective.
  *
- * Blocks. The data is one block for each rank; a broadcast has only block 0. An algorithm puts the
- * blocks in an order of its own, in which everything that it moves together is a range.
+ * Blocks. The data is one block for each rank; a broadcast or a reduce has only block 0. An
+ * algorithm puts the blocks in an order of its own, in which everything that it moves together is a
+ * range. Data stays in its block, but for an all-to-all's: what rank a sends as block b arrives at
+ * rank b as block a.
  *
  * Waves. Wave k carries slice k of every block, so one short schedule serves any size. A
  * communicator numbers the waves of all its calls consecutively, and wave k runs on lane
@@ -28,12 +30,44 @@ typedef enum shc_collective {
     SHC_ALL_GATHER,
     SHC_ALL_REDUCE,
     SHC_BROADCAST,
+    SHC_REDUCE,
+    SHC_GATHER,
+    SHC_SCATTER,
+    SHC_ALL_TO_ALL,
     SHC_COLLECTIVE_END
 } shc_collective;
 
+/* The first so many are those of sharded training, whose speed is measured and whose cost reckoned.
+ */
+#define SHC_CORE_COLLECTIVES (SHC_BROADCAST + 1)
+
 static inline bool shc_collective_reduces(shc_collective collective)
 {
-    return collective == SHC_REDUCE_SCATTER || collective == SHC_ALL_REDUCE;
+    return collective == SHC_REDUCE_SCATTER || collective == SHC_ALL_REDUCE ||
+           collective == SHC_REDUCE;
+}
+
+static inline bool shc_collective_has_root(shc_collective collective)
+{
+    return collective >= SHC_BROADCAST && collective <= SHC_SCATTER;
+}
+
+/* Whether each block has one source and one destination. Every algorithm then sends it straight
+ * there. */
+static inline bool shc_collective_is_personal(shc_collective collective)
+{
+    return collective >= SHC_GATHER;
+}
+
+/* Whether its input may share blocks with its output. */
+static inline bool shc_collective_works_in_place(shc_collective collective)
+{
+    return collective != SHC_ALL_TO_ALL;
+}
+
+static inline int shc_collective_blocks(shc_collective collective, int ranks)
+{
+    return collective == SHC_BROADCAST || collective == SHC_REDUCE ? 1 : ranks;
 }
 
 /* Consecutive entries of a schedule's `order`. */
@@ -52,7 +86,7 @@ typedef enum shc_form {
 } shc_form;
 
 typedef enum shc_place {
-    SHC_PLACE_INPUT,   /* the caller's send buffer; in an all-gather it has only the own block */
+    SHC_PLACE_INPUT,   /* the caller's send buffer; in a gather it has only the own block */
     SHC_PLACE_OUTPUT,  /* the caller's receive buffer, which may share blocks with the input */
     SHC_PLACE_SCRATCH, /* this lane's cells */
     SHC_PLACE_BORROWED /* a host-mate's memory, from the AWAIT of its RECEIVE to its RELEASE */
@@ -70,6 +104,7 @@ typedef struct shc_value {
     shc_range blocks;
     int cell;      /* the first of its cells, in scratch */
     bool exported; /* it is sent to another host */
+    bool is_inbound; /* it is the output, or has been received */
 } shc_value;
 
 typedef enum shc_step_kind {

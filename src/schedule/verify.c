@@ -68,8 +68,8 @@ static shc_status prove(verifier *v, shc_proof *proof)
 {
     const shc_claim *claim = v->claim;
     int ranks = claim->placement->ranks;
-    SHC_TRY(shc_terms_init(&v->terms, ranks, claim->task.collective == SHC_BROADCAST ? 1 : ranks));
-    SHC_TRY(shc_channels_create(ranks, &v->channels));
+    SHC_TRY(shc_terms_init(&v->terms, ranks, shc_collective_blocks(claim->task.collective, ranks)));
+    SHC_TRY(shc_channels_create(ranks, claim->task.collective == SHC_ALL_TO_ALL, &v->channels));
     SHC_TRY(shc_meter_create(claim, &proof->traffic, &v->meter));
     for (int rank = 0; rank < ranks; rank++) {
         shc_schedule *schedule;

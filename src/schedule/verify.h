@@ -16,7 +16,7 @@ typedef struct shc_claim {
     const shc_placement *placement;
     shc_task task;
     shc_plan plan;
-    int root; /* of a broadcast */
+    int root; /* where there is one */
     /* NULL for the plan's own algorithm. The verifier frees each schedule. */
     shc_status (*build)(const struct shc_claim *claim, int rank, shc_schedule **schedule);
 } shc_claim;

@@ -49,16 +49,18 @@ struct shc_channels {
     size_t wait_count, wait_capacity;
     int rank_count;
     int current;
+    bool transposes;
     rank_state ranks[];
 };
 
-shc_status shc_channels_create(int ranks, shc_channels **channels)
+shc_status shc_channels_create(int ranks, bool transposes, shc_channels **channels)
 {
     *channels = calloc(1, sizeof **channels + (size_t)ranks * sizeof(rank_state));
     if (*channels == NULL) {
         return shc_verify_out_of_memory();
     }
     (*channels)->rank_count = ranks;
+    (*channels)->transposes = transposes;
     return SHC_OK;
 }
 
@@ -179,6 +181,10 @@ static void answer(shc_channels *channels, const shc_end *waiter, const shc_end 
 shc_status shc_channels_connect(shc_channels *channels, shc_terms *terms, const shc_end *end,
                                 int peer, const int *blocks, const shc_term *contents)
 {
+    if (channels->transposes && (end->block_count != 1 || blocks[0] != peer)) {
+        return shc_reject(SHC_ERR_MISMATCH, end->rank, end->step,
+                          "exchanges another block with rank %d than that rank's", peer);
+    }
     if (peer > end->rank) {
         return leave(&channels->ranks[peer].mail, end, blocks, contents);
     }
@@ -192,7 +198,7 @@ shc_status shc_channels_connect(shc_channels *channels, shc_terms *terms, const 
     cursor *at = &channels->ranks[peer].unmatched[other->sending];
     for (int i = 0; i < end->block_count; i++) {
         const piece *theirs = &mail->pieces[at->piece + (size_t)i];
-        SHC_TRY(check_equal(end, other, "block", blocks[i], theirs->block));
+        SHC_TRY(channels->transposes ? SHC_OK : check_equal(end, other, "block", blocks[i], theirs->block));
         if (end->sending) {
             shc_terms_deliver(terms, theirs->term, contents[i]);
         } else {

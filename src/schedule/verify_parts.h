@@ -15,10 +15,30 @@ static inline shc_status shc_verify_out_of_memory(void)
     return shc_fail(SHC_ERR_MEMORY, "out of memory for the verifier");
 }
 
+/* Whether a rank's input has that block. */
+static inline bool shc_claim_has_input(const shc_claim *claim, int rank, int block)
+{
+    shc_collective collective = claim->task.collective;
+    if (collective == SHC_ALL_GATHER || collective == SHC_GATHER) {
+        return rank == block;
+    }
+    return (collective != SHC_BROADCAST && collective != SHC_SCATTER) || rank == claim->root;
+}
+
+static inline bool shc_claim_has_output(const shc_claim *claim, int rank, int block)
+{
+    shc_collective collective = claim->task.collective;
+    if (collective == SHC_REDUCE_SCATTER || collective == SHC_SCATTER) {
+        return rank == block;
+    }
+    return (collective != SHC_REDUCE && collective != SHC_GATHER) || rank == claim->root;
+}
+
 /* ---- verify_terms.c: what each block holds ---- */
 
 /* A rank's input, an arrival, or an operation on other terms. 0 is none. A term does not say which
- * block it is of: steps and messages are checked never to move data between blocks. */
+ * block it is of: steps and messages are checked never to move data between blocks, but for the
+ * one move that an all-to-all must make. */
 typedef uint32_t shc_term;
 
 typedef struct shc_operation {
@@ -74,7 +94,8 @@ typedef struct shc_end {
 
 typedef struct shc_channels shc_channels;
 
-shc_status shc_channels_create(int ranks, shc_channels **channels);
+/* With `transposes`, blocks change their numbers on the way, as in an all-to-all. */
+shc_status shc_channels_create(int ranks, bool transposes, shc_channels **channels);
 void shc_channels_free(shc_channels *channels);
 
 /* Ranks come in ascending order. Between these two calls come a rank's waits and its ends, each in

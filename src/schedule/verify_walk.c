@@ -2,7 +2,8 @@
  * transfer counts as running from its start until a step of this rank has seen it end.
  *
  * A value that may be lent is followed both ways at once: its cells as if it were copied, and the
- * caller's buffer and the waits as if it were lent. The input is taken to be the output. */
+ * caller's buffer and the waits as if it were lent. The input is taken to be the output,
+ * where it may be. */
 #include <stdlib.h>
 
 #include "base/dtype.h"
@@ -63,8 +64,7 @@ static shc_status check_input(const walker *w, shc_range blocks)
     const shc_schedule *schedule = w->schedule;
     for (int position = blocks.first; position < blocks.first + blocks.count; position++) {
         int block = schedule->order[position];
-        if ((schedule->collective == SHC_ALL_GATHER && block != schedule->rank) ||
-            (schedule->collective == SHC_BROADCAST && schedule->rank != schedule->root)) {
+        if (!shc_claim_has_input(w->claim, schedule->rank, block)) {
             return reject(w, "reads block %d of the input, which this rank does not have", block);
         }
         if (w->blocks[position].overwritten) {
@@ -135,7 +135,7 @@ static shc_status write_output(walker *w, const shc_step *step, int position)
 {
     const shc_schedule *schedule = w->schedule;
     int block = schedule->order[position];
-    if (schedule->collective == SHC_REDUCE_SCATTER && block != schedule->rank) {
+    if (!shc_claim_has_output(w->claim, schedule->rank, block)) {
         return reject(w, "writes block %d of the output, which this rank does not have", block);
     }
     if (w->outputs[block].term != 0) {
@@ -143,7 +143,8 @@ static shc_status write_output(walker *w, const shc_step *step, int position)
                       w->outputs[block].step);
     }
     w->outputs[block].step = w->step;
-    if (step->kind == SHC_STEP_COPY && schedule->inputs[step->first_input] == SHC_INPUT) {
+    if (!shc_collective_works_in_place(schedule->collective) ||
+ (step->kind == SHC_STEP_COPY && schedule->inputs[step->first_input] == SHC_INPUT)) {
         return SHC_OK;
     }
     if (w->blocks[position].loans > 0) {

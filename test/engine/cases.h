@@ -5,6 +5,7 @@
 #include "support/ranks.h"
 
 extern const rank_case result_cases[];
+extern const rank_case rooted_cases[];
 extern const rank_case arithmetic_cases[];
 extern const rank_case request_cases[];
 extern const rank_case split_cases[];
@@ -18,6 +19,6 @@ extern const rank_case abort_cases[];
 
 #define ENGINE_CASES                                                                            \
     result_cases, arithmetic_cases, request_cases, split_cases, argument_cases, resource_cases, \
-        large_cases, mismatch_cases, absence_cases, strand_cases, abort_cases
+        large_cases, mismatch_cases, absence_cases, strand_cases, abort_cases, rooted_cases
 
 #endif

@@ -20,6 +20,7 @@ enum {
 typedef struct piece {
     size_t counts[MOST_RANKS];
     size_t firsts[MOST_RANKS + 1];
+    size_t recv_counts[MOST_RANKS]; /* of an all-to-all */
     size_t send_elements;
     size_t recv_elements;
     size_t send_offset; /* in the region */
@@ -50,22 +51,27 @@ struct trial {
 
 static bool kind_scatters(trial_kind kind)
 {
-    return kind == REDUCE_SCATTER || kind == REDUCE_SCATTER_V || kind == REDUCE_SCATTER_MANY;
+    return kind == REDUCE_SCATTER || kind == REDUCE_SCATTER_V || kind == REDUCE_SCATTER_MANY || kind == SCATTER;
 }
 
 static bool kind_gathers(trial_kind kind)
 {
-    return kind == ALL_GATHER || kind == ALL_GATHER_V || kind == ALL_GATHER_MANY;
+    return kind == ALL_GATHER || kind == ALL_GATHER_V || kind == ALL_GATHER_MANY || kind == GATHER;
+}
+
+static bool kind_transposes(trial_kind kind)
+{
+    return kind == ALL_TO_ALL || kind == ALL_TO_ALL_V;
 }
 
 bool kind_reduces(trial_kind kind)
 {
-    return kind_scatters(kind) || kind == ALL_REDUCE;
+    return (kind_scatters(kind) && kind != SCATTER) || kind == ALL_REDUCE || kind == REDUCE;
 }
 
 size_t count_for_total(trial_kind kind, shc_comm *comm, size_t elements)
 {
-    bool has_blocks = kind_scatters(kind) || kind_gathers(kind);
+    bool has_blocks = kind_scatters(kind) || kind_gathers(kind) || kind_transposes(kind);
     return has_blocks ? shc_divide_up(elements, (size_t)shc_comm_size(comm)) : elements;
 }
 
@@ -73,7 +79,7 @@ static void note_call(const trial *call)
 {
     static const char *const names[] = {"reduce_scatter", "reduce_scatter_v", "reduce_scatter_many",
                                         "all_gather",     "all_gather_v",     "all_gather_many",
-                                        "all_reduce",     "broadcast",        "barrier"};
+                                        "all_reduce",     "broadcast",        "barrier", "reduce", "gather", "scatter", "all_to_all", "all_to_all_v"};
     const trial_spec *spec = &call->spec;
     rank_note("%s%s of %zu %s to %s, %s, scale %g, root %d, %s, misaligned by %zu, memory %d",
               spec->non_blocking ? "i" : "", names[spec->kind], spec->count,
@@ -89,7 +95,7 @@ static trial_spec with_defaults(trial_spec spec)
     spec.op = spec.op != 0 ? spec.op : SHC_SUM;
     spec.output_dtype = spec.output_dtype != 0 ? spec.output_dtype : spec.dtype;
     spec.buffers = !many ? 1 : spec.buffers != 0 ? spec.buffers : FEW_BUFFERS;
-    spec.in_place = spec.in_place || spec.kind == BROADCAST;
+    spec.in_place = (spec.in_place && !kind_transposes(spec.kind)) || spec.kind == BROADCAST;
     spec.count = spec.kind == BARRIER ? 0 : spec.count;
     return spec;
 }
@@ -98,7 +104,7 @@ static trial_spec with_defaults(trial_spec spec)
 static size_t block_count(const trial_spec *spec, size_t buffer, int rank)
 {
     size_t count = spec->count;
-    if (count > 0 && (spec->kind == REDUCE_SCATTER_V || spec->kind == ALL_GATHER_V)) {
+    if (count > 0 && (spec->kind == REDUCE_SCATTER_V || spec->kind == ALL_GATHER_V || spec->kind == ALL_TO_ALL_V)) {
         const size_t lengths[] = {2 * count + 1, 0, count, 1, count + count / 2};
         return lengths[((size_t)rank + spec->counts_seed) % SHC_COUNT_OF(lengths)];
     }
@@ -107,6 +113,12 @@ static size_t block_count(const trial_spec *spec, size_t buffer, int rank)
         return lengths[(buffer + spec->counts_seed) % SHC_COUNT_OF(lengths)];
     }
     return count;
+}
+
+/* What one rank sends another in an all-to-all. The two ways differ. */
+static size_t pair_count(const trial_spec *spec, int from, int to)
+{
+    return block_count(spec, 0, 2 * from + to);
 }
 
 static size_t add_area(trial *call, size_t elements, shc_dtype dtype)
@@ -120,10 +132,35 @@ static size_t add_area(trial *call, size_t elements, shc_dtype dtype)
     return offset;
 }
 
+static void lay_out_all_to_all(trial *call)
+{
+    piece *part = call->pieces;
+    for (int rank = 0; rank < call->ranks; rank++) {
+        part->send_elements += part->counts[rank] = pair_count(&call->spec, call->rank, rank);
+        part->recv_elements += part->recv_counts[rank] = pair_count(&call->spec, rank, call->rank);
+    }
+    part->send_offset = add_area(call, part->send_elements, call->spec.dtype);
+    part->recv_offset = add_area(call, part->recv_elements, call->spec.output_dtype);
+}
+
+/* A buffer that only the root needs is empty elsewhere, so any use of it hits a guard. */
+static void leave_to_root(trial *call, piece *part)
+{
+    trial_kind kind = call->spec.kind;
+    if (call->rank != call->spec.root && kind >= REDUCE) {
+        *(kind == SCATTER ? &part->send_elements : &part->recv_elements) = 0;
+        call->spec.in_place = false;
+    }
+}
+
 static void lay_out(trial *call, size_t buffer)
 {
     const trial_spec *spec = &call->spec;
     piece *part = &call->pieces[buffer];
+    if (kind_transposes(spec->kind)) {
+        lay_out_all_to_all(call);
+        return;
+    }
     for (int rank = 0; rank < call->ranks; rank++) {
         part->counts[rank] = block_count(spec, buffer, rank);
         part->firsts[rank + 1] = part->firsts[rank] + part->counts[rank];
@@ -132,6 +169,7 @@ static void lay_out(trial *call, size_t buffer)
     size_t own_offset = part->firsts[call->rank] * shc_dtype_size(spec->dtype);
     part->send_elements = kind_scatters(spec->kind) ? part->firsts[call->ranks] : own;
     part->recv_elements = kind_gathers(spec->kind) ? part->firsts[call->ranks] : own;
+    leave_to_root(call, part);
     if (!spec->in_place) {
         part->send_offset = add_area(call, part->send_elements, spec->dtype);
         part->recv_offset = add_area(call, part->recv_elements, spec->output_dtype);
@@ -270,6 +308,7 @@ static shc_status dispatch(trial *call, const size_t *counts, const shc_options 
     size_t count = many->count;
     shc_dtype dtype = call->spec.dtype;
     shc_op op = call->spec.op;
+    int root = call->spec.root;
     shc_comm *comm = call->comm;
     switch (call->spec.kind) {
     case REDUCE_SCATTER:
@@ -288,7 +327,18 @@ static shc_status dispatch(trial *call, const size_t *counts, const shc_options 
     case ALL_REDUCE:
         return EITHER_FORM(call, all_reduce, send, recv, count, dtype, op, comm, options);
     case BROADCAST:
-        return EITHER_FORM(call, broadcast, recv, count, dtype, call->spec.root, comm, options);
+        return EITHER_FORM(call, broadcast, recv, count, dtype, root, comm, options);
+    case REDUCE:
+        return EITHER_FORM(call, reduce, send, recv, count, dtype, op, root, comm, options);
+    case GATHER:
+        return EITHER_FORM(call, gather, send, recv, count, dtype, root, comm, options);
+    case SCATTER:
+        return EITHER_FORM(call, scatter, send, recv, count, dtype, root, comm, options);
+    case ALL_TO_ALL:
+        return EITHER_FORM(call, all_to_all, send, recv, count, dtype, comm, options);
+    case ALL_TO_ALL_V:
+        return EITHER_FORM(call, all_to_all_v, send, counts, recv, counts + MOST_RANKS, dtype, comm,
+                           options);
     default:
         return EITHER_FORM(call, barrier, comm, options);
     }
@@ -297,9 +347,10 @@ static shc_status dispatch(trial *call, const size_t *counts, const shc_options 
 shc_status trial_start(trial *call)
 {
     const trial_spec *spec = &call->spec;
-    size_t counts[MOST_RANKS];
+    size_t counts[2 * MOST_RANKS];
     char label[64];
-    memcpy(counts, call->pieces->counts, sizeof counts);
+    memcpy(counts, call->pieces->counts, sizeof counts / 2);
+    memcpy(counts + MOST_RANKS, call->pieces->recv_counts, sizeof counts / 2);
     memcpy(call->lent_buffers, call->buffers, spec->buffers * sizeof(shc_buffer));
     snprintf(label, sizeof label, "%s", spec->label != NULL ? spec->label : "");
 
@@ -387,10 +438,35 @@ static void check_gathered(const trial *call, int owner)
     }
 }
 
+static void check_transposed(const trial *call)
+{
+    const trial_spec *spec = &call->spec;
+    const unsigned char *block = call->region + call->pieces->recv_offset;
+    for (int owner = 0; owner < call->ranks; owner++) {
+        pattern wanted;
+        char what[32];
+        reference_copy(spec, owner, &wanted);
+        snprintf(what, sizeof what, "block %d", owner);
+        size_t first = 0;
+        for (int before = 0; before < call->rank; before++) {
+            first += pair_count(spec, owner, before);
+        }
+        pattern_expect(&wanted, block, first, pair_count(spec, owner, call->rank), what);
+        block += pair_count(spec, owner, call->rank) * shc_dtype_size(wanted.dtype);
+    }
+}
+
 void trial_check(const trial *call)
 {
     const trial_spec *spec = &call->spec;
     trial_check_bounds(call);
+    if (kind_transposes(spec->kind)) {
+        check_transposed(call);
+        return;
+    }
+    if (spec->kind == GATHER && call->rank != spec->root) {
+        return;
+    }
     if (kind_gathers(spec->kind)) {
         for (int owner = 0; owner < call->ranks; owner++) {
             check_gathered(call, owner);

@@ -15,7 +15,13 @@ typedef enum trial_kind {
     ALL_REDUCE,
     BROADCAST,
     BARRIER,
-    KINDS
+    KINDS, /* of sharded training. The rest have cases of their own. */
+    REDUCE = KINDS,
+    GATHER,
+    SCATTER,
+    ALL_TO_ALL,
+    ALL_TO_ALL_V,
+    ALL_KINDS
 } trial_kind;
 
 typedef enum trial_memory {

@@ -41,7 +41,10 @@ static void prove_everything(const shc_placement *placement, shc_task task, int 
     for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
         for (task.collective = 0; task.collective < SHC_COLLECTIVE_END; task.collective++) {
             shc_claim claim = claim_of(id, placement, task);
-            int roots = task.collective == SHC_BROADCAST ? placement->ranks : 1;
+            int roots = shc_collective_has_root(task.collective) ? placement->ranks : 1;
+            if (shc_collective_is_personal(task.collective) && id != SHC_ALGORITHM_DIRECT) {
+ roots = 0; /* it is the same schedule */
+ }
             for (; claim.root < roots; claim.root += root_stride) {
                 prove_within_load(claim);
             }

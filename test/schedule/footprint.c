@@ -93,7 +93,7 @@ START_TEST(what_is_reckoned_is_what_the_engine_allocates)
     size_t at_start = heap_bytes();
     assert_ok(shc_placement_create(described->locations, comm.ranks, &comm.placement));
     size_t when_placed = heap_bytes();
-    for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
+    for (shc_collective collective = 0; collective < SHC_CORE_COLLECTIVES; collective++) {
         shc_task task = bf16_task(collective);
         shc_plan plan;
         shc_program *program;

@@ -33,7 +33,7 @@ START_TEST(a_collective_of_many_ranks_is_right)
         place_on(made_up_xml(), layouts[layout].hosts, layouts[layout].mapping);
     ck_assert_int_eq(placement->ranks, layouts[layout].ranks);
     shc_claim claim = claim_of(id, placement, bf16_task(collective));
-    claim.root = collective == SHC_BROADCAST ? placement->ranks / 3 : 0;
+    claim.root = shc_collective_has_root(collective) ? placement->ranks / 3 : 0;
     ck_assert_int_le(prove(claim).traffic.cells, claim.plan.load.cells);
     shc_placement_free(placement);
 }
@@ -41,7 +41,7 @@ START_TEST(a_collective_of_many_ranks_is_right)
 static bool is_quick(int layout, shc_algorithm_id id, shc_collective collective)
 {
     bool has_few_steps = id == SHC_ALGORITHM_HIER || id == SHC_ALGORITHM_LOG;
-    return layout == SMALL || collective == SHC_BROADCAST ||
+    return layout == SMALL || shc_collective_blocks(collective, 2) == 1 ||
            (layout == EVEN && has_few_steps && collective == SHC_REDUCE_SCATTER);
 }
 
@@ -52,7 +52,8 @@ void unit_add_tests(TCase *tests)
         for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
             for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
                 int number = test_number(layout, id, collective);
-                if (full || is_quick(layout, id, collective)) {
+                bool is_new = !shc_collective_is_personal(collective) || id == SHC_ALGORITHM_DIRECT;
+                if (is_new && (full || is_quick(layout, id, collective))) {
                     tcase_add_loop_test(tests, a_collective_of_many_ranks_is_right, number,
                                         number + 1);
                 }

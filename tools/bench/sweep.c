@@ -204,7 +204,7 @@ static int run(contest *match, const sweep_options *options)
     }
     shc_comm *forced_comms[SHC_ALGORITHM_END] = {NULL};
     open_forced(match, options, forced_comms);
-    sweep_table tables[SHC_COLLECTIVE_END];
+    sweep_table tables[SHC_CORE_COLLECTIVES];
     uint64_t wrong = 0;
     for (int i = 0; i < options->collective_count; i++) {
         tables[i] = (sweep_table){.match = match,
@@ -229,8 +229,8 @@ static int run(contest *match, const sweep_options *options)
 
 static shc_status parse_collective(const option_row *row, const char *text)
 {
-    const char *names[SHC_COLLECTIVE_END + 1] = {NULL};
-    for (shc_collective each = 0; each < SHC_COLLECTIVE_END; each++) {
+    const char *names[SHC_CORE_COLLECTIVES + 1] = {NULL};
+    for (shc_collective each = 0; each < SHC_CORE_COLLECTIVES; each++) {
         names[each] = shc_collective_name(each);
     }
     int named = 0;

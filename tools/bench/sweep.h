@@ -13,7 +13,7 @@ enum {
 };
 
 typedef struct sweep_options {
-    shc_collective collectives[SHC_COLLECTIVE_END];
+    shc_collective collectives[SHC_CORE_COLLECTIVES];
     int collective_count;
     size_t min_bytes;
     size_t max_bytes;

@@ -42,6 +42,13 @@ static void say_last_agreement(shc_line *line, const shc_survey *survey, const s
 
 static void advise_on_dispute(shc_line *line, const shc_signature *a, const shc_signature *b)
 {
+    if (shc_call_is_message(a->kind)) {
+        bool has_tag = a->counts_hash != UINT64_MAX;
+        shc_say(line, "%s.%s", a->dtype != b->dtype ? "The dtypes differ" : "The counts differ",
+                has_tag ? " Messages with one tag are received in the order in which they are sent."
+                        : " What a rank is to receive from another must be what that one sends it.");
+        return;
+    }
     if (a->kind == SHC_FOREIGN_RECEIVE || b->kind == SHC_FOREIGN_RECEIVE) {
         shc_say(line, "Look for counts that differ, or for a message that this receive should not "
                       "have matched.");

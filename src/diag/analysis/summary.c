@@ -59,8 +59,21 @@ static void say_differing_fields(shc_line *line, const shc_signature *a, const s
     }
 }
 
+static void say_amount(shc_line *line, const shc_signature *call)
+{
+    shc_say(line, "%s x %" PRIu64 " %s", shc_element_name(call->dtype), call->count,
+            call->kind == SHC_CALL_SEND ? "sent" : "expected");
+}
+
 static void say_contrast(shc_line *line, const shc_signature *a, const shc_signature *b)
 {
+    if (shc_call_is_message(a->kind) && shc_call_is_message(b->kind)) {
+        shc_say(line, ": ");
+        say_amount(line, a);
+        shc_say(line, " against ");
+        say_amount(line, b);
+        return;
+    }
     if (a->kind != b->kind || a->is_internal != b->is_internal ||
         (shc_signature_is_named(a) && a->label_hash != b->label_hash)) {
         shc_say(line, ": ");
