@@ -37,6 +37,9 @@ class Watch:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self._since.pop(get_ident(), None)
 
+    def is_entered(self) -> bool:
+        return bool(self._since)
+
     def close(self) -> None:
         """Once this has returned, `abort` is not running and is never called again."""
         with _lock:

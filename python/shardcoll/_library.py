@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from shardcoll import errors
+from shardcoll import _report, errors
 
 # By shc_status, from 1.
 _ERRORS = (
@@ -57,7 +57,11 @@ version: str = function("shc_version", returns=ctypes.c_char_p)().decode()
 def error_of(status: int) -> errors.Error:
     """The exception for what this thread's latest call has returned."""
     kind = _ERRORS[status - 1] if 0 < status <= len(_ERRORS) else errors.Error
-    return kind(_last_error().decode(errors="replace"))
+    text = _last_error().decode(errors="replace")
+    report = _report.find(text)
+    error = kind(text if report is None else _report.describe(report))
+    error.report = report
+    return error
 
 
 def check(status: int) -> None:

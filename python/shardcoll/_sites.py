@@ -6,27 +6,31 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from types import CodeType, FrameType
+from typing import Any
 
 from shardcoll import _library
 
 MOST_SITES = 4096  # that are remembered
 
-# A line in one of these says little about where a program is. The last holds compiled graphs.
+# A line in one of these, or in the standard library, says little about where a program is.
 _FRAMEWORKS = ("shardcoll", "torch", "deepspeed")
 _GENERATED = ("<eval_with_key>", "<frozen ", "<lambda>")
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 
 Place = tuple[str, str, int]  # function, file and line
+Site = Any  # an array of one _Frame
 
 
-class Frame(ctypes.Structure):
+class _Frame(ctypes.Structure):
     _fields_ = (("function", ctypes.c_char_p), ("file", ctypes.c_char_p), ("line", ctypes.c_int))
 
 
 _set_frames = _library.function("shc_set_frames", ctypes.c_void_p, ctypes.c_size_t)
 
 _is_users: dict[str, bool] = {}  # by file
-_sites: dict[tuple[CodeType, int], "ctypes.Array[Frame]"] = {}
+
+# Code is slow to hash, so a key has its id, and the value keeps that id from being used again.
+_sites: dict[tuple[int, int, str], tuple[Site, CodeType]] = {}
 
 
 def is_users(frame: FrameType) -> bool:
@@ -40,26 +44,41 @@ def is_users(frame: FrameType) -> bool:
     return known
 
 
+def users_frame(frame: FrameType) -> FrameType:
+    """The user's innermost one from `frame` outwards, or else the outermost."""
+    while not is_users(frame) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
 def place_of(frame: FrameType) -> Place:
     return frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno or 0
 
 
-def pack(places: Sequence[Place]) -> "ctypes.Array[Frame]":
+def pack(places: Sequence[Place]) -> "ctypes.Array[_Frame]":
     frames = [(name.encode(errors="replace"), os.fsencode(file), n) for name, file, n in places]
-    return (Frame * len(frames))(*frames)
+    return (_Frame * len(frames))(*frames)
+
+
+def site_of(frame: FrameType, module: str = "") -> Site:
+    """The frame's present line, for show(). `module` names the module whose code it is running."""
+    code = frame.f_code
+    key = id(code), frame.f_lasti, module
+    known = _sites.get(key)
+    if known is None:
+        if len(_sites) >= MOST_SITES:
+            _sites.clear()
+        function, file, line = place_of(frame)
+        function = f"{function} in {module}" if module else function
+        known = _sites[key] = pack([(function, file, line)]), code
+    return known[0]
+
+
+def show(site: Site) -> None:
+    """Makes that the site of this thread's calls."""
+    _set_frames(site, 1)
 
 
 def mark() -> None:
-    """Makes the user's innermost line the site of this thread's calls, or else the caller's."""
-    site = sys._getframe(1)
-    frame: FrameType | None = site
-    while frame is not None and not is_users(frame):
-        frame = frame.f_back
-    site = frame or site
-    key = site.f_code, site.f_lasti
-    packed = _sites.get(key)
-    if packed is None:
-        if len(_sites) >= MOST_SITES:
-            _sites.clear()
-        packed = _sites[key] = pack([place_of(site)])
-    _set_frames(packed, 1)
+    """Makes the user's innermost line the site of this thread's calls."""
+    show(site_of(users_frame(sys._getframe(1))))

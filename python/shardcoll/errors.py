@@ -1,8 +1,13 @@
 """One exception for each status of the C library."""
 
+from typing import Any
+
 
 class Error(RuntimeError):
     """Any failure of shardcoll. For a fault of the job, its text is the whole report."""
+
+    report: dict[str, Any] | None = None
+    """The JSON form of that report: see shardcoll-diagnostics(7)."""
 
 
 class ArgumentError(Error, ValueError):

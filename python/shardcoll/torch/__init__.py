@@ -1,1 +1,5 @@
 """PyTorch on shardcoll: a torch.distributed backend, and shard()."""
+
+from shardcoll.torch import backend
+
+backend.register()

@@ -5,12 +5,13 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
-from shardcoll import errors
+from shardcoll import _report, errors
 from shardcoll._communicator import Communicator
 
 __all__ = ["Communicator", "communicator_of", "start"]
@@ -35,10 +36,10 @@ class _Meeting:
         self.size = size
         self.name = ""
         self.rounds = 0
-        self.deadline: float | None = None
+        self.is_too_late: Callable[[], bool] = lambda: False
 
-    def all_gather(self, own: bytes, timeout: float | None) -> bytes:
-        self.deadline = None if timeout is None else time.monotonic() + timeout
+    def all_gather(self, own: bytes, is_too_late: Callable[[], bool]) -> bytes:
+        self.is_too_late = is_too_late
         self.name = self.name or (self._invite() if self.rank == 0 else self._join())
         self.rounds += 1
         key = f"{self.name}/round {self.rounds}"
@@ -82,7 +83,7 @@ class _Meeting:
         """Store.wait() would not hear Ctrl-C."""
         nap = FIRST_NAP_SECONDS
         while not is_over():
-            if self.deadline is not None and time.monotonic() > self.deadline:
+            if self.is_too_late():
                 raise TimeoutError
             time.sleep(nap)
             nap = min(nap * 1.5, LONGEST_NAP_SECONDS)
@@ -90,30 +91,33 @@ class _Meeting:
 
 def _create(
     name: str, store: dist.Store, rank: int, job_ranks: Sequence[int], timeout: timedelta
-) -> Communicator:
+) -> tuple[Communicator, dist.Store]:
     meeting = _Meeting(store, rank, len(job_ranks))
-    return Communicator(name, rank, job_ranks, meeting.all_gather, timeout.total_seconds())
+    made = Communicator(name, rank, job_ranks, meeting.all_gather, timeout.total_seconds())
+    private = dist.PrefixStore(meeting.name, meeting.store)
+    if len(job_ranks) == (dist.get_world_size() if dist.is_initialized() else len(job_ranks)):
+        _report.relay_through(private)
+    return made, private
 
 
 def _title(group_name: str, description: str) -> str:
     """What reports call a group."""
-    if description == "default_pg":
+    if description == "default_pg" or not dist.is_initialized():
         return "world"
     return f"group {group_name}" if description in ("", "undefined") else description
 
 
-def start(
-    group_name: str,
-    description: str,
-    store: dist.Store,
-    rank: int,
-    job_ranks: Sequence[int],
-    timeout: timedelta,
-) -> Communicator:
-    """Makes the communicator of one of the backend's own groups."""
-    made = _create(_title(group_name, description), store, rank, job_ranks, timeout)
-    _of_backends[group_name] = made
-    return made
+def start(options: Any) -> tuple[Communicator, dist.Store]:
+    """For one of the backend's own groups: its communicator, and a store that has no old keys."""
+    made, store = _create(
+        _title(options.group_id, getattr(options, "group_desc", "")),
+        options.store,
+        options.group_rank,
+        options.global_ranks_in_group or range(options.group_size),
+        options.timeout,
+    )
+    _of_backends[options.group_id] = made
+    return made, store
 
 
 def _timeout_of(group: dist.ProcessGroup) -> timedelta:
@@ -131,13 +135,14 @@ def communicator_of(group: dist.ProcessGroup | None) -> Communicator:
     group = distributed_c10d._get_default_group() if group is None else group
     if not isinstance(group, dist.ProcessGroup):
         raise errors.ArgumentError(f"rank {dist.get_rank()} is not a member of this process group")
-    found = _of_backends.get(group.group_name) or _of_others.get(group)
+    found = _of_others.get(group) or _of_backends.get(group.group_name)
     if found is None or not found.handle:
-        found = _of_others[group] = _create(
+        found, _ = _create(
             _title(group.group_name, group.group_desc),
             distributed_c10d._get_process_group_store(group),
             group.rank(),
             dist.get_process_group_ranks(group),
             _timeout_of(group),
         )
+        _of_others[group] = found
     return found

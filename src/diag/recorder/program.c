@@ -3,6 +3,8 @@
 #include "diag/recorder/program.h"
 
 #include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
 
 #include "base/error.h"
 
@@ -13,7 +15,7 @@ static shc_phase chore;
 static int chores;                                    /* that are under way */
 static shc_thread_frames threads[SHC_RECORD_THREADS]; /* a place with no frames is free */
 
-static pthread_key_t own_place; /* in `threads`; its destructor frees the place */
+static pthread_key_t has_spoken; /* its destructor frees the place of a thread that ends */
 static bool has_key;
 
 static void show_phase(void)
@@ -36,22 +38,48 @@ static void show_frames(shc_recorder *recorder, const shc_thread_frames *thread)
     }
 }
 
-static void store_frames(shc_thread_frames *thread, const shc_site *frames, size_t count)
+static bool is_own_thread(int thread)
 {
-    thread->head.thread = shc_caller_thread();
-    thread->head.count = (uint32_t)count;
+    return thread > 0 && tgkill(getpid(), thread, 0) == 0;
+}
+
+/* Its own, a free one, or that of a thread which has ended since another spoke for it. Or NULL. */
+static shc_thread_frames *find_place(int thread, bool may_be_new)
+{
+    shc_thread_frames *vacant = NULL;
+    for (shc_thread_frames *place = threads; place < threads + SHC_RECORD_THREADS; place++) {
+        if (place->head.count > 0 && place->head.thread == thread) {
+            return place;
+        }
+        vacant = vacant == NULL && place->head.count == 0 ? place : vacant;
+    }
+    for (int i = 0; may_be_new && vacant == NULL && i < SHC_RECORD_THREADS; i++) {
+        vacant = is_own_thread(threads[i].head.thread) ? NULL : &threads[i];
+    }
+    return may_be_new ? vacant : NULL;
+}
+
+static void store_frames(int thread, const shc_site *frames, size_t count)
+{
+    shc_thread_frames *place = find_place(thread, count > 0);
+    if (place == NULL) {
+        return;
+    }
+    place->head.thread = thread;
+    place->head.count = (uint32_t)count;
     for (size_t i = 0; i < count; i++) {
-        thread->frames[i] = frames[i];
+        place->frames[i] = frames[i];
     }
     for (shc_recorder *recorder = recorders; recorder != NULL; recorder = recorder->next) {
-        show_frames(recorder, thread);
+        show_frames(recorder, place);
     }
 }
 
-static void forget_thread(void *thread)
+static void forget_thread(void *unused)
 {
+    (void)unused;
     pthread_mutex_lock(&lock);
-    store_frames(thread, NULL, 0);
+    store_frames(shc_caller_thread(), NULL, 0);
     pthread_mutex_unlock(&lock);
 }
 
@@ -64,15 +92,12 @@ static void forget_in_child(void)
     for (int i = 0; i < SHC_RECORD_THREADS; i++) {
         threads[i].head.count = 0;
     }
-    if (has_key) {
-        pthread_setspecific(own_place, NULL);
-    }
     shc_this_caller.thread = 0;
 }
 
 static void prepare(void)
 {
-    has_key = pthread_key_create(&own_place, forget_thread) == 0;
+    has_key = pthread_key_create(&has_spoken, forget_thread) == 0;
     pthread_atfork(NULL, NULL, forget_in_child);
 }
 
@@ -148,33 +173,44 @@ static shc_site describe(const shc_frame *frame)
     return site;
 }
 
-/* NULL if every place is another thread's. */
-static shc_thread_frames *find_place(void)
+/* `sites` has room for all that a record keeps, and `count` is cut to that. */
+static shc_status describe_all(const char *function, const shc_frame *frames, size_t *count,
+                               shc_site *sites)
 {
-    shc_thread_frames *place = has_key ? pthread_getspecific(own_place) : NULL;
-    for (int i = 0; has_key && place == NULL && i < SHC_RECORD_THREADS; i++) {
-        place = threads[i].head.count == 0 ? &threads[i] : NULL;
+    if (frames == NULL && *count > 0) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s: frames is NULL, but count is %zu", function, *count);
     }
-    return place;
+    *count = shc_min(*count, SHC_RECORD_FRAMES);
+    for (size_t i = 0; i < *count; i++) {
+        sites[i] = describe(&frames[i]);
+    }
+    return SHC_OK;
 }
 
 shc_status shc_set_frames(const shc_frame *frames, size_t count)
 {
-    if (frames == NULL && count > 0) {
-        return shc_fail(SHC_ERR_ARGUMENT, "%s: frames is NULL, but count is %zu", __func__, count);
-    }
     shc_site sites[SHC_RECORD_FRAMES];
-    count = shc_min(count, SHC_RECORD_FRAMES);
-    for (size_t i = 0; i < count; i++) {
-        sites[i] = describe(&frames[i]);
-    }
+    SHC_TRY(describe_all(__func__, frames, &count, sites));
     shc_caller_set_frame(count > 0 ? sites : NULL);
 
     take_lock();
-    shc_thread_frames *place = find_place();
-    if (place != NULL && pthread_setspecific(own_place, count > 0 ? place : NULL) == 0) {
-        store_frames(place, sites, count);
+    if (has_key) {
+        pthread_setspecific(has_spoken, threads); /* if that fails, the place is freed late */
     }
+    store_frames(shc_caller_thread(), sites, count);
+    pthread_mutex_unlock(&lock);
+    return SHC_OK;
+}
+
+shc_status shc_set_thread_frames(int thread, const shc_frame *frames, size_t count)
+{
+    shc_site sites[SHC_RECORD_FRAMES];
+    SHC_TRY(describe_all(__func__, frames, &count, sites));
+    if (count > 0 && !is_own_thread(thread)) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s: this process has no thread %d", __func__, thread);
+    }
+    take_lock();
+    store_frames(thread, sites, count);
     pthread_mutex_unlock(&lock);
     return SHC_OK;
 }

@@ -1,5 +1,6 @@
 /* What a program says of itself: its phase, and its threads' frames. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -170,6 +171,79 @@ START_TEST(threads_fill_the_table_and_leave_it_as_they_exit)
     ck_assert_uint_eq(load(recorder)->stack_count, 1);
 }
 
+static void *tell_id_and_wait(void *id)
+{
+    *(int *)id = gettid();
+    pthread_barrier_wait(&barrier);
+    pthread_barrier_wait(&barrier);
+    return NULL;
+}
+
+static void start_silent_threads(pthread_t *threads, int *ids, unsigned count)
+{
+    pthread_barrier_init(&barrier, NULL, count + 1);
+    for (unsigned i = 0; i < count; i++) {
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, tell_id_and_wait, &ids[i]), 0);
+    }
+    pthread_barrier_wait(&barrier);
+}
+
+static void end_silent_threads(const pthread_t *threads, const int *ids, unsigned count)
+{
+    pthread_barrier_wait(&barrier);
+    for (unsigned i = 0; i < count; i++) {
+        pthread_join(threads[i], NULL);
+        while (tgkill(getpid(), ids[i], 0) == 0) { /* the kernel is a moment behind */
+            sched_yield();
+        }
+    }
+}
+
+START_TEST(one_thread_sets_and_clears_anothers_frames)
+{
+    pthread_t thread;
+    int id;
+    start_recorder();
+    start_silent_threads(&thread, &id, 1);
+    assert_ok(shc_set_thread_frames(id, frames, 2));
+    assert_ok(shc_set_thread_frames(id, &frames[1], 1));
+    const shc_state *state = load(recorder);
+    ck_assert(state->stack_count == 1 && state->stacks->thread == id && state->frame_count == 1);
+    ck_assert_str_eq(state->frames->file, "train.py");
+    end_silent_threads(&thread, &id, 1);
+    assert_fails(shc_set_thread_frames(id, frames, 2), SHC_ERR_ARGUMENT, "has no thread");
+    assert_ok(shc_set_thread_frames(id, NULL, 0));
+    ck_assert_uint_eq(load(recorder)->stack_count, 0);
+}
+
+START_TEST(frames_that_are_set_for_a_thread_leave_its_site_alone)
+{
+    start_recorder();
+    assert_ok(shc_set_frames(frames, 1));
+    assert_ok(shc_set_thread_frames(gettid(), &frames[1], 1));
+    assert_fails(shc_set_thread_frames(gettid(), NULL, 1), SHC_ERR_ARGUMENT, "frames is NULL");
+    assert_fails(shc_set_thread_frames(-1, frames, 1), SHC_ERR_ARGUMENT, "has no thread -1");
+    uint64_t key = shc_recorder_site(recorder);
+    const shc_state *state = load(recorder);
+    ck_assert_str_eq(shc_state_site(state, key)->function, "backward");
+    ck_assert_uint_eq(state->stack_count, 1);
+    ck_assert_str_eq(state->frames->function, "main");
+}
+
+START_TEST(a_thread_that_was_spoken_for_and_has_ended_gives_up_its_place)
+{
+    pthread_t threads[SHC_RECORD_THREADS];
+    int ids[SHC_RECORD_THREADS];
+    start_recorder();
+    start_silent_threads(threads, ids, SHC_RECORD_THREADS);
+    for (int i = 0; i < SHC_RECORD_THREADS; i++) {
+        assert_ok(shc_set_thread_frames(ids[i], frames, 1));
+    }
+    end_silent_threads(threads, ids, SHC_RECORD_THREADS);
+    assert_ok(shc_set_frames(frames, 2));
+    ck_assert_int_eq(load(recorder)->stacks->thread, gettid());
+}
+
 START_TEST(a_forked_child_speaks_only_for_itself)
 {
     start_recorder();
@@ -200,5 +274,8 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, long_texts_are_cut_and_a_path_keeps_its_end);
     tcase_add_test(tests, hostile_texts_come_back_printable);
     tcase_add_test(tests, threads_fill_the_table_and_leave_it_as_they_exit);
+    tcase_add_test(tests, one_thread_sets_and_clears_anothers_frames);
+    tcase_add_test(tests, frames_that_are_set_for_a_thread_leave_its_site_alone);
+    tcase_add_test(tests, a_thread_that_was_spoken_for_and_has_ended_gives_up_its_place);
     tcase_add_test(tests, a_forked_child_speaks_only_for_itself);
 }
