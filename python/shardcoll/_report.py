@@ -137,7 +137,9 @@ def _site(site: dict[str, Any]) -> str:
 
 def _party(party: dict[str, Any]) -> Iterator[str]:
     role = party["role"]
-    line = f"  {_ranks(party['ranks'])} ({_some(party['hosts'], 2, ', ')}): {_ROLES.get(role, role)}"
+    line = (
+        f"  {_ranks(party['ranks'])} ({_some(party['hosts'], 2, ', ')}): {_ROLES.get(role, role)}"
+    )
     if "exit_status" in party:
         line += f" with status {party['exit_status']}"
     if party.get("waits_for"):

@@ -1,5 +1,7 @@
 """Runs a test that is marked `ranks(2, 4)` on every rank of a torchrun job of each of those sizes.
 
+A size such as "2x3" is two test hosts (see test/testbed), with a torchrun of three ranks on each.
+
 One job runs all of a file's tests for its size: each rank is another pytest, which writes down the
 outcomes. A failure ends the job, and a new one takes the tests that are left.
 """
@@ -13,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+HERE = Path(__file__).parent
 JOB_SECONDS = 900
 FULL = os.environ.get("CHECK_FULL") == "1"
 OUTCOMES = os.environ.get("CHECK_OUTCOMES")  # a folder, set only for the ranks of a job
@@ -69,11 +72,25 @@ def pytest_runtest_logreport(report):
 # ---- Outside ----
 
 
+def layout_of(size):
+    """The number of test hosts, which may be 0, and the ranks of each torchrun."""
+    hosts, _, each = str(size).rpartition("x")
+    return int(hosts or 0), int(each)
+
+
 def launch(size, arguments, environment):
     """Returns the job's status and all that it printed."""
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    hosts, each = layout_of(size)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={each}"]
+    if hosts == 0:
+        command = ["timeout", "-k", "40", str(JOB_SECONDS), *torchrun, "--standalone"]
+    else:
+        testbed = [HERE.parent / "testbed", ",".join(["1"] * hosts)]
+        meeting = [f"--nnodes={hosts}", "--master-addr=node0"]
+        command = ["timeout", "-s", "KILL", str(JOB_SECONDS), *testbed, *torchrun, *meeting]
+        environment = {"MPIRUN": str(HERE / "on-each-host"), **environment}
     job = subprocess.run(
-        ["timeout", "-k", "40", str(JOB_SECONDS), *torchrun, f"--nproc-per-node={size}", *arguments],
+        [*command, *arguments],
         env={**os.environ, "OMP_NUM_THREADS": "1", **environment},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -94,10 +111,12 @@ def run_job(size, tests, root):
             for test, outcome, text in map(json.loads, file.read_text().splitlines()):
                 said[test][int(file.stem)] = (outcome, text)
     ending = f"---- the job ended with status {status} ----\n{output[-8000:]}"
+    hosts, each = layout_of(size)
+    ranks = max(hosts, 1) * each
     for test in tests:
         outcomes = [outcome for outcome, _ in said[test].values()]
         texts = [f"---- rank {rank} ----\n{text}" for rank, (_, text) in said[test].items() if text]
-        if "failed" in outcomes or len(outcomes) < size or (status != 0 and test == tests[-1]):
+        if "failed" in outcomes or len(outcomes) < ranks or (status != 0 and test == tests[-1]):
             finished[test] = ("failed", "\n".join([*texts, ending]))
             return
         finished[test] = ("skipped" if "skipped" in outcomes else "passed", "\n".join(texts))
