@@ -140,9 +140,10 @@ SHC_API shc_status shc_comm_create(const shc_bootstrap *peers, const shc_config 
 SHC_API shc_status shc_comm_split(shc_comm *comm, int color, int key, const shc_config *config,
                                   shc_comm **child);
 
-/* Collective. Finishes pending calls, checks that all ranks made the same ones, and frees the
- * communicator with its requests and its shc_mem_alloc() memory. A failed communicator waits only
- * for the news to be passed on, and its error is returned. NULL is allowed. */
+/* Collective. Finishes pending calls, checks that all ranks made the same ones and that every
+ * message has its match, and frees the communicator with its requests and its shc_mem_alloc()
+ * memory. A failed communicator waits only for the news to be passed on, and its error is returned.
+ * NULL is allowed. */
 SHC_API shc_status shc_comm_destroy(shc_comm *comm);
 
 /* Not collective. Fails the communicator on all its ranks: pending and later calls return
@@ -237,28 +238,47 @@ SHC_API shc_status shc_broadcast(void *buffer, size_t count, shc_dtype dtype, in
 
 /* The root gets the reduction of all `send` buffers. Other ranks ignore `recv`. In place, `send`
  * equals `recv`. */
-SHC_API shc_status shc_reduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op, int root, shc_comm *comm, const shc_options *options);
+SHC_API shc_status shc_reduce(const void *send, void *recv, size_t count, shc_dtype dtype,
+                              shc_op op, int root, shc_comm *comm, const shc_options *options);
 
 /* Block r of the root's `recv` becomes rank r's `send`. Other ranks ignore `recv`. In place, the
  * root's `send` is its own block of `recv`. */
-SHC_API shc_status shc_gather(const void *send, void *recv, size_t send_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options);
+SHC_API shc_status shc_gather(const void *send, void *recv, size_t send_count, shc_dtype dtype,
+                              int root, shc_comm *comm, const shc_options *options);
 
 /* Rank r gets block r of the root's `send`. Other ranks ignore `send`. In place, the root's `recv`
  * is its own block of `send`. */
-SHC_API shc_status shc_scatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options);
+SHC_API shc_status shc_scatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype,
+                               int root, shc_comm *comm, const shc_options *options);
 
 /* Both buffers hold a block of `count` elements for each rank, and may not overlap. Block b of rank
  * a's `send` becomes block a of rank b's `recv`. */
-SHC_API shc_status shc_all_to_all(const void *send, void *recv, size_t count, shc_dtype dtype, shc_comm *comm, const shc_options *options);
+SHC_API shc_status shc_all_to_all(const void *send, void *recv, size_t count, shc_dtype dtype,
+                                  shc_comm *comm, const shc_options *options);
 
 /* The same with uneven blocks and no gaps. Each rank has counts of its own: rank a's send_counts[b]
  * must be rank b's recv_counts[a]. */
-SHC_API shc_status shc_all_to_all_v(const void *send, const size_t *send_counts, void *recv, const size_t *recv_counts, shc_dtype dtype, shc_comm *comm, const shc_options *options);
+SHC_API shc_status shc_all_to_all_v(const void *send, const size_t *send_counts, void *recv,
+                                    const size_t *recv_counts, shc_dtype dtype, shc_comm *comm,
+                                    const shc_options *options);
 
 /* Returns once every rank has called it. */
 SHC_API shc_status shc_barrier(shc_comm *comm, const shc_options *options);
 
-/* ---- Non-blocking collectives ----
+/* ---- Messages ----
+ *
+ * These involve only the two ranks, and have no place in the order of collectives. A receive takes
+ * the oldest message from `peer` with its `tag`, which is not negative. The two must have the same
+ * count and dtype, or both get SHC_ERR_MISMATCH; their labels may differ. `peer` is not the caller.
+ *
+ * Nothing is buffered: a send of any size ends only once its receive has been started. */
+
+SHC_API shc_status shc_send(const void *buffer, size_t count, shc_dtype dtype, int peer, int tag,
+                            shc_comm *comm, const shc_options *options);
+SHC_API shc_status shc_receive(void *buffer, size_t count, shc_dtype dtype, int peer, int tag,
+                               shc_comm *comm, const shc_options *options);
+
+/* ---- Non-blocking calls ----
  *
  * Each starts the call of the same name without the i, and matches it on other ranks. The data
  * buffers belong to the library until shc_wait() or shc_test() ends the request; `counts`,
@@ -289,12 +309,26 @@ SHC_API shc_status shc_iall_reduce(const void *send, void *recv, size_t count, s
 SHC_API shc_status shc_ibroadcast(void *buffer, size_t count, shc_dtype dtype, int root,
                                   shc_comm *comm, const shc_options *options,
                                   shc_request **request);
-SHC_API shc_status shc_ireduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op, int root, shc_comm *comm, const shc_options *options, shc_request **request);
-SHC_API shc_status shc_igather(const void *send, void *recv, size_t send_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options, shc_request **request);
-SHC_API shc_status shc_iscatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options, shc_request **request);
-SHC_API shc_status shc_iall_to_all(const void *send, void *recv, size_t count, shc_dtype dtype, shc_comm *comm, const shc_options *options, shc_request **request);
-SHC_API shc_status shc_iall_to_all_v(const void *send, const size_t *send_counts, void *recv, const size_t *recv_counts, shc_dtype dtype, shc_comm *comm, const shc_options *options, shc_request **request);
+SHC_API shc_status shc_ireduce(const void *send, void *recv, size_t count, shc_dtype dtype,
+                               shc_op op, int root, shc_comm *comm, const shc_options *options,
+                               shc_request **request);
+SHC_API shc_status shc_igather(const void *send, void *recv, size_t send_count, shc_dtype dtype,
+                               int root, shc_comm *comm, const shc_options *options,
+                               shc_request **request);
+SHC_API shc_status shc_iscatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype,
+                                int root, shc_comm *comm, const shc_options *options,
+                                shc_request **request);
+SHC_API shc_status shc_iall_to_all(const void *send, void *recv, size_t count, shc_dtype dtype,
+                                   shc_comm *comm, const shc_options *options,
+                                   shc_request **request);
+SHC_API shc_status shc_iall_to_all_v(const void *send, const size_t *send_counts, void *recv,
+                                     const size_t *recv_counts, shc_dtype dtype, shc_comm *comm,
+                                     const shc_options *options, shc_request **request);
 SHC_API shc_status shc_ibarrier(shc_comm *comm, const shc_options *options, shc_request **request);
+SHC_API shc_status shc_isend(const void *buffer, size_t count, shc_dtype dtype, int peer, int tag,
+                             shc_comm *comm, const shc_options *options, shc_request **request);
+SHC_API shc_status shc_ireceive(void *buffer, size_t count, shc_dtype dtype, int peer, int tag,
+                                shc_comm *comm, const shc_options *options, shc_request **request);
 
 /* Waits for the call to end, returns its status, and sets *request to NULL. If that is NULL
  * already, it returns SHC_OK. Requests may be waited for in any order. */

@@ -16,6 +16,14 @@ libcore_la_SOURCES += \
 	src/engine/heap.c src/engine/heap.h \
 	src/engine/lane.c src/engine/lane.h \
 	src/engine/lobby.c src/engine/lobby.h \
+	src/engine/message/account.c \
+	src/engine/message/conclusion.c \
+	src/engine/message/matching.c \
+	src/engine/message/message.h \
+	src/engine/message/office.c \
+	src/engine/message/parts.h \
+	src/engine/message/slips.c \
+	src/engine/message/tracks.c \
 	src/engine/open.c src/engine/open.h \
 	src/engine/opener.c src/engine/opener.h \
 	src/engine/panes.c src/engine/panes.h \

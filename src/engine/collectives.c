@@ -1,4 +1,4 @@
-/* The public collectives. Each only puts its arguments into a call. */
+/* The public collectives and messages. Each only puts its arguments into a call. */
 #include "engine/comm.h"
 #include "engine/exchange.h"
 #include "engine/progress.h"
@@ -89,6 +89,16 @@ static shc_call all_to_all_v(const void *send, const size_t *send_counts, void *
 {
     shc_call call = uneven(SHC_CALL_ALL_TO_ALL_V, send, recv, send_counts, dtype, 0, options);
     call.recv_counts = recv_counts;
+    return call;
+}
+
+static shc_call message(shc_call_kind kind, const void *buffer, size_t count, shc_dtype dtype,
+                        int peer, int tag, const shc_options *options)
+{
+    /* As at a broadcast's root, a send only reads its buffer. */
+    shc_call call =
+        rooted(kind, (shc_buffer){buffer, (void *)buffer, count}, dtype, 0, peer, options);
+    call.tag = tag;
     return call;
 }
 
@@ -203,52 +213,75 @@ shc_status shc_ibroadcast(void *buffer, size_t count, shc_dtype dtype, int root,
     return start(comm, broadcast(buffer, count, dtype, root, options), request);
 }
 
-shc_status shc_reduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op, int root, shc_comm *comm, const shc_options *options)
+shc_status shc_reduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op,
+                      int root, shc_comm *comm, const shc_options *options)
 {
-    return run(comm, rooted(SHC_CALL_REDUCE, (shc_buffer){send, recv, count}, dtype, op, root, options));
+    return run(comm,
+               rooted(SHC_CALL_REDUCE, (shc_buffer){send, recv, count}, dtype, op, root, options));
 }
 
-shc_status shc_ireduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op, int root, shc_comm *comm, const shc_options *options, shc_request **request)
+shc_status shc_ireduce(const void *send, void *recv, size_t count, shc_dtype dtype, shc_op op,
+                       int root, shc_comm *comm, const shc_options *options, shc_request **request)
 {
-    return start(comm, rooted(SHC_CALL_REDUCE, (shc_buffer){send, recv, count}, dtype, op, root, options), request);
+    return start(comm,
+                 rooted(SHC_CALL_REDUCE, (shc_buffer){send, recv, count}, dtype, op, root, options),
+                 request);
 }
 
-shc_status shc_gather(const void *send, void *recv, size_t send_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options)
+shc_status shc_gather(const void *send, void *recv, size_t send_count, shc_dtype dtype, int root,
+                      shc_comm *comm, const shc_options *options)
 {
-    return run(comm, rooted(SHC_CALL_GATHER, (shc_buffer){send, recv, send_count}, dtype, 0, root, options));
+    return run(comm, rooted(SHC_CALL_GATHER, (shc_buffer){send, recv, send_count}, dtype, 0, root,
+                            options));
 }
 
-shc_status shc_igather(const void *send, void *recv, size_t send_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options, shc_request **request)
+shc_status shc_igather(const void *send, void *recv, size_t send_count, shc_dtype dtype, int root,
+                       shc_comm *comm, const shc_options *options, shc_request **request)
 {
-    return start(comm, rooted(SHC_CALL_GATHER, (shc_buffer){send, recv, send_count}, dtype, 0, root, options), request);
+    return start(
+        comm,
+        rooted(SHC_CALL_GATHER, (shc_buffer){send, recv, send_count}, dtype, 0, root, options),
+        request);
 }
 
-shc_status shc_scatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options)
+shc_status shc_scatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype, int root,
+                       shc_comm *comm, const shc_options *options)
 {
-    return run(comm, rooted(SHC_CALL_SCATTER, (shc_buffer){send, recv, recv_count}, dtype, 0, root, options));
+    return run(comm, rooted(SHC_CALL_SCATTER, (shc_buffer){send, recv, recv_count}, dtype, 0, root,
+                            options));
 }
 
-shc_status shc_iscatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype, int root, shc_comm *comm, const shc_options *options, shc_request **request)
+shc_status shc_iscatter(const void *send, void *recv, size_t recv_count, shc_dtype dtype, int root,
+                        shc_comm *comm, const shc_options *options, shc_request **request)
 {
-    return start(comm, rooted(SHC_CALL_SCATTER, (shc_buffer){send, recv, recv_count}, dtype, 0, root, options), request);
+    return start(
+        comm,
+        rooted(SHC_CALL_SCATTER, (shc_buffer){send, recv, recv_count}, dtype, 0, root, options),
+        request);
 }
 
-shc_status shc_all_to_all(const void *send, void *recv, size_t count, shc_dtype dtype, shc_comm *comm, const shc_options *options)
+shc_status shc_all_to_all(const void *send, void *recv, size_t count, shc_dtype dtype,
+                          shc_comm *comm, const shc_options *options)
 {
     return run(comm, even(SHC_CALL_ALL_TO_ALL, send, recv, count, dtype, 0, options));
 }
 
-shc_status shc_iall_to_all(const void *send, void *recv, size_t count, shc_dtype dtype, shc_comm *comm, const shc_options *options, shc_request **request)
+shc_status shc_iall_to_all(const void *send, void *recv, size_t count, shc_dtype dtype,
+                           shc_comm *comm, const shc_options *options, shc_request **request)
 {
     return start(comm, even(SHC_CALL_ALL_TO_ALL, send, recv, count, dtype, 0, options), request);
 }
 
-shc_status shc_all_to_all_v(const void *send, const size_t *send_counts, void *recv, const size_t *recv_counts, shc_dtype dtype, shc_comm *comm, const shc_options *options)
+shc_status shc_all_to_all_v(const void *send, const size_t *send_counts, void *recv,
+                            const size_t *recv_counts, shc_dtype dtype, shc_comm *comm,
+                            const shc_options *options)
 {
     return run(comm, all_to_all_v(send, send_counts, recv, recv_counts, dtype, options));
 }
 
-shc_status shc_iall_to_all_v(const void *send, const size_t *send_counts, void *recv, const size_t *recv_counts, shc_dtype dtype, shc_comm *comm, const shc_options *options, shc_request **request)
+shc_status shc_iall_to_all_v(const void *send, const size_t *send_counts, void *recv,
+                             const size_t *recv_counts, shc_dtype dtype, shc_comm *comm,
+                             const shc_options *options, shc_request **request)
 {
     return start(comm, all_to_all_v(send, send_counts, recv, recv_counts, dtype, options), request);
 }
@@ -261,6 +294,31 @@ shc_status shc_barrier(shc_comm *comm, const shc_options *options)
 shc_status shc_ibarrier(shc_comm *comm, const shc_options *options, shc_request **request)
 {
     return start(comm, barrier(options), request);
+}
+
+shc_status shc_send(const void *buffer, size_t count, shc_dtype dtype, int peer, int tag,
+                    shc_comm *comm, const shc_options *options)
+{
+    return run(comm, message(SHC_CALL_SEND, buffer, count, dtype, peer, tag, options));
+}
+
+shc_status shc_isend(const void *buffer, size_t count, shc_dtype dtype, int peer, int tag,
+                     shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, message(SHC_CALL_SEND, buffer, count, dtype, peer, tag, options), request);
+}
+
+shc_status shc_receive(void *buffer, size_t count, shc_dtype dtype, int peer, int tag,
+                       shc_comm *comm, const shc_options *options)
+{
+    return run(comm, message(SHC_CALL_RECEIVE, buffer, count, dtype, peer, tag, options));
+}
+
+shc_status shc_ireceive(void *buffer, size_t count, shc_dtype dtype, int peer, int tag,
+                        shc_comm *comm, const shc_options *options, shc_request **request)
+{
+    return start(comm, message(SHC_CALL_RECEIVE, buffer, count, dtype, peer, tag, options),
+                 request);
 }
 
 shc_status shc_wait(shc_request **request)
@@ -287,12 +345,8 @@ static shc_status test(shc_request **request, uint64_t timeout_ns, int *done)
     shc_comm *comm = (*request)->comm;
     SHC_TRY(shc_comm_check_caller(comm));
     shc_engine_enter(comm->engine);
-    if (!(*request)->done && timeout_ns > 0) {
+    if (!(*request)->done) {
         shc_request_wait_for(*request, timeout_ns);
-    } else if (!(*request)->done) {
-        comm->watch.is_testing = true;
-        shc_progress_once(comm);
-        comm->watch.is_testing = false;
     }
     *done = (*request)->done;
     comm->watch.tested_ns = *done ? 0 : comm->watch.tested_ns;

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "engine/exchange.h"
 #include "engine/open.h"
 #include "engine/progress.h"
 
@@ -181,11 +180,11 @@ static bool is_quiet(const shc_comm *comm, const void *unused)
     return !shc_comm_is_busy(comm);
 }
 
-/* The barrier checks that all ranks have made the same calls. What this rank still has on the
+/* The conclusion checks that all ranks have made the same calls. What this rank still has on the
  * network after that has been received, and only needs to be seen to end. */
 static shc_status say_goodbye(shc_comm *comm, const char *function)
 {
-    SHC_TRY(shc_exchange_barrier(comm, function));
+    SHC_TRY(shc_messages_conclude(comm, function));
     shc_engine_enter(comm->engine);
     shc_status status = shc_progress_until(comm, is_quiet, NULL);
     shc_engine_leave(comm->engine);

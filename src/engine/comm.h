@@ -16,15 +16,17 @@
 
 #define SHC_COMM_NAME_BYTES 64
 
-/* Each communicator has this many tags of its network. The first are its lanes'. */
+/* Each communicator has this many tags of its network. The first are as the channels of a host. */
 enum {
-    SHC_TAG_NOTE = SHC_LANES,
+    SHC_TAG_SLIP = SHC_CHANNEL_OF_SLIPS,
+    SHC_TAG_NOTE,
     SHC_TAG_GREETING,
     SHC_TAG_FETCH,
     SHC_TAG_FETCHED,
-    SHC_TAGS
+    SHC_TAGS = 16
 };
 
+_Static_assert(SHC_TAG_FETCHED < SHC_TAGS, "there are too few tags");
 _Static_assert((SHC_TAGS & (SHC_TAGS - 1)) == 0, "a network retires a power of two of tags");
 
 /* How to reach a rank over the network. Each picks its own tags, so no two need to agree. */
@@ -42,8 +44,8 @@ typedef struct shc_service_ops {
     /* Whether it has unfinished work of its own. */
     bool (*is_busy)(const shc_service *service);
     /* The rest may be NULL. */
-    /* If a stall is its own and not the oldest call's, it fills in `needs` and `activity`, says
-     * which rank it waits for, and returns true. */
+    /* If a stall is its own and not the oldest call's, it fills in `activity` and what it needs,
+     * says which rank it waits for, and returns true. */
     bool (*describe)(const shc_service *service, shc_stall *stall, int *awaited);
     /* The communicator is being freed. */
     void (*close)(shc_service *service);
@@ -80,6 +82,7 @@ struct shc_comm {
     shc_programs programs;
     shc_queue queue;
     shc_lane lanes[SHC_LANES];
+    shc_office *office; /* from its first message on */
     shc_service *services;
     shc_fault fault;
     shc_watch watch;

@@ -54,13 +54,15 @@ static shc_signature side_of(const shc_request *request, bool sends, int peer, u
 static void dispute(const shc_request *request, int peer, shc_counts ours, shc_counts theirs)
 {
     shc_comm *comm = request->comm;
-    bool sends = ours.sends != theirs.expects && (comm->rank < peer || ours.expects == theirs.sends);
+    bool sends =
+        ours.sends != theirs.expects && (comm->rank < peer || ours.expects == theirs.sends);
     shc_signature own = side_of(request, sends, peer, sends ? ours.sends : ours.expects);
-    shc_signature other = side_of(request, !sends, comm->rank, sends ? theirs.expects : theirs.sends);
+    shc_signature other =
+        side_of(request, !sends, comm->rank, sends ? theirs.expects : theirs.sends);
     char subject[SHC_SIGNATURE_TEXT_BYTES];
     snprintf(subject, sizeof subject, "call %" PRIu64 " (all_to_all_v) on \"%s\"",
              request->signature.sequence, comm->name);
-    shc_dispute_open(comm, subject, request->signature.sequence, &own, request->site, &other);
+    (void)shc_dispute_open(comm, subject, request->signature.sequence, &own, request->site, &other);
 }
 
 /* Each rank disputes with the lowest that it can, so the lowest pair of all choose each other. */

@@ -6,9 +6,8 @@
 /* A survey may have come too early for the other side. */
 #define ALERT_GAP_NS (500 * SHC_MILLISECOND)
 
-static void record(shc_comm *comm, uint64_t key, uint64_t site)
+static void record(shc_comm *comm, shc_dispute *dispute, uint64_t key, uint64_t site)
 {
-    shc_dispute *dispute = &comm->watch.dispute;
     shc_recorder *recorder = comm->engine->recorder;
     int rank = comm->engine->job_rank;
     int peer = dispute->own.root;
@@ -25,23 +24,23 @@ static void record(shc_comm *comm, uint64_t key, uint64_t site)
     }
 }
 
-void shc_dispute_open(shc_comm *comm, const char *subject, uint64_t key, const shc_signature *own,
+bool shc_dispute_open(shc_comm *comm, const char *subject, uint64_t key, const shc_signature *own,
                       uint64_t site, const shc_signature *theirs)
 {
-    shc_dispute *dispute = &comm->watch.dispute;
+    shc_dispute *dispute = &comm->watch.disputes[own->kind == SHC_CALL_SEND];
     if (dispute->opened_ns != 0) {
-        return;
+        return false;
     }
     *dispute = (shc_dispute){.opened_ns = shc_now_ns(), .own = *own, .theirs = *theirs};
     dispute->own.sequence = 1;
     dispute->own.past = 0;
     shc_copy_text(dispute->subject, sizeof dispute->subject, subject);
-    record(comm, key, site);
+    record(comm, dispute, key, site);
+    return true;
 }
 
-shc_status shc_dispute_look(shc_comm *comm, uint64_t now_ns)
+static shc_status look(shc_comm *comm, shc_dispute *dispute, uint64_t now_ns)
 {
-    shc_dispute *dispute = &comm->watch.dispute;
     if (now_ns >= dispute->next_alert_ns) {
         shc_watchdog_alert(comm->engine->watchdog, now_ns);
         dispute->next_alert_ns = now_ns + ALERT_GAP_NS;
@@ -58,12 +57,23 @@ shc_status shc_dispute_look(shc_comm *comm, uint64_t now_ns)
                     comm->engine->job_rank, dispute->own.root, dispute->subject, ours, theirs);
 }
 
-void shc_dispute_close(shc_comm *comm)
+shc_status shc_disputes_look(shc_comm *comm, uint64_t now_ns)
 {
-    shc_dispute *dispute = &comm->watch.dispute;
-    if (dispute->entry != NULL) {
-        shc_recorder_fail_comm(dispute->entry);
-        shc_recorder_remove_comm(comm->engine->recorder, dispute->entry);
-        dispute->entry = NULL;
+    for (size_t i = 0; i < SHC_COUNT_OF(comm->watch.disputes); i++) {
+        shc_dispute *dispute = &comm->watch.disputes[i];
+        SHC_TRY(dispute->opened_ns != 0 ? look(comm, dispute, now_ns) : SHC_OK);
+    }
+    return SHC_OK;
+}
+
+void shc_disputes_close(shc_comm *comm)
+{
+    for (size_t i = 0; i < SHC_COUNT_OF(comm->watch.disputes); i++) {
+        shc_dispute *dispute = &comm->watch.disputes[i];
+        if (dispute->entry != NULL) {
+            shc_recorder_fail_comm(dispute->entry);
+            shc_recorder_remove_comm(comm->engine->recorder, dispute->entry);
+            dispute->entry = NULL;
+        }
     }
 }

@@ -15,15 +15,16 @@ typedef struct shc_dispute {
     shc_signature theirs;
 } shc_dispute;
 
-/* Only a communicator's first counts. `subject` follows the word "about", and `key` is the same for
- * both ranks. The signatures are a send and a receive. */
-void shc_dispute_open(shc_comm *comm, const char *subject, uint64_t key, const shc_signature *own,
+/* A communicator has one as the sender and one as the receiver, and returns false for any further.
+ * `subject` follows the word "about", and `key` is the same for both ranks. The signatures are a
+ * send and a receive. */
+bool shc_dispute_open(shc_comm *comm, const char *subject, uint64_t key, const shc_signature *own,
                       uint64_t site, const shc_signature *theirs);
 
 /* Asks for the verdict. It returns an error only if that is long overdue. */
-shc_status shc_dispute_look(shc_comm *comm, uint64_t now_ns);
+shc_status shc_disputes_look(shc_comm *comm, uint64_t now_ns);
 
-/* For a communicator that has failed, whose dispute stays in the record as history. */
-void shc_dispute_close(shc_comm *comm);
+/* For a communicator that has failed, whose disputes stay in the record as history. */
+void shc_disputes_close(shc_comm *comm);
 
 #endif

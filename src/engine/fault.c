@@ -110,9 +110,10 @@ static void fail_on_this_host(shc_comm *comm, shc_status status, const char *err
     shc_copy_text(fault->error, sizeof fault->error, error);
     shc_recorder_set_failure(comm->engine->recorder, status, fault->error);
     shc_recorder_fail_comm(comm->watch.timer.entry);
-    shc_dispute_close(comm);
+    shc_disputes_close(comm);
     shc_shm_announce_failure(&comm->shm, status, fault->error);
     shc_queue_fail(comm, status);
+    shc_messages_fail(comm, status);
     if (comm->gpu.gpu != NULL) {
         shc_comm_show_gpu_work(comm);
     }

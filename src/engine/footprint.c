@@ -68,9 +68,9 @@ static shc_status count(const shc_placement *placement, const shc_settings *sett
 {
     int ranks = placement->ranks;
     int mates = placement->hosts[placement->seats[rank].host].size;
-    *footprint = (shc_footprint){.shared_bytes =
-                                     shc_shm_segment_bytes(mates, shc_lane_bytes(ranks, settings)),
-                                 .table_bytes = table_bytes(ranks)};
+    *footprint = (shc_footprint){
+        .shared_bytes = shc_shm_segment_bytes(mates, shc_scratch_bytes(ranks, settings)),
+        .table_bytes = table_bytes(ranks)};
     tally t = {placement, rank, roots, calloc((size_t)ranks, sizeof(bool)), footprint};
     shc_status status = t.is_peer != NULL
                             ? count_all(&t, settings)

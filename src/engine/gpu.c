@@ -10,7 +10,7 @@
 static void unbind(shc_comm *comm)
 {
     shc_comm_gpu *side = &comm->gpu;
-    for (int lane = 0; lane < SHC_LANES; lane++) {
+    for (size_t lane = 0; lane < SHC_COUNT_OF(side->lanes); lane++) {
         shc_stream_close(side->lanes[lane].stream);
         side->lanes[lane].stream = NULL;
     }
@@ -74,14 +74,22 @@ void shc_comm_close_gpu(shc_comm *comm)
     unbind(comm);
 }
 
+shc_status shc_comm_equip_lane(shc_comm *comm, int lane)
+{
+    if (comm->gpu.lanes[lane].stream == NULL) {
+        shc_stream *stream;
+        SHC_TRY(shc_stream_open(comm->gpu.gpu, &stream));
+        comm->gpu.lanes[lane] = shc_stream_device(stream);
+    }
+    return SHC_OK;
+}
+
 /* Letters, and values that are not in device memory, lie in the mates' segments. */
 static shc_status equip(shc_comm *comm)
 {
     shc_comm_gpu *side = &comm->gpu;
     for (int lane = 0; lane < SHC_LANES; lane++) {
-        shc_stream *stream;
-        SHC_TRY(shc_stream_open(side->gpu, &stream));
-        side->lanes[lane] = shc_stream_device(stream);
+        SHC_TRY(shc_comm_equip_lane(comm, lane));
     }
     for (int mate = 0; mate < comm->shm.size; mate++) {
         SHC_TRY(shc_segment_pin(comm->shm.mates[mate].segment, side->gpu));

@@ -4,7 +4,7 @@
 #define SHC_ENGINE_GPU_H
 
 #include "memory/device.h"
-#include "schedule/schedule.h"
+#include "schedule/message.h"
 
 /* Device memory of each rank of a host, as this rank has mapped it. */
 typedef struct shc_shares {
@@ -21,7 +21,8 @@ typedef struct shc_loan {
 
 typedef struct shc_comm_gpu {
     shc_gpu *gpu;
-    shc_device lanes[SHC_LANES];
+    shc_device
+        lanes[SHC_LANES + 2 * SHC_TRACKS * SHC_TRACK_LANES]; /* a track's open on first use */
     bool goes_direct; /* every rank's network takes device memory; agreed at creation */
 
     shc_shares scratch; /* laid out as that in host memory */
@@ -49,6 +50,9 @@ typedef struct shc_comm_gpu {
 
 /* Gives the communicator the GPU of that context, unless it has it. Another one is refused. */
 shc_status shc_comm_bind_gpu(shc_comm *comm, void *context);
+
+/* Gives a lane its stream, unless it has it. */
+shc_status shc_comm_equip_lane(shc_comm *comm, int lane);
 
 /* Tells the host-mates whether it has work, which a failure ends. It needs a GPU. */
 void shc_comm_show_gpu_work(shc_comm *comm);

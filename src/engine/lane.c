@@ -17,14 +17,15 @@ void shc_lane_start(shc_comm *comm, shc_lane *lane, shc_request *request)
 {
     const shc_program *program = request->program;
     const shc_schedule *schedule = program->schedule;
+    size_t place =
+        (size_t)lane->index % SHC_LANES; /* in the program, which one track has at most */
     lane->request = request;
     lane->step = schedule->steps;
     lane->end = schedule->steps + schedule->step_count;
-    lane->transfers = program->transfers + (size_t)lane->index * (size_t)schedule->transfer_count;
-    shc_slice_next(&lane->slice, request,
-                   program->views + (size_t)lane->index * (size_t)schedule->value_count);
+    lane->transfers = program->transfers + place * (size_t)schedule->transfer_count;
+    shc_slice_next(&lane->slice, request, program->views + place * (size_t)schedule->value_count);
     lane->slice.device = request->gate.uses_gpu ? &comm->gpu.lanes[lane->index] : &comm->device;
-    shc_shm_own_board(&comm->shm)->calls[lane->index] = request->signature;
+    shc_shm_own_board(&comm->shm)->calls[lane->channel] = request->signature;
 }
 
 static const shc_value *value_of(const shc_lane *lane)
@@ -70,7 +71,7 @@ static shc_status start_transfer(shc_comm *comm, const shc_lane *lane)
     bool is_direct = shc_lane_goes_direct(comm, lane);
     char *message = is_direct ? shc_lane_view(lane)->base - sizeof(shc_signature) : header_of(lane);
     return (step->sending ? shc_comm_send : shc_comm_receive)(
-        comm, step->peer, lane->index, is_direct ? comm->gpu.gpu : NULL, message,
+        comm, step->peer, lane->channel, is_direct ? comm->gpu.gpu : NULL, message,
         message_bytes(lane), &lane->transfers[step->transfer]);
 }
 
@@ -131,7 +132,7 @@ static char *region_base(const shc_comm *comm, const shc_lane *lane, int region,
 
 static bool post_letter(const shc_comm *comm, const shc_lane *lane)
 {
-    shc_channel *channel = &mate_of(comm, lane)->channels[lane->index];
+    shc_channel *channel = &mate_of(comm, lane)->channels[lane->channel];
     if (!shc_channel_is_free(channel)) {
         return false;
     }
@@ -156,11 +157,11 @@ static bool post_letter(const shc_comm *comm, const shc_lane *lane)
 static shc_status await_letter(shc_comm *comm, const shc_lane *lane, bool *has_come)
 {
     const shc_mate *mate = mate_of(comm, lane);
-    const shc_letter *letter = shc_channel_peek(&mate->channels[lane->index]);
+    const shc_letter *letter = shc_channel_peek(&mate->channels[lane->channel]);
     *has_come = letter != NULL && letter->digest == lane->request->digest;
     if (!*has_come) {
         if (letter != NULL) {
-            shc_watch_stranger(comm, &lane->request->signature, &mate->board->calls[lane->index],
+            shc_watch_stranger(comm, &lane->request->signature, &mate->board->calls[lane->channel],
                                lane->step->peer);
         }
         return SHC_OK;
@@ -184,10 +185,10 @@ static shc_status await_letter(shc_comm *comm, const shc_lane *lane, bool *has_c
 static shc_status release_letter(shc_comm *comm, const shc_lane *lane)
 {
     shc_mate *mate = mate_of(comm, lane);
-    if (mate->channels[lane->index].borrowed != NULL) {
-        shc_gpu_unmap(comm->gpu.gpu, &mate->channels[lane->index].borrowed, true);
+    if (mate->channels[lane->channel].borrowed != NULL) {
+        shc_gpu_unmap(comm->gpu.gpu, &mate->channels[lane->channel].borrowed, true);
     }
-    shc_channel_release(&mate->channels[lane->index]);
+    shc_channel_release(&mate->channels[lane->channel]);
     /* A mate whose call has failed has given its buffer back to its program. It says so before it
      * does, and the release keeps this look after the reading. */
     if (shc_region_is_lent(shc_lane_view(lane)->region) &&
@@ -243,7 +244,7 @@ static shc_status await(shc_comm *comm, shc_lane *lane, bool *done)
     *done = step->remote
                 ? await_message(comm, lane)
                 : (step->only_if_lent && !shc_region_is_lent(shc_lane_view(lane)->region)) ||
-                      shc_channel_is_released(&mate_of(comm, lane)->channels[lane->index],
+                      shc_channel_is_released(&mate_of(comm, lane)->channels[lane->channel],
                                               (uint32_t)lane->transfers[step->transfer].handle);
     return SHC_OK;
 }
@@ -319,7 +320,7 @@ void shc_lane_abandon(shc_comm *comm, shc_lane *lane)
     }
     shc_comm_drain(comm, lane->slice.device);
     for (int mate = 0; !comm->gpu.has_lost_work && mate < comm->shm.size; mate++) {
-        shc_gpu_unmap(comm->gpu.gpu, &comm->shm.mates[mate].channels[lane->index].borrowed, true);
+        shc_gpu_unmap(comm->gpu.gpu, &comm->shm.mates[mate].channels[lane->channel].borrowed, true);
     }
     lane->request = NULL;
 }

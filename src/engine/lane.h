@@ -6,7 +6,8 @@
 #include "engine/slice.h"
 
 typedef struct shc_lane {
-    int index;
+    int index;   /* among all of the communicator's. The tracks' follow the collectives'. */
+    int channel; /* to a host-mate, and the tag to another host. In a collective it is `index`. */
     char *scratch;
     shc_request *request; /* NULL while it has no wave */
     const shc_step *step; /* the next to run */

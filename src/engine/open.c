@@ -291,8 +291,9 @@ static shc_status settle(shc_opener *o)
     own->location = location;
     choose_slices(o);
     comm->lane_bytes = shc_lane_bytes(comm->ranks, &comm->settings);
-    SHC_TRY(shc_shm_create_segment(company.local_ranks, comm->lane_bytes, location.memory_node,
-                                   &o->segment));
+    SHC_TRY(shc_shm_create_segment(company.local_ranks,
+                                   shc_scratch_bytes(comm->ranks, &comm->settings),
+                                   location.memory_node, &o->segment));
     own->segment = o->segment->key;
     return start_watchdog(o);
 }
@@ -348,12 +349,12 @@ static shc_status connect_mates(shc_opener *o)
     for (int i = 0; i < host->size; i++) {
         int mate = (comm->shm.self + i) % host->size;
         const shc_card *theirs = &o->cards[host->ranks[mate]];
-        SHC_TRY(
-            shc_shm_attach(&comm->shm, mate, &theirs->segment, &theirs->bell, comm->lane_bytes));
+        SHC_TRY(shc_shm_attach(&comm->shm, mate, &theirs->segment, &theirs->bell,
+                               shc_scratch_bytes(comm->ranks, &comm->settings)));
     }
     for (int i = 0; i < SHC_LANES; i++) {
         shc_lane *lane = &comm->lanes[i];
-        lane->index = i;
+        lane->index = lane->channel = i;
         lane->scratch = comm->shm.mates[comm->shm.self].scratch + (size_t)i * comm->lane_bytes;
         lane->slice.ends = calloc((size_t)comm->ranks + 1, sizeof *lane->slice.ends);
         if (lane->slice.ends == NULL) {

@@ -25,7 +25,7 @@ static size_t variants(shc_collective collective, int ranks)
     return shc_collective_has_root(collective) ? (size_t)ranks : 1;
 }
 
-static void clear(shc_program *program)
+void shc_program_clear(shc_program *program)
 {
     shc_schedule_free(program->schedule);
     free(program->views);
@@ -34,19 +34,17 @@ static void clear(shc_program *program)
     *program = (shc_program){0};
 }
 
-static shc_status build(shc_comm *comm, shc_algorithm_id algorithm, shc_collective collective,
-                        int root, shc_program *program)
+shc_status shc_program_init(shc_program *program, shc_schedule *schedule)
 {
-    SHC_TRY(shc_algorithm_schedule(algorithm, comm->placement, collective, comm->rank, root,
-                                   &program->schedule));
-    const shc_schedule *schedule = program->schedule;
+    int ranks = schedule->placement->ranks;
+    program->schedule = schedule;
     program->views = calloc(SHC_LANES * (size_t)schedule->value_count, sizeof *program->views);
     program->transfers =
         calloc(SHC_LANES * (size_t)schedule->transfer_count + 1, sizeof *program->transfers);
     program->inputs = calloc((size_t)schedule->most_inputs + 1, sizeof *program->inputs);
     if (program->views == NULL || program->transfers == NULL || program->inputs == NULL) {
-        clear(program);
-        return shc_fail(SHC_ERR_MEMORY, "out of memory for a schedule of %d ranks", comm->ranks);
+        shc_program_clear(program);
+        return shc_fail(SHC_ERR_MEMORY, "out of memory for a schedule of %d ranks", ranks);
     }
     return SHC_OK;
 }
@@ -64,9 +62,13 @@ shc_status shc_programs_find(shc_comm *comm, const shc_task *task, int root, shc
         }
     }
     *program = &(*kind)[root];
-    return (*program)->schedule != NULL
-               ? SHC_OK
-               : build(comm, plan->algorithm, task->collective, root, *program);
+    if ((*program)->schedule != NULL) {
+        return SHC_OK;
+    }
+    shc_schedule *schedule;
+    SHC_TRY(shc_algorithm_schedule(plan->algorithm, comm->placement, task->collective, comm->rank,
+                                   root, &schedule));
+    return shc_program_init(*program, schedule);
 }
 
 void shc_programs_free(shc_programs *programs, int ranks)
@@ -75,7 +77,7 @@ void shc_programs_free(shc_programs *programs, int ranks)
         for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
             shc_program *kind = programs->by_kind[algorithm][collective];
             for (size_t i = 0; kind != NULL && i < variants(collective, ranks); i++) {
-                clear(&kind[i]);
+                shc_program_clear(&kind[i]);
             }
             free(kind);
         }

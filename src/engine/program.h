@@ -41,6 +41,10 @@ typedef struct shc_programs {
     shc_program *by_kind[SHC_ALGORITHM_END][SHC_COLLECTIVE_END];
 } shc_programs;
 
+/* Makes a program of the schedule, which it frees if that fails. */
+shc_status shc_program_init(shc_program *program, shc_schedule *schedule);
+void shc_program_clear(shc_program *program);
+
 shc_status shc_programs_find(shc_comm *comm, const shc_task *task, int root, shc_plan *plan,
                              shc_program **program);
 void shc_programs_free(shc_programs *programs, int ranks);

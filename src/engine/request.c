@@ -104,7 +104,9 @@ static shc_status prepare(shc_comm *comm, const shc_call *call)
     SHC_TRY(comm->queue.spares == NULL ? make_spares(comm) : SHC_OK);
     shc_request *request = comm->queue.spares;
     SHC_TRY(read_into(request, call));
-    SHC_TRY(shc_request_plan(request));
+    request->message.partner = NULL;
+    SHC_TRY(shc_call_is_message(call->kind) ? shc_message_prepare(request, call)
+                                            : shc_request_plan(request));
     request->waves_started = request->waves_ended = 0;
     request->next_part = request->next_part_offset = 0;
     request->done = false;
@@ -169,7 +171,9 @@ static shc_status post(shc_comm *comm, const shc_call *call, shc_request **resul
     shc_queue *queue = &comm->queue;
     SHC_TRY(prepare(comm, call));
     shc_request *request = take_spare(queue);
-    if (request->lacks_counts) {
+    if (request->message.partner != NULL) {
+        shc_message_post(request);
+    } else if (request->lacks_counts) {
         shc_status status = post_behind_counts(request, call->site);
         if (status != SHC_OK) {
             make_spare(queue, request);
@@ -200,6 +204,7 @@ shc_status shc_request_finish(shc_request **handle)
     shc_request *request = *handle;
     shc_comm *comm = request->comm;
     *handle = NULL;
+    comm->watch.tested = comm->watch.tested != request ? comm->watch.tested : NULL;
     make_spare(&comm->queue, request);
     return request->status == SHC_OK ? SHC_OK : shc_fault_status(comm);
 }
@@ -212,14 +217,27 @@ static bool is_done(const shc_comm *comm, const void *request)
 
 shc_status shc_request_wait(shc_request **request)
 {
+    (*request)->comm->watch.tested = NULL;
+    (*request)->has_waiter = true;
     /* A failure ends the request too, and is its status. */
     (void)shc_progress_until((*request)->comm, is_done, *request);
+    (*request)->has_waiter = false;
     return shc_request_finish(request);
 }
 
 void shc_request_wait_for(shc_request *request, uint64_t timeout_ns)
 {
-    shc_progress_for(request->comm, is_done, request, timeout_ns);
+    shc_comm *comm = request->comm;
+    comm->watch.tested = request;
+    if (timeout_ns > 0) {
+        request->has_waiter = true;
+        shc_progress_for(comm, is_done, request, timeout_ns);
+        request->has_waiter = false;
+    } else {
+        comm->watch.is_testing = true;
+        shc_progress_once(comm);
+        comm->watch.is_testing = false;
+    }
 }
 
 static void end_oldest(shc_queue *queue, shc_status status)

@@ -1,10 +1,11 @@
-/* Requests, and a communicator's queue of them. They start and end in the order of their calls,
- * and their waves overlap. The engine's lock is held in all of these. */
+/* Requests, and a communicator's queue of its collectives. Those start and end in the order of
+ * their calls, and their waves overlap. The engine's lock is held in all of these. */
 #ifndef SHC_ENGINE_REQUEST_H
 #define SHC_ENGINE_REQUEST_H
 
 #include "engine/counts.h"
 #include "engine/gate.h"
+#include "engine/message/message.h"
 #include "engine/program.h"
 
 struct shc_request {
@@ -33,8 +34,11 @@ struct shc_request {
     size_t waves_ended;
     size_t next_part; /* where the next wave starts */
     size_t next_part_offset;
+    bool has_waiter;
     bool done;
     shc_status status;
+
+    shc_message message;
 };
 
 typedef struct shc_queue {
@@ -61,7 +65,8 @@ shc_status shc_request_finish(shc_request **handle);
 /* Drives the engine until the request is done, and finishes it. */
 shc_status shc_request_wait(shc_request **request);
 
-/* Drives the engine until the request is done, but for no longer than that. */
+/* Drives the engine until the request is done, but for no longer than that. With 0 it makes one
+ * pass. */
 void shc_request_wait_for(shc_request *request, uint64_t timeout_ns);
 
 /* Starts and runs waves until each is blocked. Sets *moved if any step ran. */

@@ -102,15 +102,16 @@ static int find_blocker(shc_comm *comm, uint64_t *advance)
     return mate < 0 ? -1 : shc_comm_mate_rank(comm, mate);
 }
 
-static shc_call_entry describe_call(const shc_comm *comm, const shc_request *request)
+shc_call_entry shc_watch_call(const shc_request *request, const shc_signature *call)
 {
+    const shc_comm *comm = request->comm;
     const shc_call_entry *recorded = shc_recorder_call(comm->engine->recorder, request->number);
     return recorded != NULL ? *recorded
-                            : (shc_call_entry){.digest = request->digest,
+                            : (shc_call_entry){.digest = shc_signature_digest(call),
                                                .number = request->number,
                                                .comm = comm->watch.timer.entry->facts.id,
                                                .site = request->site,
-                                               .signature = request->signature};
+                                               .signature = *call};
 }
 
 /* Whether the call cannot end here before every rank has made it. */
@@ -125,8 +126,9 @@ static bool needs_all(const shc_comm *comm, const shc_signature *call)
 static int describe_wait(shc_comm *comm, shc_stall *stall)
 {
     const shc_request *oldest = comm->queue.oldest;
-    stall->call = oldest != NULL ? describe_call(comm, oldest) : (shc_call_entry){0};
-    stall->needs = stall->advance = 0;
+    stall->call = oldest != NULL ? shc_watch_call(oldest, &oldest->signature) : (shc_call_entry){0};
+    stall->needs = stall->advance = stall->want_count = 0;
+    stall->manner = SHC_WAITS_FOR_CALL;
     memset(stall->activity, 0, sizeof stall->activity);
     if (comm->gpu.awaited != NULL) {
         shc_copy_text(stall->activity, sizeof stall->activity, comm->gpu.awaited_in);
@@ -152,12 +154,12 @@ static int job_rank_of(const shc_comm *comm, int rank)
 }
 
 /* A stream may hold up a later call or read, while the oldest waits for a rank. */
-static shc_manner find_manner(const shc_comm *comm, int awaited)
+static shc_manner find_manner(const shc_comm *comm, int awaited, shc_manner otherwise)
 {
     if (comm->gpu.polls_own) {
         return SHC_WAITS_FOR_GPU;
     }
-    return comm->gpu.polls_program && awaited < 0 ? SHC_WAITS_FOR_STREAM : SHC_WAITS_FOR_CALL;
+    return comm->gpu.polls_program && awaited < 0 ? SHC_WAITS_FOR_STREAM : otherwise;
 }
 
 static void show_stall(shc_comm *comm, uint64_t now_ns)
@@ -165,8 +167,8 @@ static void show_stall(shc_comm *comm, uint64_t now_ns)
     shc_watch *watch = &comm->watch;
     shc_stall *stall = &watch->timer.stall;
     int awaited = describe_wait(comm, stall);
-    stall->manner = find_manner(comm, awaited);
-    stall->awaited = stall->manner == SHC_WAITS_FOR_CALL ? job_rank_of(comm, awaited) : -1;
+    stall->manner = find_manner(comm, awaited, stall->manner);
+    stall->awaited = !shc_manner_is_own(stall->manner) ? job_rank_of(comm, awaited) : -1;
     stall->stranger_rank = job_rank_of(comm, watch->stranger_rank);
     stall->stranger = watch->stranger;
     shc_timer_show(&watch->timer, now_ns);
@@ -264,7 +266,7 @@ static shc_status own_timeout(const shc_comm *comm)
     shc_signature_describe(&stall->call.signature, call);
     if (stall->awaited >= 0) {
         snprintf(whom, sizeof whom, " for rank %d", stall->awaited);
-    } else if (stall->manner != SHC_WAITS_FOR_CALL) {
+    } else if (shc_manner_is_own(stall->manner)) {
         snprintf(whom, sizeof whom, " for its own %s",
                  stall->manner == SHC_WAITS_FOR_STREAM ? "CUDA stream" : "GPU");
     }
@@ -294,7 +296,7 @@ shc_status shc_watch_look(shc_comm *comm, uint64_t now_ns, bool is_caller)
     if (watch->broken_rank >= 0 && now_ns >= watch->broken_ns + patience_ns(comm)) {
         return own_break(comm);
     }
-    SHC_TRY(watch->dispute.opened_ns != 0 ? shc_dispute_look(comm, now_ns) : SHC_OK);
+    SHC_TRY(shc_disputes_look(comm, now_ns));
     watch->tested_ns = watch->is_testing ? now_ns : watch->tested_ns;
     bool has_work = watch->waiters > 0 || shc_comm_is_busy(comm);
     if (watch->moved || !has_work) {

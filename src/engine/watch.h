@@ -17,6 +17,8 @@ typedef struct shc_watch {
     bool is_testing;    /* this pass is made by one that polls it */
     uint64_t tested_ns; /* when one last did, or 0 if something has moved since */
     uint64_t paused_ns; /* when a timed wait last gave up, or 0 */
+    const shc_request
+        *tested; /* by the latest test or timed wait, unless a plain wait came since */
 
     /* The first data that came under another signature than the one that was expected. */
     int stranger_rank; /* or -1 */
@@ -28,7 +30,7 @@ typedef struct shc_watch {
     shc_transfer broken;
     uint64_t broken_ns;
 
-    shc_dispute dispute;
+    shc_dispute disputes[2]; /* as the receiver, and as the sender */
 } shc_watch;
 
 /* All but its id and its members. */
@@ -40,6 +42,9 @@ void shc_watch_close(shc_comm *comm);
 
 /* Says that a service posts calls as earlier ones end, without the program. */
 void shc_watch_expect_own_calls(shc_comm *comm);
+
+/* The request's entry in the record, or one like it if that is gone. */
+shc_call_entry shc_watch_call(const shc_request *request, const shc_signature *call);
 
 /* Data has come from `rank` under another signature than `ours`. It must never be used, so the call
  * stalls until the verdict comes. */

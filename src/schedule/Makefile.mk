@@ -4,6 +4,7 @@ libcore_la_SOURCES += \
 	src/schedule/direct.c \
 	src/schedule/hier.c \
 	src/schedule/log.c \
+	src/schedule/message.c src/schedule/message.h \
 	src/schedule/personal.c src/schedule/personal.h \
 	src/schedule/plan.c src/schedule/plan.h \
 	src/schedule/ring.c \

@@ -79,6 +79,17 @@ size_t shc_lane_bytes(int ranks, const shc_settings *settings)
     return settings->slices == SHC_SLICES_GPU ? shc_max(bytes, MOST_LANE_BYTES) : bytes;
 }
 
+size_t shc_track_lane_bytes(const shc_settings *settings)
+{
+    return settings->slices == SHC_SLICES_GPU ? GPU_NETWORK_SLICE_BYTES : LOCAL_SLICE_BYTES;
+}
+
+size_t shc_scratch_bytes(int ranks, const shc_settings *settings)
+{
+    return SHC_LANES * shc_lane_bytes(ranks, settings) +
+           shc_track_lane_bytes(settings) * 2 * SHC_TRACKS * SHC_TRACK_LANES;
+}
+
 static bool cells_fit(int cells, size_t lane_bytes)
 {
     return (size_t)cells * (SHC_CELL_HEADER_BYTES + SHC_CACHE_LINE) <= lane_bytes;
@@ -139,15 +150,13 @@ static size_t wanted_slice_bytes(const shc_placement *placement, const shc_setti
                                      : NETWORK_SLICE_BYTES;
 }
 
-static void cut_into_waves(shc_plan *plan, const shc_placement *placement,
-                           const shc_settings *settings, size_t lane_bytes, size_t block_elements)
+static void cut_into_waves(shc_plan *plan, size_t wanted_bytes, size_t lane_bytes,
+                           size_t block_elements)
 {
     size_t element_bytes = shc_max(cell_element_bytes(plan), 1);
     size_t room = lane_bytes / shc_max((size_t)plan->load.cells, 1);
     room = room / SHC_CACHE_LINE * SHC_CACHE_LINE - SHC_CELL_HEADER_BYTES;
-    size_t most =
-        shc_min(room, wanted_slice_bytes(placement, settings, block_elements * element_bytes)) /
-        element_bytes;
+    size_t most = shc_min(room, wanted_bytes) / element_bytes;
     size_t unit = most < ALIGNED_ELEMENTS ? 1 : ALIGNED_ELEMENTS;
     most -= most % unit;
 
@@ -218,9 +227,24 @@ shc_plan shc_plan_with(shc_algorithm_id algorithm, const shc_placement *placemen
     if (!cells_fit(plan.load.cells, lane_bytes)) {
         lane_bytes = ample_lane_bytes(placement->ranks); /* it runs only if it is forced */
     }
-    cut_into_waves(&plan, placement, settings, lane_bytes, task->block_elements);
+    size_t block_bytes = task->block_elements * cell_element_bytes(&plan);
+    cut_into_waves(&plan, wanted_slice_bytes(placement, settings, block_bytes), lane_bytes,
+                   task->block_elements);
     shc_speeds speeds = shc_plan_speeds(placement, settings);
     plan.cost = estimate(&plan, &speeds, task);
+    return plan;
+}
+
+shc_plan shc_plan_message(const shc_settings *settings, bool is_remote, shc_dtype dtype,
+                          size_t elements)
+{
+    shc_plan plan = {.algorithm = SHC_ALGORITHM_DIRECT,
+                     .slices = (shc_slicing)settings->slices,
+                     .dtypes = {dtype, dtype, dtype, dtype},
+                     .load.cells = 1};
+    bool is_eager = is_remote && settings->slices != SHC_SLICES_GPU;
+    cut_into_waves(&plan, is_eager ? NETWORK_SLICE_BYTES : SIZE_MAX, shc_track_lane_bytes(settings),
+                   elements);
     return plan;
 }
 

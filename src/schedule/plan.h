@@ -4,13 +4,14 @@
 #define SHC_SCHEDULE_PLAN_H
 
 #include "schedule/algorithm.h"
+#include "schedule/message.h"
 
 /* The start of each cell, where a message to another host gets its header. */
 #define SHC_CELL_HEADER_BYTES 128
 
 /* With SHC_ALGORITHM=auto, all collectives of all sizes together give a rank at most this many
- * peers on other hosts, in any job. SHC_FIXED_ORDER needs hier, and so lifts the bound. The personal
- * collectives are outside it. */
+ * peers on other hosts, in any job. SHC_FIXED_ORDER needs hier, and so lifts the bound. The
+ * personal collectives are outside it. */
 #define SHC_MOST_PEERS 128
 
 typedef enum shc_origin {
@@ -70,6 +71,10 @@ SHC_PRIVATE shc_speeds shc_plan_speeds(const shc_placement *placement,
  * unless the settings rule out ring. */
 size_t shc_lane_bytes(int ranks, const shc_settings *settings);
 
+/* The same for a lane of a track, and for all of a rank's lanes together. */
+size_t shc_track_lane_bytes(const shc_settings *settings);
+size_t shc_scratch_bytes(int ranks, const shc_settings *settings);
+
 /* The elements in each block of an all-reduce; the last blocks may have fewer, or none. */
 SHC_PRIVATE size_t shc_all_reduce_block_elements(size_t elements, int ranks);
 
@@ -84,6 +89,10 @@ SHC_PRIVATE bool shc_plan_allows(shc_algorithm_id algorithm, const shc_placement
 /* The cheapest plan among those allowed. */
 SHC_PRIVATE shc_plan shc_plan_choose(const shc_placement *placement, const shc_settings *settings,
                                      const shc_task *task);
+
+/* The plan for a message, to a host-mate or not. It has no cost. */
+shc_plan shc_plan_message(const shc_settings *settings, bool is_remote, shc_dtype dtype,
+                          size_t elements);
 
 /* Refuses settings that contradict each other. */
 SHC_PRIVATE shc_status shc_plan_check_settings(const shc_settings *settings);

@@ -1,4 +1,5 @@
-/* Lays out a rank's segment: its board, its lanes' scratch, and a slot for each mate and lane. */
+/* Lays out a rank's segment: its board, its lanes' scratch, and a slot for each mate and channel.
+ */
 #include "transport/shm.h"
 
 #include <stdlib.h>
@@ -11,26 +12,26 @@ enum {
 _Static_assert(sizeof(shc_board) <= BOARD_BYTES, "the board has outgrown its page");
 _Static_assert(sizeof(shc_letter) == SHC_CACHE_LINE, "a letter is one cache line");
 
-/* What one mate writes to this rank on one lane. */
+/* What one mate writes to this rank on one channel. */
 typedef struct slot {
     shc_letter letter;
     shc_receipt receipt;
 } slot;
 
-static slot *slot_of(const shc_mate *owner, size_t lane_bytes, int writer, int lane)
+static slot *slot_of(const shc_mate *owner, size_t scratch_bytes, int writer, int channel)
 {
-    return (slot *)(owner->scratch + SHC_LANES * lane_bytes) + (size_t)writer * SHC_LANES + lane;
+    return (slot *)(owner->scratch + scratch_bytes) + (size_t)writer * SHC_CHANNELS + channel;
 }
 
-size_t shc_shm_segment_bytes(int most_mates, size_t lane_bytes)
+size_t shc_shm_segment_bytes(int most_mates, size_t scratch_bytes)
 {
-    return BOARD_BYTES + SHC_LANES * (lane_bytes + (size_t)most_mates * sizeof(slot));
+    return BOARD_BYTES + scratch_bytes + (size_t)most_mates * SHC_CHANNELS * sizeof(slot);
 }
 
-shc_status shc_shm_create_segment(int most_mates, size_t lane_bytes, int node,
+shc_status shc_shm_create_segment(int most_mates, size_t scratch_bytes, int node,
                                   shc_segment **segment)
 {
-    return shc_segment_create(shc_shm_segment_bytes(most_mates, lane_bytes), SHC_SEGMENT_CONTROL,
+    return shc_segment_create(shc_shm_segment_bytes(most_mates, scratch_bytes), SHC_SEGMENT_CONTROL,
                               node, segment);
 }
 
@@ -45,7 +46,7 @@ shc_status shc_shm_init(shc_shm *shm, int size, int self)
 }
 
 shc_status shc_shm_attach(shc_shm *shm, int index, const shc_segment_key *segment,
-                          const shc_segment_key *bell, size_t lane_bytes)
+                          const shc_segment_key *bell, size_t scratch_bytes)
 {
     shc_mate *mate = &shm->mates[index];
     SHC_TRY(shc_segment_attach(segment, SHC_SEGMENT_CONTROL, &mate->segment));
@@ -53,10 +54,10 @@ shc_status shc_shm_attach(shc_shm *shm, int index, const shc_segment_key *segmen
     mate->board = (shc_board *)mate->segment->base;
     mate->bell = (shc_bell *)mate->bell_segment->base;
     mate->scratch = mate->segment->base + BOARD_BYTES;
-    for (int lane = 0; lane < SHC_LANES; lane++) {
-        slot *theirs = slot_of(mate, lane_bytes, shm->self, lane);
-        slot *ours = slot_of(&shm->mates[shm->self], lane_bytes, index, lane);
-        mate->channels[lane] = (shc_channel){
+    for (int channel = 0; channel < SHC_CHANNELS; channel++) {
+        slot *theirs = slot_of(mate, scratch_bytes, shm->self, channel);
+        slot *ours = slot_of(&shm->mates[shm->self], scratch_bytes, index, channel);
+        mate->channels[channel] = (shc_channel){
             .outgoing = &theirs->letter,
             .outgoing_receipt = &ours->receipt,
             .incoming = &ours->letter,

@@ -1,5 +1,5 @@
 /* The transport within a host. Data is not sent: a letter says where it lies, the receiver reads it
- * there, and then releases it. Each lane has room for one letter to each host-mate.
+ * there, and then releases it. A channel has room for one letter each way.
  *
  * Mates are named by their index on the host. All atomics here are sequentially consistent, as the
  * bells need, and each store is followed by a ring of its reader's bell. */
@@ -9,10 +9,18 @@
 #include "base/error.h"
 #include "diag/signature.h"
 #include "memory/segment.h"
-#include "schedule/schedule.h"
+#include "schedule/message.h"
 #include "transport/bell.h"
 
 #define SHC_LETTER_PAYLOAD_BYTES 48
+
+/* Two host-mates have a channel for each lane of the collectives, one for each lane of the
+ * receiver's tracks, and one to agree on messages. */
+enum {
+    SHC_CHANNEL_OF_TRACKS = SHC_LANES,
+    SHC_CHANNEL_OF_SLIPS = SHC_CHANNEL_OF_TRACKS + SHC_TRACKS * SHC_TRACK_LANES,
+    SHC_CHANNELS
+};
 
 /* A letter's `region` is one of these, or the number of a region of the shared heap. */
 enum {
@@ -52,8 +60,8 @@ typedef struct shc_board {
     _Alignas(SHC_CACHE_LINE) _Atomic int alarm; /* 1 + a mate that has failed; that mate sets it */
     _Atomic int status;                         /* publishes `error` */
     char error[SHC_ERROR_BYTES];
-    /* Each lane's call. A letter publishes it, and it holds until the letter is released. */
-    _Alignas(SHC_CACHE_LINE) shc_signature calls[SHC_LANES];
+    /* Each channel's call. A letter publishes it, and it holds until the letter is released. */
+    _Alignas(SHC_CACHE_LINE) shc_signature calls[SHC_CHANNELS];
     /* The latest call that it has come to. It publishes `gpu.calls` and `gpu.scratch`. Only a call
      * on device memory rings for it: those that wait for another are polling their GPUs anyway. */
     _Alignas(SHC_CACHE_LINE) _Atomic uint64_t reached;
@@ -69,7 +77,7 @@ typedef struct shc_board {
     } gpu;
 } shc_board;
 
-/* This rank's view of one lane's traffic with one mate. */
+/* This rank's view of one channel with one mate. */
 typedef struct shc_channel {
     shc_letter *outgoing;
     shc_receipt *outgoing_receipt;
@@ -87,8 +95,8 @@ typedef struct shc_mate {
     shc_segment *bell_segment;
     shc_board *board;
     shc_bell *bell;
-    char *scratch; /* SHC_LANES lanes, one after another */
-    shc_channel channels[SHC_LANES];
+    char *scratch; /* the lanes, one after another, and then the tracks' */
+    shc_channel channels[SHC_CHANNELS];
 } shc_mate;
 
 typedef struct shc_shm {
@@ -98,16 +106,16 @@ typedef struct shc_shm {
 } shc_shm;
 
 /* Creates this rank's segment, for a host of at most `most_mates` ranks. */
-shc_status shc_shm_create_segment(int most_mates, size_t lane_bytes, int node,
+shc_status shc_shm_create_segment(int most_mates, size_t scratch_bytes, int node,
                                   shc_segment **segment);
 
-size_t shc_shm_segment_bytes(int most_mates, size_t lane_bytes);
+size_t shc_shm_segment_bytes(int most_mates, size_t scratch_bytes);
 
 shc_status shc_shm_init(shc_shm *shm, int size, int self);
 
 /* Attaches to one mate. This rank itself must come first. */
 shc_status shc_shm_attach(shc_shm *shm, int index, const shc_segment_key *segment,
-                          const shc_segment_key *bell, size_t lane_bytes);
+                          const shc_segment_key *bell, size_t scratch_bytes);
 void shc_shm_close(shc_shm *shm);
 
 static inline shc_board *shc_shm_own_board(const shc_shm *shm)

@@ -6,6 +6,7 @@
 
 extern const rank_case result_cases[];
 extern const rank_case rooted_cases[];
+extern const rank_case message_cases[];
 extern const rank_case arithmetic_cases[];
 extern const rank_case request_cases[];
 extern const rank_case split_cases[];
@@ -19,6 +20,7 @@ extern const rank_case abort_cases[];
 
 #define ENGINE_CASES                                                                            \
     result_cases, arithmetic_cases, request_cases, split_cases, argument_cases, resource_cases, \
-        large_cases, mismatch_cases, absence_cases, strand_cases, abort_cases, rooted_cases
+        large_cases, mismatch_cases, absence_cases, strand_cases, abort_cases, rooted_cases,    \
+        message_cases
 
 #endif

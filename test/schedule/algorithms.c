@@ -43,8 +43,8 @@ static void prove_everything(const shc_placement *placement, shc_task task, int 
             shc_claim claim = claim_of(id, placement, task);
             int roots = shc_collective_has_root(task.collective) ? placement->ranks : 1;
             if (shc_collective_is_personal(task.collective) && id != SHC_ALGORITHM_DIRECT) {
- roots = 0; /* it is the same schedule */
- }
+                roots = 0; /* it is the same schedule */
+            }
             for (; claim.root < roots; claim.root += root_stride) {
                 prove_within_load(claim);
             }
@@ -175,6 +175,31 @@ START_TEST(only_a_hosts_sum_is_rounded_before_the_result)
     shc_placement_free(placement);
 }
 
+static shc_status build_message(const shc_claim *claim, int rank, shc_schedule **schedule)
+{
+    return shc_message_schedule(claim->placement, rank, 1 - rank, rank == claim->root, schedule);
+}
+
+/* A message is a broadcast between two. Its lane may go to another peer once a wave has ended. */
+START_TEST(a_message_is_right_and_leaves_its_lane_unused)
+{
+    bool is_remote = _i;
+    const shc_settings defaults = {0};
+    shc_placement *placement = place_on(made_up_xml(), is_remote ? "2x1" : "2", SHC_MAP_BY_SLOT);
+    shc_claim claim = {placement, bf16_task(SHC_BROADCAST), .build = build_message};
+    claim.plan = shc_plan_message(&defaults, is_remote, SHC_BF16, claim.task.block_elements);
+    ck_assert_uint_le(claim.plan.cell_bytes, shc_track_lane_bytes(&defaults));
+    for (; claim.root < 2; claim.root++) {
+        ck_assert_int_eq(prove(claim).traffic.cells, 1);
+        shc_schedule *send;
+        assert_ok(build_message(&claim, claim.root, &send));
+        const shc_step *last = &send->steps[send->step_count - 1];
+        ck_assert(last->kind == SHC_STEP_AWAIT && last->sending && !last->only_if_lent);
+        shc_schedule_free(send);
+    }
+    shc_placement_free(placement);
+}
+
 void unit_add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_algorithm_is_right_and_within_its_load, 0,
@@ -185,6 +210,7 @@ void unit_add_tests(TCase *tests)
                         SHC_MAP_BY_NODE + 1);
     tcase_add_loop_test(tests, on_unequal_hosts_the_load_of_log_on_a_nic_is_close, 0, 3);
     tcase_add_test(tests, hier_sends_the_least_possible_bytes_between_hosts);
+    tcase_add_loop_test(tests, a_message_is_right_and_leaves_its_lane_unused, 0, 2);
     tcase_add_test(tests, hier_loads_all_nics_alike);
     tcase_add_test(tests, the_ring_enters_each_host_once);
     tcase_add_test(tests, only_a_hosts_sum_is_rounded_before_the_result);

@@ -124,6 +124,27 @@ START_TEST(a_long_cycle_between_hosts_is_found)
                  "step 1: 9 ranks wait for each other");
 }
 
+/* Both ends agree on this, as they must in any other collective. */
+static void exchange_own_blocks(shc_schedule *schedule)
+{
+    int peer = 1 - schedule->rank;
+    int theirs = shc_schedule_receive(schedule, peer, SHC_FORM_OUTPUT, shc_block_at(peer));
+    shc_schedule_send(schedule, peer, SHC_INPUT, schedule->own);
+    shc_schedule_deliver(schedule, SHC_INPUT, schedule->own);
+    shc_schedule_deliver(schedule, theirs, shc_block_at(peer));
+}
+
+START_TEST(an_all_gather_does_not_pass_for_another_collective)
+{
+    assert_ok(verify_written("2x1", SHC_ALL_GATHER, exchange_own_blocks));
+    assert_fails(verify_written("2x1", SHC_ALL_TO_ALL, exchange_own_blocks), SHC_ERR_MISMATCH,
+                 "exchanges another block with rank 1 than that rank's");
+    assert_fails(verify_written("2x1", SHC_GATHER, exchange_own_blocks), SHC_ERR_INTERNAL,
+                 "of the output, which this rank does not have");
+    assert_fails(verify_written("2x1", SHC_SCATTER, exchange_own_blocks), SHC_ERR_INTERNAL,
+                 "which this rank does not have");
+}
+
 /* ---- Channels ---- */
 
 static void expect_another_form(shc_schedule *schedule)
@@ -378,6 +399,7 @@ void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, host_mates_that_count_on_buffering_deadlock);
     tcase_add_test(tests, a_long_cycle_between_hosts_is_found);
+    tcase_add_test(tests, an_all_gather_does_not_pass_for_another_collective);
     tcase_add_test(tests, both_ends_of_a_message_must_agree);
     tcase_add_test(tests, each_input_counts_and_is_scaled_exactly_once);
     tcase_add_test(tests, each_output_is_written_exactly_once);

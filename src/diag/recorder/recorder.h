@@ -111,13 +111,19 @@ static inline void shc_recorder_start(const shc_recorder *recorder, uint64_t num
     }
 }
 
-static inline void shc_recorder_end(const shc_recorder *recorder, shc_comm_entry *comm,
-                                    uint64_t number)
+/* For a call of shc_recorder_log(). */
+static inline void shc_recorder_end_logged(const shc_recorder *recorder, uint64_t number)
 {
     shc_call_entry *call = shc_recorder_call(recorder, number);
     if (call != NULL) {
         call->ended = shc_ticks();
     }
+}
+
+static inline void shc_recorder_end(const shc_recorder *recorder, shc_comm_entry *comm,
+                                    uint64_t number)
+{
+    shc_recorder_end_logged(recorder, number);
     comm->tally.ended++;
 }
 

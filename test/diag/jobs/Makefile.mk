@@ -1,6 +1,7 @@
 JOB_SUITES = test/diag/jobs/mismatches.sh test/diag/jobs/deadlocks.sh test/diag/jobs/deaths.sh \
 	test/diag/jobs/stragglers.sh test/diag/jobs/networks.sh test/diag/jobs/random.sh \
-	test/diag/jobs/lifetimes.sh test/diag/jobs/records.sh test/diag/jobs/large.sh
+	test/diag/jobs/lifetimes.sh test/diag/jobs/records.sh test/diag/jobs/large.sh \
+	test/diag/jobs/messages.sh
 EXTRA_DIST += $(JOB_SUITES) test/diag/jobs/jobs.sh test/diag/jobs/streams.sh \
 	test/support/scenarios.sh
 
@@ -11,7 +12,7 @@ TESTS += $(JOB_SUITES)
 # tail call would leave none.
 check_PROGRAMS += test/diag/jobs/job
 test_diag_jobs_job_SOURCES = test/diag/jobs/deadlocks.c test/diag/jobs/deaths.c \
-	test/diag/jobs/job.c test/diag/jobs/job.h test/diag/jobs/lifetimes.c \
+	test/diag/jobs/job.c test/diag/jobs/job.h test/diag/jobs/lifetimes.c test/diag/jobs/messages.c \
 	test/diag/jobs/mismatches.c test/diag/jobs/networks.c test/diag/jobs/program.c \
 	test/diag/jobs/program.h test/diag/jobs/random.c test/diag/jobs/stragglers.c \
 	test/support/events.c test/support/events.h test/support/numbers.c

@@ -132,8 +132,8 @@ static const scenario *find_scenario(const char *title)
     static const scenario *const tables[] = {stream_scenarios};
 #else
     static const scenario *const tables[] = {
-        mismatch_scenarios, deadlock_scenarios, death_scenarios, straggler_scenarios,
-        network_scenarios,  lifetime_scenarios, random_scenarios};
+        mismatch_scenarios, deadlock_scenarios, death_scenarios,   straggler_scenarios,
+        network_scenarios,  lifetime_scenarios, message_scenarios, random_scenarios};
 #endif
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         for (const scenario *row = tables[i]; row->name != NULL; row++) {

@@ -36,6 +36,7 @@ extern const scenario death_scenarios[];
 extern const scenario straggler_scenarios[];
 extern const scenario network_scenarios[];
 extern const scenario lifetime_scenarios[];
+extern const scenario message_scenarios[];
 extern const scenario random_scenarios[];
 extern const scenario stream_scenarios[];
 
