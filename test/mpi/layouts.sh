@@ -7,7 +7,12 @@
 . "$top_srcdir/test/support/hosts.sh"
 
 job=$top_builddir/test/mpi/job
-[[ ${CHECK_FULL-} != 1 ]] || tap_deadline_seconds=3000
+! is_full || tap_deadline_seconds=3000
+
+# The cases that only this harness has, and a few that cover the rest.
+few_cases=$(grep -oP 'CASE\(\K\w+' "$top_srcdir/test/mpi/cases.c" | paste -sd '|')
+few_cases+='|every_collective_is_right|a_step_is_right|different_operations_are_a_mismatch'
+few_cases+='|an_abort_ends_all_pending|a_call_times_out|a_forked_child'
 
 # Each layout has one transport, and the one on which most cases run has both.
 transports_of() {
@@ -20,8 +25,16 @@ transports_of() {
     esac
 }
 
+# runs_few LAYOUT TRANSPORT: the thread programs run all cases of the small layouts. Unless it is
+# asked for more, this repeats them all only on one host of 3, and on 3,1,2 over UCX.
+runs_few() {
+    ! is_full && [[ -z ${CHECK_ONLY-}${CHECK_LAYOUTS-} ]] &&
+        [[ $1 =~ ^(1|2|7|2x1|2x2|5x1)$ || "$*" == '3,1,2 mpi' ]]
+}
+
 the_job_ends_well() {
-    local layout=$1 slots=$2 transport=$3
+    local layout=$1 slots=$2 transport=$3 chosen=${CHECK_ONLY-}
+    ! runs_few "$layout" "$transport" || export CHECK_ONLY=$few_cases
     [[ $transport != ucx ]] || needs_ucx
     [[ $transport == none ]] || export SHC_TRANSPORT=$transport
     case $layout in
@@ -30,14 +43,7 @@ the_job_ends_well() {
     *x* | *,*) run_hosts 0 "$slots" "$job" "$layout" ;;
     *) run_ranks 0 "$slots" "$job" "$layout" ;;
     esac
-    [[ -n ${CHECK_ONLY-} ]] || has "$out" 'done: '
-}
-
-report_cases() {
-    local title
-    while read -r title; do
-        echo "ok $((++tap_count)) - $1: $title"
-    done < <(sed -n 's/^done: //p' "$out")
+    [[ -n $chosen ]] || has "$out" 'done: '
 }
 
 layouts=$("$job" --list) || exit
@@ -46,7 +52,7 @@ while read -r layout slots; do
     for transport in $(transports_of "$layout"); do
         [[ ${CHECK_TRANSPORT:-$transport} == "$transport" ]] || continue
         check the_job_ends_well "$layout" "$slots" "$transport"
-        [[ ! -f $out ]] || report_cases "$transport"
+        report_cases "$transport"
     done
 done <<<"$layouts"
 finish

@@ -52,6 +52,15 @@ check() {
     fi
 }
 
+# report_cases LABEL: one more test for each line "done: CASE" of the latest test's program.
+report_cases() {
+    local name
+    [[ -f $out ]] || return 0
+    while read -r name; do
+        echo "ok $((++tap_count)) - $1: ${name//_/ }"
+    done < <(sed -n 's/^done: //p' "$out")
+}
+
 finish() {
     echo "1..$tap_count"
     ((tap_failures == 0))
@@ -67,6 +76,10 @@ skip() {
 fail() {
     echo "$1" >&2
     exit 1
+}
+
+is_full() {
+    [[ ${CHECK_FULL-} == 1 ]]
 }
 
 # needs PROGRAM: skips the current test without it.

@@ -159,7 +159,7 @@ static bool suits_ucx(const rank_case *what, const test_layout *layout)
 /* The MPI jobs run these too, and they are slow. */
 static bool is_left_to_full_run(const test_layout *layout)
 {
-    return (layout->mask & (ON_2X8 | ON_4X4 | ON_4X8_BY_NODE)) != 0 && !check_is_full() &&
+    return (layout->mask & ON_LARGE) != 0 && !check_is_full() &&
            getenv("CHECK_LAYOUTS") == NULL && getenv("CHECK_ONLY") == NULL;
 }
 

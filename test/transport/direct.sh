@@ -16,12 +16,8 @@ cases_pass() {
 
 # play ARGUMENT...: as cases_pass, with a test for each case.
 play() {
-    local name
     check cases_pass "$@"
-    [[ -f $out ]] || return 0
-    while read -r name; do
-        echo "ok $((++tap_count)) - $1: ${name//_/ }"
-    done < <(sed -n 's/^done: //p' "$out")
+    report_cases "$1"
 }
 
 # Without the stand-ins.

@@ -12,12 +12,8 @@ the_job_ends_well() {
 
 # play LAYOUT SETTING THREADING [CASE...]
 play() {
-    local name
     check the_job_ends_well "$@"
-    [[ -f $out ]] || return 0
-    while read -r name; do
-        echo "ok $((++tap_count)) - ${name//_/ } on $1 with $2, $3"
-    done < <(sed -n 's/^done: //p' "$out")
+    report_cases "on $1 with $2, $3"
 }
 
 # Across hosts, Open MPI 5.0's han component leaks some KiB for each communicator, plugin or not.

@@ -8,10 +8,6 @@ plugin=$top_builddir/.libs/libshardcoll-preload.so
 programs=$top_builddir/test/preload/use sources=$top_srcdir/test/preload/use
 tap_deadline_seconds=600
 
-is_full() {
-    [[ ${CHECK_FULL-} == 1 ]]
-}
-
 # watch STATUS LAYOUT [VARIABLE=VALUE]... COMMAND...: an MPI job under the plugin. Afterwards
 # $launched/hosts has its records.
 watch() {

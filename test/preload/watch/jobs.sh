@@ -11,10 +11,6 @@ job=$top_builddir/test/preload/watch/job
 plugin=$top_builddir/.libs/libshardcoll-preload.so
 wrapper=() # a command that each rank is run by
 
-is_full() {
-    [[ ${CHECK_FULL-} == 1 ]]
-}
-
 # The records of the whole launch count as its last scenario's.
 the_job_ends_with_status() {
     launch "$1" "$layout" "${wrapper[@]}" env "LD_PRELOAD=$plugin" \
