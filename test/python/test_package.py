@@ -116,7 +116,8 @@ def installed(wheel, tmp_path_factory):
 @pytest.fixture(scope="module")
 def sdist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sdist")
-    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", folder, ROOT)
+    options = ("--sdist", "--no-isolation", "--skip-dependency-check", "--outdir", folder)
+    run(sys.executable, "-m", "build", *options, ROOT)
     return folder / f"shardcoll-{VERSION}.tar.gz"
 
 

@@ -107,14 +107,12 @@ play_rows() {
 }
 
 play_rows 3 5 1
-play_each 86 2,1,1 a_rank_stops_generating_early:0 two_stages_both_send_first:0
-play 137 2,1,1 a_rank_is_killed_while_others_wait:0
+play_rows 2,1,1 3,1,1 0
 play 86 4 ints_meet_floats_in_equal_numbers:0
 play 86 2,1,1 SHC_CHECK=1 counts_differ_by_two:3
 play 3 2,1,1 a_rank_exits_with_an_error_while_others_receive:3
 if is_full; then
     play_rows 4 5 0
-    play_rows 2,1,1 3,1,1 0
     play_rows 2,1,1 3,1,1 3
 fi
 
