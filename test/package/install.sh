@@ -37,27 +37,40 @@ build_with() {
     run 0 "${@:2}" -Wall -Wextra -Werror -o "$scratch/program" "${flags[@]}"
 }
 
+# Saves compiling what this build has compiled, so that make mostly links. Objects of other flags,
+# such as a sanitizer's, might not link.
+borrow_objects() {
+    local pattern
+    [[ $("$top_builddir/config.status" --config) != *FLAGS=* ]] || return 0
+    for pattern in '*/.dirstamp' '*/.libs/*.o' '*.lo'; do # in the order of their dependencies
+        (cd "$top_builddir" && find src cuda tools -path "$pattern" -exec cp --parents -t "$1" {} +)
+    done
+}
+
 the_release_builds_and_installs() {
     local options
     mapfile -t options < <(tool_options)
     run 0 make -C "$top_builddir" distdir distdir="$release"
     mkdir "$scratch/build"
     cd "$scratch/build"
-    run 0 ../release/configure "${options[@]}" --prefix="$prefix" CFLAGS=-O0
+    run 0 ../release/configure "${options[@]}" --prefix="$prefix" CFLAGS=-O0 \
+        --disable-dependency-tracking
+    is_full || borrow_objects "$scratch/build"
     run 0 make -j "$(nproc)" install
     run 0 "$prefix/bin/shardcoll" --version
     has "$out" "shardcoll $(pkg-config --modversion shardcoll)"
 }
 
+# By default few are compiled, so a missing one might not be missed.
 the_release_has_every_source() {
     local file
     cd "$top_srcdir"
     while read -r file; do
         [[ -e $release/$file ]] || fail "no Makefile.mk lists $file"
-    done < <(find include src tools examples man python test pyproject.toml -type f \
+    done < <(find include src cuda tools examples man python test pyproject.toml -type f \
         \( -name '*.[ch1357]' -o -name '*.sh' -o -name '*.json' -o -name '*.xml' \
         -o -name '*.def' -o -name '*.py' -o -name py.typed -o -name '*.toml' -o -name requirements.txt \
-        -o -iname '*.f90' \))
+        -o -iname '*.f90' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp' \))
     [[ -x $release/quickstart && -x $release/test/testbed ]]
 }
 
