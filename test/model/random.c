@@ -236,6 +236,7 @@ static void random_paths_through_random_models_match_the_reference(const test_ra
 }
 
 const rank_case random_model_cases[] = {
-    {CASE(random_paths_through_random_models_match_the_reference), .on = ON_ALL},
+    {CASE(random_paths_through_random_models_match_the_reference),
+     .on = ON_1 | ON_2 | ON_7 | ON_EACH_TRANSPORT | ON_2X2 | ON_4X8, .full_on = ON_ALL},
     {0},
 };

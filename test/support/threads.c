@@ -159,8 +159,8 @@ static bool suits_ucx(const rank_case *what, const test_layout *layout)
 /* The MPI jobs run these too, and they are slow. */
 static bool is_left_to_full_run(const test_layout *layout)
 {
-    return (layout->mask & ON_LARGE) != 0 && !check_is_full() &&
-           getenv("CHECK_LAYOUTS") == NULL && getenv("CHECK_ONLY") == NULL;
+    return (layout->mask & ON_LARGE) != 0 && !check_is_full() && getenv("CHECK_LAYOUTS") == NULL &&
+           getenv("CHECK_ONLY") == NULL;
 }
 
 static void add_test(TCase *tests, const rank_case *what, const test_layout *layout)
