@@ -21,9 +21,9 @@ EXTRA_DIST = LICENSE autogen.sh docs quickstart src/libshardcoll.map
 
 # pip builds the Python package. A release has its files, but not what running them has left.
 dist-python:
-	cd $(srcdir) && find pyproject.toml python examples test/python -type f \
-		\( -name '*.py' -o -name py.typed -o -name '*.toml' -o -name '*.txt' -o -name '*.json' \) \
-		! -path 'python/shardcoll/lib/*' | tar -cf - -T - | \
+	cd $(srcdir) && find pyproject.toml python test/python examples \
+		\( -name __pycache__ -o -name '.?*' -o -path python/shardcoll/lib \) -prune -o \
+		-type f \( ! -path 'examples/*' -o -name '*.py' \) -print | tar -cf - -T - | \
 		(cd '$(abs_top_builddir)' && tar -xf - -C '$(distdir)')
 .PHONY: dist-python
 

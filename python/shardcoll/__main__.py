@@ -8,6 +8,8 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
+    if sys.argv[1:2] == ["run"]:
+        sys.exit("shardcoll: `run` needs the plugin, which comes with `make install` and not pip")
     program = Path(__file__).parent / "lib" / "shardcoll"
     # Python ignores these, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

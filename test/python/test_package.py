@@ -229,6 +229,7 @@ def test_the_command_has_its_parts_and_no_mpi(installed, tmp_path):
     assert "148 tensors" in run(installed.command, "plan", "--model", "gpt2", "--hosts", "4x8")
     for part in ("status", "explain"):
         assert f"usage: shardcoll {part}" in run(installed.command, part, "--help")
+    assert "comes with `make install`" in run(installed.command, "run", "true", status=1)
     assert '"what" is not a command' in run(installed.command, "what", status=2)
 
 
