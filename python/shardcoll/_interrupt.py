@@ -13,6 +13,8 @@ from collections.abc import Callable
 from threading import get_ident
 from time import monotonic
 
+from shardcoll import _threads
+
 # A wait is aborted only if it began this long before the signal, and goes on this long after. A
 # younger one may be the program's answer to a KeyboardInterrupt that it has caught.
 MARGIN_SECONDS = 0.1
@@ -70,7 +72,7 @@ class _Listener:
         os.set_blocking(self.writing, False)
         self.earlier = signal.set_wakeup_fd(self.writing, warn_on_full_buffer=False)
         self.interrupted = 0.0
-        threading.Thread(target=self.listen, name="shardcoll-signals", daemon=True).start()
+        _threads.start("signals", self.listen)
 
     def listen(self) -> None:
         while signals := os.read(self.reading, 256):

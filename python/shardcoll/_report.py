@@ -6,6 +6,7 @@ before any call fails. Ranks of that host read it there, and relay it to the oth
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -20,6 +21,7 @@ RELAY_SECONDS = 2.0
 MOST_PARTIES = 12
 MOST_STACKS = 4
 MOST_FRAMES = 12
+MOST_MACHINE_FRAMES = 3
 
 _VERDICT = re.compile("(mismatch|deadlock|suspected_deadlock|dead_rank|straggler|network): ")
 _RECORD = re.compile(r"job-[0-9a-f]{16}/rank-\d+-[0-9a-f]{16}\.shc$")
@@ -135,15 +137,15 @@ def _site(site: dict[str, Any]) -> str:
     return f"{site['function']} ({place})" if "function" in site else place
 
 
-def _party(party: dict[str, Any]) -> Iterator[str]:
+def _party(party: dict[str, Any], parties: Sequence[dict[str, Any]]) -> Iterator[str]:
     role = party["role"]
     line = (
         f"  {_ranks(party['ranks'])} ({_some(party['hosts'], 2, ', ')}): {_ROLES.get(role, role)}"
     )
     if "exit_status" in party:
         line += f" with status {party['exit_status']}"
-    if party.get("waits_for"):
-        line += f" for {_ranks(party['waits_for'])}"
+    if awaited := {rank for at in party.get("waits_for", ()) for rank in parties[at]["ranks"]}:
+        line += f" for {_ranks(sorted(awaited))}"
     if "phase" in party:
         line += f', in phase "{party["phase"]}"'
     if call := party.get("activity") or party.get("call", {}).get("text"):
@@ -157,14 +159,15 @@ def _party(party: dict[str, Any]) -> Iterator[str]:
 def _stack(stack: dict[str, Any]) -> Iterator[str]:
     state = stack["state"] + (f" in {stack['blocked_in']}" if "blocked_in" in stack else "")
     yield f'  {_ranks(stack["ranks"])}, thread "{stack.get("thread_name", "")}": {state}'
-    for frame in stack["frames"][:MOST_FRAMES]:
+    with_source = [*itertools.takewhile(lambda frame: frame.get("line"), stack["frames"])]
+    for frame in stack["frames"][: min(len(with_source) + MOST_MACHINE_FRAMES, MOST_FRAMES)]:
         yield f"      {_site(frame)}"
 
 
 def describe(report: Report) -> str:
     lines = [report["summary"]]
     for party in report["parties"][:MOST_PARTIES]:
-        lines += _party(party)
+        lines += _party(party, report["parties"])
     for link in report["links"][:MOST_PARTIES]:
         lines.append(f"  {link.get('from')} cannot reach {link.get('to')}")
     for stack in report["stacks"][:MOST_STACKS]:

@@ -11,7 +11,7 @@ import threading
 import time
 from types import FrameType
 
-from shardcoll import _library, _sites
+from shardcoll import _library, _sites, _threads
 
 INTERVAL_SECONDS = 0.25
 MOST_FRAMES = 8  # that a record keeps of a thread
@@ -43,9 +43,11 @@ def _sample(shown: set[int]) -> set[int]:
     showing = set()
     for thread in threading.enumerate():
         places = places_from(frames.get(thread.ident or 0))
-        if places and thread.native_id is not None:
-            _set_thread_frames(thread.native_id, _sites.pack(places), len(places))
-            showing.add(thread.native_id)
+        # After a fork, some versions of Python keep the parent's id.
+        native_id = os.getpid() if thread is threading.main_thread() else thread.native_id
+        if places and native_id is not None:
+            _set_thread_frames(native_id, _sites.pack(places), len(places))
+            showing.add(native_id)
     for gone in shown - showing:
         _set_thread_frames(gone, None, 0)
     return showing
@@ -60,7 +62,7 @@ def _run() -> None:
 
 def start() -> None:
     if _started.acquire(blocking=False):
-        threading.Thread(target=_run, name="shardcoll-frames", daemon=True).start()
+        _threads.start("frames", _run)
 
 
 def _forget_in_child() -> None:

@@ -45,8 +45,9 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=OUTCOMES is not None)
 def world():
-    import shardcoll.torch  # noqa: F401
     import torch.distributed as dist
+
+    import shardcoll.torch  # noqa: F401
 
     dist.init_process_group(os.environ.get("CHECK_BACKEND", "shardcoll"))
     yield

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+
 from conftest import launch
 
 JOBS = Path(__file__).with_name("test_faults_jobs.py")
@@ -146,21 +147,22 @@ def test_a_death_ends_the_wait_in_new_group(run):
     [
         ("sleeping", ["load", "batch"]),
         pytest.param("computing", ["batch"], marks=pytest.mark.full),
-        pytest.param("holding the GIL", [], marks=pytest.mark.full),
+        pytest.param("holding the GIL", ["before"], marks=pytest.mark.full),
     ],
 )
 def test_a_late_rank_is_shown_where_it_is_now(run, manner, lines):
     error = run(2, "late", manner)[0].error
-    says(error, "StallError: straggler: rank 1 ")
+    says(error, "StallError: straggler: rank 0 ", "for rank 1 ")
     says(side(error, "rank 0"), "waits for rank 1 in all_reduce", line("patient"))
     says(side(error, "rank 1"), "has not arrived", line("first"))
     says(error, "  rank 1, thread", *map(line, lines))
+    assert error.count(", thread ") == 1, "the package's own threads are left out"
 
 
 def test_a_late_rank_draws_one_warning_and_the_job_goes_on(run):
     ranks = run(2, "late_but_in_time", **WARN_SOON)
     assert [(rank.status, rank.out) for rank in ranks] == [(0, "2.0\n")] * 2
-    assert "".join(rank.err for rank in ranks).count("shardcoll: straggler: rank 1 ") == 1
+    assert "".join(rank.err for rank in ranks).count("shardcoll: straggler: ") == 1
 
 
 def test_a_monitored_barrier_names_who_is_missing(run):

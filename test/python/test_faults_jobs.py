@@ -14,6 +14,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import torch
+import torch._dynamo  # DDP would import it in each rank
 import torch.distributed as dist
 from torch import nn
 
@@ -37,7 +38,7 @@ def await_text(file, text=""):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (os.path.exists(file) and text in Path(file).read_text()):
         assert time.monotonic() < deadline, f"{file} never had {text!r}"
-        time.sleep(0.02)  # asleep
+        time.sleep(0.02)
 
 
 def await_warning():
@@ -153,7 +154,9 @@ def load_batch(manner):
         torch.ones(200, 200).matrix_exp()  # compute
     if manner == "holding the GIL":
         os.mkfifo("fifo")
-        ctypes.PyDLL(None).open(b"fifo", os.O_RDONLY)
+        hold = ctypes.PyDLL(None).open
+        time.sleep(1)  # before
+        hold(b"fifo", os.O_RDONLY)
 
 
 def late(manner):
