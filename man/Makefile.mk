@@ -13,6 +13,7 @@ dist_man7_MANS = man/shardcoll.7 man/shardcoll-cuda.7 man/shardcoll-diagnostics.
 dist_man3_MANS = \
 	man/shc_all_gather.3 \
 	man/shc_all_reduce.3 \
+	man/shc_all_to_all.3 \
 	man/shc_barrier.3 \
 	man/shc_broadcast.3 \
 	man/shc_comm_abort.3 \
@@ -21,6 +22,7 @@ dist_man3_MANS = \
 	man/shc_comm_rank.3 \
 	man/shc_comm_split.3 \
 	man/shc_dtype_size.3 \
+	man/shc_gather.3 \
 	man/shc_last_error.3 \
 	man/shc_mem_alloc.3 \
 	man/shc_model_acquire.3 \
@@ -31,7 +33,9 @@ dist_man3_MANS = \
 	man/shc_model_gather_slices.3 \
 	man/shc_model_gradient.3 \
 	man/shc_model_save.3 \
+	man/shc_reduce.3 \
 	man/shc_reduce_scatter.3 \
+	man/shc_send.3 \
 	man/shc_set_phase.3 \
 	man/shc_version.3 \
 	man/shc_wait.3

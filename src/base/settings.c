@@ -208,7 +208,7 @@ static const shc_setting table[] = {
      .must_match = true,
      FIELD(slices),
      .help = "What calls are cut up for: a CPU's cache, or a GPU, whose slices are larger and take "
-             "32 MiB of scratch memory. Any buffer works with either. With auto it is gpu if every "
+             "44 MiB of scratch memory. Any buffer works with either. With auto it is gpu if every "
              "rank has a current CUDA context when the communicator is created."},
     {.name = "SHC_CUDA_IPC",
      .type = SHC_SETTING_CHOICE,

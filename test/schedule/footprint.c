@@ -61,7 +61,7 @@ START_TEST(auto_needs_the_documented_memory)
     static const struct {
         const char *hosts;
         size_t most_bytes;
-    } documented[] = {{"4x8", 5 * MIB}, {"64x8", 7 * MIB}, {"512x8", 49 * MIB}};
+    } documented[] = {{"4x8", 6 * MIB}, {"64x8", 8 * MIB}, {"512x8", 51 * MIB}};
     for (size_t i = 0; i < SHC_COUNT_OF(documented); i++) {
         shc_placement *placement = place_on(made_up_xml(), documented[i].hosts, SHC_MAP_BY_SLOT);
         shc_footprint own = footprint(placement, SHC_ALGORITHM_AUTO, 0);

@@ -98,6 +98,8 @@ static void add_call(writer *out, json_object *parent, const shc_signature *call
     add_text(out, object, "operation", words.text);
     if (shc_signature_has_data(call) && call->dtype != 0) {
         add_text(out, object, "dtype", shc_element_name(call->dtype));
+    }
+    if (shc_signature_has_data(call) && call->dtype != 0 && call->kind != SHC_CALL_ALL_TO_ALL_V) {
         add_number(out, object, "count", call->count);
     }
     if (!shc_signature_is_named(call)) {

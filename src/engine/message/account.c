@@ -26,7 +26,8 @@ void shc_account_begin(shc_request *request)
     (shc_message_sends(request) ? flow->sent : flow->expected)[bin_of(request)]++;
 }
 
-/* The flows outlive a communicator that has been aborted, so what failed is taken out of them. */
+/* The flows outlive a communicator that has been aborted, so what failed is taken out of them. A send
+ * that was under way stays, since its receive may have ended well. */
 void shc_account_end(const shc_request *request, shc_status status)
 {
     const shc_comm *comm = request->comm;
@@ -38,7 +39,7 @@ void shc_account_end(const shc_request *request, shc_status status)
     shc_flow *flow = flow_of(request);
     unsigned bin = bin_of(request);
     if (shc_message_sends(request)) {
-        flow->sent[bin] -= status != SHC_OK;
+        flow->sent[bin] -= request->message.stage != SHC_STAGE_SENDING;
     } else {
         flow->received[bin] += status == SHC_OK;
         flow->expected[bin]--;
