@@ -155,7 +155,7 @@ static void print_plans(const topo_query *query)
         !shc_plan_allows(SHC_ALGORITHM_HIER, query->placement, settings, SHC_ALL_GATHER)) {
         printf("With hier, a rank could have more than %d peers on other hosts.\n", SHC_MOST_PEERS);
     }
-    for (shc_collective collective = 0; !shc_collective_is_personal(collective); collective++) {
+    for (shc_collective collective = 0; collective < SHC_CORE_COLLECTIVES; collective++) {
         print_collective(query, collective);
     }
 }
@@ -188,7 +188,7 @@ void topo_show_plans(const topo_query *query, json_object *document)
     put_text(document, "dtype", shc_dtype_name(query->dtype));
     put_speeds(put_object(document, "speeds"), query);
     json_object *plans = put_object(document, "plans");
-    for (shc_collective collective = 0; !shc_collective_is_personal(collective); collective++) {
+    for (shc_collective collective = 0; collective < SHC_CORE_COLLECTIVES; collective++) {
         json_object *rows = put_array(plans, shc_collective_name(collective));
         for (size_t bytes = query->min_bytes; bytes > 0; bytes = next_size(query, bytes)) {
             shc_task task = task_for(query, collective, bytes);
@@ -243,8 +243,9 @@ static shc_status prove_all(const topo_query *query, json_object *rows)
     uint64_t forced = query->settings->algorithm;
     for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
         for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
-            if (shc_collective_is_personal(collective) ? id == SHC_ALGORITHM_DIRECT
-                                                       : forced == SHC_ALGORITHM_AUTO || forced == id) {
+            if (shc_collective_is_personal(collective)
+                    ? id == SHC_ALGORITHM_DIRECT
+                    : forced == SHC_ALGORITHM_AUTO || forced == id) {
                 SHC_TRY(prove(query, collective, id, rows));
             }
         }

@@ -41,7 +41,7 @@ START_TEST(a_collective_of_many_ranks_is_right)
 static bool is_quick(int layout, shc_algorithm_id id, shc_collective collective)
 {
     bool has_few_steps = id == SHC_ALGORITHM_HIER || id == SHC_ALGORITHM_LOG;
-    return layout == SMALL || shc_collective_blocks(collective, 2) == 1 ||
+    return layout == SMALL || collective == SHC_BROADCAST ||
            (layout == EVEN && has_few_steps && collective == SHC_REDUCE_SCATTER);
 }
 

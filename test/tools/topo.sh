@@ -115,7 +115,7 @@ predicts_every_algorithm_for_a_given_link() {
 shows_peers_and_memory() {
     topo --hosts 4x8 --json
     json_holds '.examined_ranks == 32 and (.footprints | .direct.peers == 24 and .hier.peers == 3
-        and .ring.peers == 1 and .auto.peers > 3 and (.auto.shared_bytes / 1048576 | floor) == 4)'
+        and .ring.peers == 1 and .auto.peers > 3 and (.auto.shared_bytes / 1048576 | floor) == 5)'
     topo --hosts 512x8 --min 1G
     has "$out" 'With hier, a rank could have more than 128 peers'
     has_row ' hier 511 32.0 MiB '
