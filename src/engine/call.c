@@ -248,7 +248,9 @@ static shc_status check_buffer(reader *r, size_t index, const shc_buffer *buffer
     bool is_in_place = overlap(&send, &recv);
     uintptr_t own_input = send.start + (is_whole[SHC_INPUT] ? own_start * input_bytes : 0);
     uintptr_t own_output = recv.start + (is_whole[SHC_OUTPUT] ? own_start * output_bytes : 0);
-    if (is_in_place && (own_input != own_output || r->signature->dtype != r->signature->output_dtype || !shc_collective_works_in_place(r->collective))) {
+    if (is_in_place &&
+        (own_input != own_output || r->signature->dtype != r->signature->output_dtype ||
+         !shc_collective_works_in_place(r->collective))) {
         return refuse_overlap(r, index);
     }
     if (has_many(r->call) && all > 0) {
@@ -381,8 +383,8 @@ static shc_status read_all_to_all_v(reader *r)
     const shc_call *call = r->call;
     shc_blocks *blocks = r->blocks;
     blocks->output_starts = r->ranks + 1;
-    SHC_TRY(shc_reserve(&blocks->starts, &blocks->start_capacity,
-                        2 * (size_t)blocks->output_starts, sizeof(size_t)));
+    SHC_TRY(shc_reserve(&blocks->starts, &blocks->start_capacity, 2 * (size_t)blocks->output_starts,
+                        sizeof(size_t)));
     size_t *recv_starts = blocks->starts + blocks->output_starts;
     SHC_TRY(read_counts(r, "send_counts", call->counts, blocks->starts));
     SHC_TRY(read_counts(r, "recv_counts", call->recv_counts, recv_starts));
@@ -407,12 +409,16 @@ static shc_status read_even(reader *r)
     shc_blocks *blocks = r->blocks;
     const bool *is_whole = blocks->is_whole;
     size_t count = r->call->buffer.count;
-    bool counts_all = is_whole[SHC_INPUT] && is_whole[SHC_OUTPUT] && r->collective != SHC_ALL_TO_ALL;
+    bool counts_all =
+        is_whole[SHC_INPUT] && is_whole[SHC_OUTPUT] && r->collective != SHC_ALL_TO_ALL;
     size_t all;
     if (__builtin_mul_overflow(count, counts_all ? 1 : (size_t)r->ranks, &all) ||
         all > MOST_ELEMENTS) {
         return shc_fail(SHC_ERR_ARGUMENT, "%scount is %zu, which overflows the address space",
-                        !is_whole[SHC_INPUT] ? "send_" : !is_whole[SHC_OUTPUT] ? "recv_" : "", count);
+                        !is_whole[SHC_INPUT]    ? "send_"
+                        : !is_whole[SHC_OUTPUT] ? "recv_"
+                                                : "",
+                        count);
     }
     blocks->end = all;
     blocks->block_elements =
@@ -437,7 +443,8 @@ static shc_status read_call(reader *r)
     blocks->uneven = false;
     blocks->output_starts = 0;
     blocks->is_whole[SHC_INPUT] = r->collective != SHC_ALL_GATHER && r->collective != SHC_GATHER;
-    blocks->is_whole[SHC_OUTPUT] = r->collective != SHC_REDUCE_SCATTER && r->collective != SHC_SCATTER;
+    blocks->is_whole[SHC_OUTPUT] =
+        r->collective != SHC_REDUCE_SCATTER && r->collective != SHC_SCATTER;
     if (r->call->kind == SHC_CALL_ALL_TO_ALL_V) {
         return read_all_to_all_v(r);
     }

@@ -25,13 +25,13 @@ typedef struct shc_call {
 typedef struct shc_blocks {
     /* Block b is block b of every part, one after another. Only a _many call has several, and then
      * none is empty. A part's `count` is that of its largest block. A buffer that this rank
- * has no use for is NULL. */
+     * has no use for is NULL. */
     shc_buffer *parts;
     size_t part_count;
     size_t block_elements; /* of the largest block */
     size_t end;            /* no block reaches past this element: an all-reduce's count */
     bool uneven;
-    size_t *starts;   /* if uneven: where each block starts, and then where the last ends */
+    size_t *starts; /* if uneven: where each block starts, and then where the last ends */
     /* Unless 0, the output has blocks of its own, and from this entry on `starts` has those. */
     int output_starts;
     bool is_whole[2]; /* for SHC_INPUT and SHC_OUTPUT: it has all blocks, and not only the own */

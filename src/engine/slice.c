@@ -31,8 +31,7 @@ void shc_slice_next(shc_slice *slice, shc_request *request, shc_view *views)
     slice->own_is_delivered = false;
     for (int position = 0; position < schedule->block_count; position++) {
         size_t elements = shc_block_elements(blocks, schedule->order[position]);
-        slice->ends[position + 1] =
-            slice->ends[position] + in_wave(request, first, elements);
+        slice->ends[position + 1] = slice->ends[position] + in_wave(request, first, elements);
     }
 
     slice->part = request->next_part;
@@ -79,7 +78,8 @@ static char *address(const shc_slice *slice, int value, const run *at)
     size_t element_bytes = shc_dtype_bytes(dtype_of(slice, value));
     int block = slice->schedule->order[at->position];
     if (value <= SHC_OUTPUT) {
-        size_t start = blocks->is_whole[value] ? shc_block_start_in(blocks, value, at->part, block) : 0;
+        size_t start =
+            blocks->is_whole[value] ? shc_block_start_in(blocks, value, at->part, block) : 0;
         return caller_buffer(at->part, value) + (start + at->part_offset) * element_bytes;
     }
     const shc_view *view = &slice->views[value];

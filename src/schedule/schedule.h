@@ -102,8 +102,8 @@ typedef struct shc_value {
     shc_place place;
     shc_form form;
     shc_range blocks;
-    int cell;      /* the first of its cells, in scratch */
-    bool exported; /* it is sent to another host */
+    int cell;        /* the first of its cells, in scratch */
+    bool exported;   /* it is sent to another host */
     bool is_inbound; /* it is the output, or has been received */
 } shc_value;
 

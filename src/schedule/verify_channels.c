@@ -198,7 +198,8 @@ shc_status shc_channels_connect(shc_channels *channels, shc_terms *terms, const 
     cursor *at = &channels->ranks[peer].unmatched[other->sending];
     for (int i = 0; i < end->block_count; i++) {
         const piece *theirs = &mail->pieces[at->piece + (size_t)i];
-        SHC_TRY(channels->transposes ? SHC_OK : check_equal(end, other, "block", blocks[i], theirs->block));
+        SHC_TRY(channels->transposes ? SHC_OK
+                                     : check_equal(end, other, "block", blocks[i], theirs->block));
         if (end->sending) {
             shc_terms_deliver(terms, theirs->term, contents[i]);
         } else {

@@ -106,7 +106,8 @@ typedef struct path {
 static shc_status read_input(reading *r, int rank, path at)
 {
     shc_collective collective = r->claim->task.collective;
-    int source = collective == SHC_BROADCAST || collective == SHC_SCATTER ? r->claim->root : r->block;
+    int source =
+        collective == SHC_BROADCAST || collective == SHC_SCATTER ? r->claim->root : r->block;
     if (!r->reduces && rank != source) {
         return shc_reject(SHC_ERR_INTERNAL, at.rank, at.step,
                           "puts rank %d's input in block %d, which is for rank %d's", rank,
@@ -170,7 +171,8 @@ static shc_status read_output(reading *r, int rank, const shc_output *output)
 /* A broadcast has one buffer, so the root's output is there from the start. */
 static bool must_write(const shc_claim *claim, int rank, int block)
 {
-    return shc_claim_has_output(claim, rank, block) && (claim->task.collective != SHC_BROADCAST || rank != claim->root);
+    return shc_claim_has_output(claim, rank, block) &&
+           (claim->task.collective != SHC_BROADCAST || rank != claim->root);
 }
 
 static shc_status check_block(reading *r)

@@ -144,7 +144,7 @@ static shc_status write_output(walker *w, const shc_step *step, int position)
     }
     w->outputs[block].step = w->step;
     if (!shc_collective_works_in_place(schedule->collective) ||
- (step->kind == SHC_STEP_COPY && schedule->inputs[step->first_input] == SHC_INPUT)) {
+        (step->kind == SHC_STEP_COPY && schedule->inputs[step->first_input] == SHC_INPUT)) {
         return SHC_OK;
     }
     if (w->blocks[position].loans > 0) {

@@ -19,8 +19,11 @@ static void run_kinds(shc_comm *comm, trial_spec spec)
 static void short_calls(const test_rank *self, shc_comm *comm)
 {
     run_kinds(comm, (trial_spec){.count = 1, .root = self->ranks - 1});
-    run_kinds(comm, (trial_spec){.count = 1031, .root = self->ranks / 2, .in_place = true,
-                                 .non_blocking = true, .label = "experts"});
+    run_kinds(comm, (trial_spec){.count = 1031,
+                                 .root = self->ranks / 2,
+                                 .in_place = true,
+                                 .non_blocking = true,
+                                 .label = "experts"});
 }
 
 static void rooted_calls_and_all_to_alls_are_right(const test_rank *self)
@@ -38,10 +41,13 @@ static void reductions(const test_rank *self, shc_comm *comm)
             trial_run(comm, spec);
         }
     }
-    trial_run(comm, (trial_spec){.kind = REDUCE, .count = 263, .dtype = SHC_F16, .op = SHC_AVG,
-                                 .scale = 0.3});
-    trial_run(comm, (trial_spec){.kind = REDUCE, .count = PIPELINED_ELEMENTS / 2,
-                                 .dtype = SHC_BF16, .root = self->ranks / 2});
+    trial_run(
+        comm,
+        (trial_spec){.kind = REDUCE, .count = 263, .dtype = SHC_F16, .op = SHC_AVG, .scale = 0.3});
+    trial_run(comm, (trial_spec){.kind = REDUCE,
+                                 .count = PIPELINED_ELEMENTS / 2,
+                                 .dtype = SHC_BF16,
+                                 .root = self->ranks / 2});
 }
 
 static void a_reduce_is_right_for_every_dtype_operator_and_root(const test_rank *self)
@@ -111,9 +117,10 @@ static void calls_of_all_kinds_may_be_pending_at_once(const test_rank *self)
     trial *calls[24];
     for (int round = 0; round < (check_is_full() ? 20 : 1); round++) {
         for (size_t i = 0; i < SHC_COUNT_OF(calls); i++) {
-            trial_spec spec = {.kind = (trial_kind)(ALL_REDUCE + number_draw(&random, ALL_KINDS - ALL_REDUCE)),
-                               .seed = random,
-                               .non_blocking = true};
+            trial_spec spec = {
+                .kind = (trial_kind)(ALL_REDUCE + number_draw(&random, ALL_KINDS - ALL_REDUCE)),
+                .seed = random,
+                .non_blocking = true};
             spec.count = number_draw(&random, (size_t)2 << number_draw(&random, 16));
             spec.root = (int)number_draw(&random, (size_t)self->ranks);
             spec.counts_seed = (unsigned)number_draw(&random, 5);
@@ -178,22 +185,29 @@ static void bad_arguments_of_rooted_calls_and_all_to_alls_are_named(const test_r
     }
     int me = self->rank;
     const shc_status bad = SHC_ERR_ARGUMENT;
-    expect_error(shc_reduce(data, other, 1, SHC_F32, SHC_SUM, self->ranks, comm, NULL), bad, "reduce", "root");
+    expect_error(shc_reduce(data, other, 1, SHC_F32, SHC_SUM, self->ranks, comm, NULL), bad,
+                 "reduce", "root");
     expect_error(shc_reduce(data, other, 1, SHC_F32, 0, me, comm, NULL), bad, "op");
     expect_error(shc_reduce(data, NULL, 1, SHC_F32, SHC_SUM, me, comm, NULL), bad, "recv is NULL");
-    expect_error(shc_reduce(data, data + 1, 2, SHC_F32, SHC_SUM, me, comm, NULL), bad, "must be equal");
+    expect_error(shc_reduce(data, data + 1, 2, SHC_F32, SHC_SUM, me, comm, NULL), bad,
+                 "must be equal");
     expect_error(shc_gather(NULL, other, 1, SHC_F32, 0, comm, NULL), bad, "gather", "send is NULL");
     expect_error(shc_gather(data + 1, data, 2, SHC_F32, me, comm, NULL), bad, "own block of recv");
     expect_error(shc_gather(data, other, SIZE_MAX, SHC_F32, 0, comm, NULL), bad, "send_count");
-    expect_error(shc_scatter(NULL, other, 1, SHC_F32, me, comm, NULL), bad, "scatter", "send is NULL");
+    expect_error(shc_scatter(NULL, other, 1, SHC_F32, me, comm, NULL), bad, "scatter",
+                 "send is NULL");
     expect_error(shc_scatter(data, data + 1, 2, SHC_F32, me, comm, NULL), bad, "own block of send");
     expect_error(shc_scatter(data, other, 1, SHC_F32, -1, comm, NULL), bad, "root is -1");
     expect_error(shc_all_to_all(data, data, 1, SHC_F32, comm, NULL), bad, "cannot work in place");
     expect_error(shc_all_to_all_v(data, ones, data, ones, SHC_F32, comm, NULL), bad, "overlap");
-    expect_error(shc_all_to_all_v(data, NULL, other, ones, SHC_F32, comm, NULL), bad, "send_counts");
-    expect_error(shc_all_to_all_v(data, ones, other, vast, SHC_F32, comm, NULL), bad, "recv_counts[0]");
-    expect_error(shc_all_to_all_v(data, ones, other, twos, SHC_F32, comm, NULL), bad, "caller keeps");
-    expect_error(shc_all_to_all_v(data, ones, NULL, ones, SHC_F32, comm, NULL), bad, "recv is NULL");
+    expect_error(shc_all_to_all_v(data, NULL, other, ones, SHC_F32, comm, NULL), bad,
+                 "send_counts");
+    expect_error(shc_all_to_all_v(data, ones, other, vast, SHC_F32, comm, NULL), bad,
+                 "recv_counts[0]");
+    expect_error(shc_all_to_all_v(data, ones, other, twos, SHC_F32, comm, NULL), bad,
+                 "caller keeps");
+    expect_error(shc_all_to_all_v(data, ones, NULL, ones, SHC_F32, comm, NULL), bad,
+                 "recv is NULL");
     short_calls(self, comm);
     expect_ok(shc_comm_destroy(comm));
 }
@@ -203,10 +217,13 @@ const rank_case rooted_cases[] = {
     {CASE(a_reduce_is_right_for_every_dtype_operator_and_root), .on = ON_3_1_2, .full_on = ON_ALL},
     {CASE(a_reduce_does_not_round_on_the_way), .on = ON_7 | ON_5X1, .is_host_only = true},
     {CASE(long_rooted_calls_and_all_to_alls_are_right), .on = ON_EACH_TRANSPORT, .full_on = ON_ALL},
-    {CASE(rooted_calls_and_all_to_alls_convert_and_may_be_empty), .on = ON_1 | ON_2X2, .full_on = ON_ALL},
+    {CASE(rooted_calls_and_all_to_alls_convert_and_may_be_empty), .on = ON_1 | ON_2X2,
+     .full_on = ON_ALL},
     {CASE(calls_of_all_kinds_may_be_pending_at_once), .on = ON_EACH_TRANSPORT, .full_on = ON_ALL},
-    {CASE(counts_that_a_pair_disagrees_on_are_a_mismatch), .on = ON_2X2, .full_on = ON_2 | ON_3_1_2, .is_host_only = true},
+    {CASE(counts_that_a_pair_disagrees_on_are_a_mismatch), .on = ON_2X2, .full_on = ON_2 | ON_3_1_2,
+     .is_host_only = true},
     {CASE(roots_that_differ_are_a_mismatch), .full_on = ON_EACH_TRANSPORT},
-    {CASE(bad_arguments_of_rooted_calls_and_all_to_alls_are_named), .on = ON_2, .is_host_only = true},
+    {CASE(bad_arguments_of_rooted_calls_and_all_to_alls_are_named), .on = ON_2,
+     .is_host_only = true},
     {0},
 };

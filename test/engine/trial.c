@@ -51,7 +51,8 @@ struct trial {
 
 static bool kind_scatters(trial_kind kind)
 {
-    return kind == REDUCE_SCATTER || kind == REDUCE_SCATTER_V || kind == REDUCE_SCATTER_MANY || kind == SCATTER;
+    return kind == REDUCE_SCATTER || kind == REDUCE_SCATTER_V || kind == REDUCE_SCATTER_MANY ||
+           kind == SCATTER;
 }
 
 static bool kind_gathers(trial_kind kind)
@@ -77,9 +78,10 @@ size_t count_for_total(trial_kind kind, shc_comm *comm, size_t elements)
 
 static void note_call(const trial *call)
 {
-    static const char *const names[] = {"reduce_scatter", "reduce_scatter_v", "reduce_scatter_many",
-                                        "all_gather",     "all_gather_v",     "all_gather_many",
-                                        "all_reduce",     "broadcast",        "barrier", "reduce", "gather", "scatter", "all_to_all", "all_to_all_v"};
+    static const char *const names[] = {
+        "reduce_scatter",  "reduce_scatter_v", "reduce_scatter_many", "all_gather",  "all_gather_v",
+        "all_gather_many", "all_reduce",       "broadcast",           "barrier",     "reduce",
+        "gather",          "scatter",          "all_to_all",          "all_to_all_v"};
     const trial_spec *spec = &call->spec;
     rank_note("%s%s of %zu %s to %s, %s, scale %g, root %d, %s, misaligned by %zu, memory %d",
               spec->non_blocking ? "i" : "", names[spec->kind], spec->count,
@@ -104,7 +106,8 @@ static trial_spec with_defaults(trial_spec spec)
 static size_t block_count(const trial_spec *spec, size_t buffer, int rank)
 {
     size_t count = spec->count;
-    if (count > 0 && (spec->kind == REDUCE_SCATTER_V || spec->kind == ALL_GATHER_V || spec->kind == ALL_TO_ALL_V)) {
+    if (count > 0 && (spec->kind == REDUCE_SCATTER_V || spec->kind == ALL_GATHER_V ||
+                      spec->kind == ALL_TO_ALL_V)) {
         const size_t lengths[] = {2 * count + 1, 0, count, 1, count + count / 2};
         return lengths[((size_t)rank + spec->counts_seed) % SHC_COUNT_OF(lengths)];
     }

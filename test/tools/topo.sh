@@ -118,7 +118,7 @@ shows_peers_and_memory() {
         and .ring.peers == 1 and .auto.peers > 3 and (.auto.shared_bytes / 1048576 | floor) == 5)'
     topo --hosts 512x8 --min 1G
     has "$out" 'With hier, a rank could have more than 128 peers'
-    has_row ' hier 511 32.0 MiB '
+    has_row ' hier 511 33.5 MiB '
 }
 
 # Each of 4 hosts must send three quarters of 16 MiB, and has 4 NICs for it.

@@ -45,8 +45,9 @@ static void advise_on_dispute(shc_line *line, const shc_signature *a, const shc_
     if (shc_call_is_message(a->kind)) {
         bool has_tag = a->counts_hash != UINT64_MAX;
         shc_say(line, "%s.%s", a->dtype != b->dtype ? "The dtypes differ" : "The counts differ",
-                has_tag ? " Messages with one tag are received in the order in which they are sent."
-                        : " What a rank is to receive from another must be what that one sends it.");
+                has_tag
+                    ? " Messages with one tag are received in the order in which they are sent."
+                    : " What a rank is to receive from another must be what that one sends it.");
         return;
     }
     if (a->kind == SHC_FOREIGN_RECEIVE || b->kind == SHC_FOREIGN_RECEIVE) {

@@ -26,8 +26,8 @@ void shc_account_begin(shc_request *request)
     (shc_message_sends(request) ? flow->sent : flow->expected)[bin_of(request)]++;
 }
 
-/* The flows outlive a communicator that has been aborted, so what failed is taken out of them. A send
- * that was under way stays, since its receive may have ended well. */
+/* The flows outlive a communicator that has been aborted, so what failed is taken out of them. A
+ * send that was under way stays, since its receive may have ended well. */
 void shc_account_end(const shc_request *request, shc_status status)
 {
     const shc_comm *comm = request->comm;
