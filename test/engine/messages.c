@@ -167,7 +167,7 @@ static void messages_between_all_pairs_are_right(const test_rank *self)
         for (size_t i = 0; i < count; i++) {
             side s = {.sends = i % 2, .peer = (self->rank + 1 + (int)i / 2) % self->ranks};
             int from = s.sends ? self->rank : s.peer;
-            s.seed = (uint32_t)number_hash(round, (uint64_t)from, (uint64_t)(self->rank + s.peer));
+            s.seed = (uint32_t)number_hash(round, (uint64_t)from, (uint64_t)self->rank + s.peer);
             s.count = s.seed % (round % 2 == 0 ? 150000 : 100);
             size_t place = number_draw(&random, i + 1);
             sides[i] = place < i ? sides[place] : s;
