@@ -126,7 +126,7 @@ def test_gather_and_scatter(rank, size, call, laid):
     equal(outputs, blocks if rank == root else None)
     call(dist.scatter, own := laid(torch.zeros(2, 3)), outputs, root)
     equal(own, blocks[rank])
-    if hasattr(dist, "gather_single"):
+    if torch.__version__ >= "2.16":  # earlier ones do not pass it on to Python
         call(dist.gather_single, own, whole := laid(torch.zeros(2 * size, 3)), root)
         equal(whole, torch.cat(blocks) * (rank == root))
 
