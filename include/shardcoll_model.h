@@ -10,7 +10,8 @@
  * Gathers never wait for another rank's program, except for it to end an update. Gradients may: a
  * rank holds only a few unreduced buckets, and a bucket is reduced once every rank has submitted
  * something or finished. So unless all ranks submit the same groups in the same order, call
- * shc_model_finish_gradients() before any other collective, and before another model's gradients.
+ * shc_model_end_pass() or shc_model_finish_gradients() before any other collective, and before
+ * another model's gradients.
  *
  * Groups and parameters are numbered from 0 in the order of their declaration. One thread at a
  * time may use a model. */
@@ -198,8 +199,13 @@ SHC_API shc_status shc_model_freeze(shc_model *model, int parameter);
  * layout. Every parameter starts as zeros. From here on the model has communicators of its own. */
 SHC_API shc_status shc_model_commit(shc_model *model);
 
-/* Collective once committed. Frees the model even if it has failed, and then returns that error.
- * NULL is allowed. */
+/* Collective. Does all of shc_model_destroy() that involves other ranks, and frees nothing: the
+ * persistent parameters and the spans stay mapped. It is for callers that cannot tell when those
+ * are last used, as in a language with a garbage collector. Only a destroy may follow. */
+SHC_API shc_status shc_model_close(shc_model *model);
+
+/* Collective from commit until close. Frees the model even if it has failed, and then returns that
+ * error. NULL is allowed. */
 SHC_API shc_status shc_model_destroy(shc_model *model);
 
 /* From here on the caller works on another stream, which is made to wait for all that the last has.
@@ -324,6 +330,10 @@ SHC_API shc_status shc_model_add_gradient(shc_model *model, int parameter, const
  * the reverse of declaration. Whatever is submitted before the next update adds up. */
 SHC_API shc_status shc_model_submit_gradients(shc_model *model, int group);
 
+/* Says that this rank's backward pass is over, and does not wait. Other ranks can then get to the
+ * end of as many passes, whatever this one's program does next. */
+SHC_API shc_status shc_model_end_pass(shc_model *model);
+
 /* Collective. Waits until every rank's submitted gradients are in the gradient shards. */
 SHC_API shc_status shc_model_finish_gradients(shc_model *model);
 
@@ -353,7 +363,8 @@ typedef struct shc_gradient_info {
 /* Collective, in an update, before the caller changes any gradient. */
 SHC_API shc_status shc_model_measure_gradients(shc_model *model, shc_gradient_info *info);
 
-/* A run of elements that this rank owns. It is valid until the update ends. */
+/* A run of elements that this rank owns. Its addresses never change, but may be used only in an
+ * update. */
 typedef struct shc_span {
     size_t size;
     void *data;
@@ -398,17 +409,29 @@ typedef struct shc_optimizer_state {
     void *const *spans; /* for each flat span, an array of as many elements */
 } shc_optimizer_state;
 
+/* A whole tensor that is no parameter, such as a running mean. Rank 0's is saved, and every rank
+ * loads it. */
+typedef struct shc_extra_tensor {
+    const char *name;
+    shc_dtype dtype;
+    int dimensions;
+    size_t shape[SHC_MAX_DIMENSIONS];
+    void *data;
+} shc_extra_tensor;
+
 /* What goes with the parameters. */
 typedef struct shc_checkpoint {
     size_t size;
     const shc_optimizer_state *states;
     size_t state_count;
     uint64_t step; /* the caller's own count, which a load sets */
+    const shc_extra_tensor *extras;
+    size_t extra_count;
 } shc_checkpoint;
 
-#define SHC_CHECKPOINT_INIT                \
-    {                                      \
-        sizeof(shc_checkpoint), NULL, 0, 0 \
+#define SHC_CHECKPOINT_INIT                         \
+    {                                               \
+        sizeof(shc_checkpoint), NULL, 0, 0, NULL, 0 \
     }
 
 /* Collective, in an update. Writes one safetensors file of whole tensors, each rank its own part,
@@ -420,6 +443,11 @@ SHC_API shc_status shc_model_save(shc_model *model, const char *path,
 /* Collective, in an update. Each rank reads only its own shards, from a safetensors file, or from
  * the index or the folder of a set of them. `checkpoint` may be NULL. */
 SHC_API shc_status shc_model_load(shc_model *model, const char *path, shc_checkpoint *checkpoint);
+
+/* Not collective. Sets *bytes to the size of the tensor called `name`, and copies it as it is
+ * stored if `data` has room for all of it. It is for what must be known before a load. */
+SHC_API shc_status shc_checkpoint_read(const char *path, const char *name, void *data,
+                                       size_t capacity_bytes, size_t *bytes);
 
 #ifdef __cplusplus
 }

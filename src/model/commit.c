@@ -166,6 +166,29 @@ shc_status shc_model_commit(shc_model *model)
     return SHC_OK;
 }
 
+/* Other ranks may have gradients under way. A failure shows in the team's last call. */
+static void wind_down(shc_model *model, const char *function)
+{
+    if (model->phase == SHC_MODEL_TRAINING) {
+        shc_model_enter(model);
+        shc_status drained = shc_model_drain_reads(&model->state);
+        shc_model_leave(model, drained == SHC_OK ? shc_turns_finish(&model->state.turns) : drained);
+    }
+    if (model->phase != SHC_MODEL_DECLARING) {
+        (void)shc_model_await_stream(model, function); /* which may be using its memory */
+    }
+}
+
+shc_status shc_model_close(shc_model *model)
+{
+    SHC_NOTE_CALLER();
+    SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_COMMITTED));
+    wind_down(model, __func__);
+    SHC_TRY(shc_model_note(model, shc_team_part(&model->state.team, __func__)));
+    model->phase = SHC_MODEL_CLOSED;
+    return SHC_OK;
+}
+
 shc_status shc_model_destroy(shc_model *model)
 {
     SHC_NOTE_CALLER();
@@ -173,15 +196,7 @@ shc_status shc_model_destroy(shc_model *model)
         return SHC_OK;
     }
     SHC_TRY(shc_model_check(model, __func__, ~0U));
-    if (model->phase == SHC_MODEL_TRAINING) {
-        /* Other ranks may have gradients under way. A failure shows in the communicator's end. */
-        shc_model_enter(model);
-        shc_status drained = shc_model_drain_reads(&model->state);
-        shc_model_leave(model, drained == SHC_OK ? shc_turns_finish(&model->state.turns) : drained);
-    }
-    if (model->phase != SHC_MODEL_DECLARING) {
-        (void)shc_model_await_stream(model, __func__); /* which may be using its memory */
-    }
+    wind_down(model, __func__);
     shc_status status = dismantle(&model->state, model->declaration.group_count);
     shc_declaration_free(&model->declaration);
     free(model);

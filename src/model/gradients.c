@@ -292,6 +292,15 @@ void shc_gradients_forget(shc_model *model)
     (void)shc_model_leave(model, SHC_OK);
 }
 
+shc_status shc_model_end_pass(shc_model *model)
+{
+    SHC_NOTE_CALLER();
+    SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_TRAINING));
+    shc_model_enter(model);
+    shc_turns_end_pass(&model->state.turns);
+    return shc_model_leave(model, shc_fault_status(model->state.comm));
+}
+
 shc_status shc_model_finish_gradients(shc_model *model)
 {
     SHC_NOTE_CALLER();

@@ -95,8 +95,7 @@ shc_status shc_model_fetch(shc_model *model, const char *function, const char **
     shc_allocation found = {.class = SHC_CLASS_PAGEABLE};
     shc_status status = state->gpu != NULL ? shc_gpu_look_up(*data, &found) : SHC_OK;
     if (status != SHC_OK) {
-        shc_model_enter(model);
-        return shc_model_leave(model, shc_fault_drop_out(state->comm, status));
+        return shc_model_note(model, shc_model_drop_out(state, status));
     }
     if (found.class >= SHC_CLASS_MANAGED) { /* a copy within the host would block in the driver */
         shc_device_copy(&state->device, state->bounce, *data, bytes);

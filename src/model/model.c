@@ -10,6 +10,9 @@ static const char *phase_problem(shc_model_phase phase, unsigned wanted)
     if (phase == SHC_MODEL_DECLARING) {
         return "the model is not committed: call shc_model_commit() first";
     }
+    if (phase == SHC_MODEL_CLOSED) {
+        return "the model is closed";
+    }
     if (wanted == SHC_MODEL_DECLARING) {
         return "the model is committed already";
     }
@@ -23,12 +26,7 @@ static shc_status check_stream(const shc_model_state *state)
 {
     shc_status status =
         shc_gpu_check_stream(shc_gpu_context(state->gpu), shc_stream_handle(state->device.stream));
-    if (status == SHC_ERR_SYSTEM) {
-        shc_engine_enter(state->comm->engine);
-        status = shc_fault_drop_out(state->comm, status);
-        shc_engine_leave(state->comm->engine);
-    }
-    return status;
+    return status == SHC_ERR_SYSTEM ? shc_model_drop_out(state, status) : status;
 }
 
 shc_status shc_model_check(const shc_model *model, const char *function, unsigned phases)
@@ -72,6 +70,14 @@ shc_status shc_model_note(shc_model *model, shc_status status)
     }
     shc_model_enter(model);
     return shc_model_leave(model, status);
+}
+
+shc_status shc_model_drop_out(const shc_model_state *state, shc_status status)
+{
+    shc_engine_enter(state->comm->engine);
+    status = shc_fault_drop_out(state->comm, status);
+    shc_engine_leave(state->comm->engine);
+    return status;
 }
 
 /* Another thread may be changing the phase, but not the communicator. */

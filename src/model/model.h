@@ -15,6 +15,7 @@ typedef enum shc_model_phase {
     SHC_MODEL_TRAINING = 2,
     SHC_MODEL_UPDATING = 4,
     SHC_MODEL_FAILED = 8, /* as far as its caller has been told */
+    SHC_MODEL_CLOSED = 16,
     SHC_MODEL_COMMITTED = SHC_MODEL_TRAINING | SHC_MODEL_UPDATING
 } shc_model_phase;
 
@@ -52,8 +53,8 @@ typedef struct shc_model_state {
     shc_team team;
     shc_comm *comm;    /* the team's `all` */
     shc_device device; /* on a GPU, it queues its work on the program's stream */
-    shc_device host;
-    shc_gpu *gpu; /* or NULL */
+    shc_device host;   /* the communicator's, which it outlasts */
+    shc_gpu *gpu;      /* or NULL */
     shc_mark *mark;
     char *bounce; /* host memory that the device reaches too. No work on it outlasts a call. */
     bool is_bounce_pinned;
@@ -100,6 +101,9 @@ shc_status shc_model_leave(shc_model *model, shc_status status);
 
 /* The same for what an exchange has returned, which takes the lock itself. */
 shc_status shc_model_note(shc_model *model, shc_status status);
+
+/* Takes the lock, and fails the model on all ranks with an error that only this one has seen. */
+shc_status shc_model_drop_out(const shc_model_state *state, shc_status status);
 
 /* ---- memory.c ---- */
 

@@ -5,6 +5,7 @@
 
 #include "engine/exchange.h"
 #include "engine/open.h"
+#include "engine/progress.h"
 
 static shc_status follow(shc_service *service, bool *moved)
 {
@@ -81,12 +82,37 @@ bool shc_team_has_failed(shc_team *team)
     return team->all->fault.status != SHC_OK;
 }
 
+static bool is_quiet(const shc_comm *comm, const void *unused)
+{
+    (void)unused;
+    return !shc_comm_is_busy(comm);
+}
+
+shc_status shc_team_part(shc_team *team, const char *function)
+{
+    SHC_TRY(shc_exchange_barrier(team->all, function));
+    shc_engine_enter(team->all->engine);
+    shc_status status = shc_progress_until(team->all, is_quiet, NULL);
+    shc_engine_leave(team->all->engine);
+    team->has_parted = status == SHC_OK;
+    return status;
+}
+
+static shc_status end(const shc_team *team, shc_comm *comm, const char *function)
+{
+    if (team->has_parted && comm != NULL) {
+        shc_comm_leave(comm);
+        return SHC_OK;
+    }
+    return shc_comm_end(comm, function);
+}
+
 /* The parts go first, since their followers look at `all`. It has their failures in the end. */
 shc_status shc_team_end(shc_team *team, const char *function)
 {
     shc_comm *parts[] = {team->replicas, team->shards};
     for (size_t i = 0; i < SHC_COUNT_OF(parts); i++) {
-        shc_status status = parts[i] != team->all ? shc_comm_end(parts[i], function) : SHC_OK;
+        shc_status status = parts[i] != team->all ? end(team, parts[i], function) : SHC_OK;
         if (status != SHC_OK) {
             shc_engine_enter(team->all->engine);
             shc_fault_heed(team->all);
@@ -94,5 +120,5 @@ shc_status shc_team_end(shc_team *team, const char *function)
             shc_engine_leave(team->all->engine);
         }
     }
-    return shc_comm_end(team->all, function);
+    return end(team, team->all, function);
 }

@@ -17,6 +17,7 @@ typedef struct shc_team {
     shc_comm *shards;   /* the ranks of this replica */
     shc_comm *replicas; /* the ranks with this shard; NULL if there is one replica */
     shc_follower followers[2];
+    bool has_parted;
 } shc_team;
 
 /* Collective over `parent`, as part of `function`. `team` starts as zeros, stays in place, and is
@@ -26,7 +27,10 @@ shc_status shc_team_form(shc_team *team, shc_comm *parent, const char *function,
 /* If any of it has failed, fails `all` too and returns true. The engine's lock is held. */
 bool shc_team_has_failed(shc_team *team);
 
-/* Collective. */
+/* Collective. Afterwards no rank needs anything more of another. */
+shc_status shc_team_part(shc_team *team, const char *function);
+
+/* Collective, unless it has parted. */
 shc_status shc_team_end(shc_team *team, const char *function);
 
 #endif

@@ -6,7 +6,13 @@
 #include "base/clock.h"
 #include "engine/progress.h"
 
+/* The lowest ballot wins. */
+#define ABSENT_BEFORE(turn) (2 * (turn))
+#define PRESENT_IN(turn) (2 * (turn) + 1)
 #define FINISHED INT64_MAX
+
+/* Times the number of buckets, the turns from the start of one pass to the next. */
+#define CYCLES_PER_PASS (INT64_C(1) << 20)
 
 static shc_turn *held_turn(shc_turns *turns, uint64_t index)
 {
@@ -20,10 +26,17 @@ static int bucket_of(const shc_turns *turns, int64_t number)
 
 /* ---- The service ---- */
 
+static int64_t own_ballot(shc_turns *turns)
+{
+    if (turns->launched < turns->closed) {
+        return PRESENT_IN(held_turn(turns, turns->launched)->number);
+    }
+    return turns->finishing ? FINISHED : ABSENT_BEFORE(turns->next_pass);
+}
+
 static shc_status post_vote(shc_turns *turns)
 {
-    turns->ballot =
-        turns->launched < turns->closed ? held_turn(turns, turns->launched)->number : FINISHED;
+    turns->ballot = own_ballot(turns);
     shc_options options = {.size = sizeof options, .label = "the vote on the next gradient bucket"};
     shc_call call = {.kind = SHC_CALL_ALL_REDUCE,
                      .buffer = {&turns->ballot, &turns->ballot, 1},
@@ -38,15 +51,26 @@ static shc_status post_vote(shc_turns *turns)
 static shc_status count_votes(shc_turns *turns)
 {
     SHC_TRY(shc_request_finish(&turns->vote));
+    int64_t number = turns->ballot / 2;
+    if (number >= turns->next_pass) {
+        turns->next_pass = 0;
+    }
     if (turns->ballot == FINISHED) {
         turns->finishing = false;
         return SHC_OK;
     }
-    bool is_present = turns->launched < turns->closed &&
-                      held_turn(turns, turns->launched)->number == turns->ballot;
+    if (turns->ballot == ABSENT_BEFORE(number)) {
+        return SHC_OK;
+    }
+    bool is_present = own_ballot(turns) == turns->ballot;
     const shc_turn *turn = is_present ? held_turn(turns, turns->launched++) : &(shc_turn){0};
-    return shc_reducer_start(turns->reducer, bucket_of(turns, turns->ballot), turn->blocks,
-                             turn->written, turns->site);
+    return shc_reducer_start(turns->reducer, bucket_of(turns, number), turn->blocks, turn->written,
+                             turns->site);
+}
+
+static bool owes_answers(const shc_turns *turns)
+{
+    return turns->finishing || turns->next_pass > 0;
 }
 
 /* The next vote overlaps a reduction, but follows its last call, so that all post in one order. */
@@ -62,7 +86,7 @@ static shc_status advance(shc_service *service, bool *moved)
         }
     }
     if (turns->vote == NULL && !turns->reducer->has_calls_to_post &&
-        (turns->launched < turns->closed || turns->finishing)) {
+        (turns->launched < turns->closed || owes_answers(turns))) {
         *moved = true;
         return post_vote(turns);
     }
@@ -79,7 +103,7 @@ static shc_comm *awaited_comm(const shc_turns *turns)
 static bool is_busy(const shc_service *service)
 {
     const shc_turns *turns = (const shc_turns *)service;
-    return (turns->retired < turns->closed || turns->finishing) &&
+    return (turns->retired < turns->closed || owes_answers(turns)) &&
            awaited_comm(turns) == turns->comm;
 }
 
@@ -172,6 +196,14 @@ shc_status shc_turns_submit(shc_turns *turns, int group, const shc_device *write
     *block = NULL;
     turns->closed += ++turn->members == bucket->members;
     return turns->overlaps ? SHC_OK : shc_turns_make_room(turns);
+}
+
+void shc_turns_end_pass(shc_turns *turns)
+{
+    int64_t pass_turns = CYCLES_PER_PASS * (int64_t)shc_max((size_t)turns->layout->bucket_count, 1);
+    turns->closed += open_turn(turns) != NULL;
+    turns->next_pass = turns->next_number = (turns->next_number / pass_turns + 1) * pass_turns;
+    turns->site = shc_recorder_site(turns->comm->engine->recorder);
 }
 
 static bool has_finished(const shc_turns *turns)

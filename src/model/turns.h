@@ -8,6 +8,9 @@
  * that it has finished, and the earliest wins. So a turn from which all are absent costs nothing,
  * and a rank that has finished keeps answering until all have.
  *
+ * A rank that ends a pass skips to a far turn, which is the same for every rank's nth pass, and
+ * keeps answering that it is absent until then. So others can end that pass without its program.
+ *
  * The engine's lock is held in all of these but the first and the last. */
 #ifndef SHC_MODEL_TURNS_H
 #define SHC_MODEL_TURNS_H
@@ -44,6 +47,7 @@ typedef struct shc_turns {
     uint64_t launched;
     uint64_t closed;
     int64_t next_number;
+    int64_t next_pass; /* its first turn, until all ranks have come that far; otherwise 0 */
     bool finishing;
     uint64_t site; /* of the program's latest call, which the service's calls are put down to */
 
@@ -61,6 +65,9 @@ shc_status shc_turns_make_room(shc_turns *turns);
  * `writer` has done its work so far. */
 shc_status shc_turns_submit(shc_turns *turns, int group, const shc_device *writer,
                             shc_block **block);
+
+/* It never waits. */
+void shc_turns_end_pass(shc_turns *turns);
 
 /* Collective. Afterwards the gradient shards hold all that has been submitted. */
 shc_status shc_turns_finish(shc_turns *turns);

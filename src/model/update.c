@@ -29,11 +29,7 @@ static shc_status settle_gradients(shc_model *model)
 {
     shc_model_state *state = &model->state;
     shc_status status = shc_reducer_settle(&state->reducer, &state->device);
-    if (status == SHC_OK) {
-        return SHC_OK;
-    }
-    shc_model_enter(model);
-    return shc_model_leave(model, shc_fault_drop_out(state->comm, status));
+    return status == SHC_OK ? SHC_OK : shc_model_note(model, shc_model_drop_out(state, status));
 }
 
 shc_status shc_model_begin_update(shc_model *model)

@@ -234,6 +234,58 @@ static void a_collective_before_the_gradients_are_finished_is_a_deadlock(const t
     free(net);
 }
 
+/* Each pass has one busy rank, which submits far more buckets than it may hold. */
+static void ranks_that_have_ended_a_pass_may_make_any_collective(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    toy *net = stack_in_buckets(self, comm, 8, GROUP_BYTES);
+    for (int pass = 0; pass < 4; pass++) {
+        int busy = pass % self->ranks;
+        for (int group = 7; group >= 0; group--) {
+            toy_account(net, busy, group, (uint64_t)pass, 0);
+            if (self->rank == busy) {
+                toy_submit(net, group, (uint64_t)pass, 0);
+            }
+        }
+        expect_ok(shc_model_end_pass(net->model));
+        expect_ok(shc_barrier(comm, NULL));
+        if (pass % 2 == 1) {
+            toy_step(net);
+        }
+    }
+    expect_equal(toy_counters(net).bucket_turns, 4 * 8);
+    toy_destroy(net);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+/* One rank at a time destroys, which would deadlock if that were still collective. */
+static void a_closed_model_keeps_its_memory_and_is_destroyed_alone(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    for (int stage = 0; stage < 3; stage++) {
+        shc_model_config config = toy_config();
+        config.stage = stage;
+        config.shard_ranks = stage == 2 && self->ranks % 2 == 0 ? 2 : 0;
+        toy *net = toy_stack(self, comm, config, 2, GROUP_ELEMENTS);
+        const void *data;
+        expect_ok(shc_model_data(net->model, 1, &data));
+        if (self->rank == 0) {
+            toy_submit(net, 1, 0, 0);
+        }
+        expect_ok(shc_model_close(net->model));
+        expect_error(shc_model_acquire(net->model, 0), SHC_ERR_STATE, "is closed");
+        expect_error(shc_model_close(net->model), SHC_ERR_STATE, "is closed");
+        for (int rank = 0; rank < self->ranks; rank++) {
+            if (rank == self->rank) {
+                toy_expect(data, SHC_F32, 0, GROUP_ELEMENTS, net->parameters[1].values, 0);
+                toy_destroy(net);
+            }
+            expect_ok(shc_barrier(comm, NULL));
+        }
+    }
+    expect_ok(shc_comm_destroy(comm));
+}
+
 static void a_gather_from_a_rank_that_waits_in_its_update_is_a_deadlock(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
@@ -260,6 +312,8 @@ const rank_case gradient_cases[] = {
     {CASE(gradients_of_several_buckets_may_be_open_at_once), .on = ON_EACH_TRANSPORT},
     {CASE(a_rank_that_never_finishes_is_named), .on = ON_2 | ON_2X2},
     {CASE(a_collective_before_the_gradients_are_finished_is_a_deadlock), .on = ON_3_1_2},
+    {CASE(ranks_that_have_ended_a_pass_may_make_any_collective), .on = ON_2 | ON_3_1_2},
+    {CASE(a_closed_model_keeps_its_memory_and_is_destroyed_alone), .on = ON_2X2},
     {CASE(a_gather_from_a_rank_that_waits_in_its_update_is_a_deadlock), .on = ON_3_1_2},
     {0},
 };

@@ -205,6 +205,9 @@ void random_training(toy *net, uint64_t seed)
                     follow_pass(net, rank, number_hash(random, pass, (uint64_t)rank));
                 }
             }
+            if (number_hash(paths, pass, 100 + (uint64_t)net->self->rank) % 2 == 0) {
+                expect_ok(shc_model_end_pass(net->model));
+            }
             if (number_draw(&random, 4) == 0) {
                 expect_ok(shc_model_finish_gradients(net->model));
             }

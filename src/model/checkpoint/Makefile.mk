@@ -9,6 +9,7 @@ libcore_la_SOURCES += \
 	src/model/checkpoint/load.c \
 	src/model/checkpoint/match.c src/model/checkpoint/match.h \
 	src/model/checkpoint/members.c src/model/checkpoint/members.h \
+	src/model/checkpoint/read.c \
 	src/model/checkpoint/save.c \
 	src/model/checkpoint/tensors.c src/model/checkpoint/tensors.h \
 	src/model/checkpoint/weight_map.c src/model/checkpoint/weight_map.h

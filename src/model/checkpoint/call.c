@@ -11,7 +11,7 @@
 #include "base/sized.h"
 #include "diag/recorder/program.h"
 #include "engine/exchange.h"
-#include "model/checkpoint/tensors.h"
+#include "model/checkpoint/header.h"
 
 enum {
     MOST_STATES = 64
@@ -21,6 +21,7 @@ enum {
 typedef struct call_summary {
     shc_checkpoint_terms terms;
     uint64_t state_digest;
+    uint64_t extra_digest;
     shc_phrase states;
     char path[PATH_MAX];
 } call_summary;
@@ -79,6 +80,41 @@ static shc_status check_states(const shc_checkpoint_call *call)
     return SHC_OK;
 }
 
+static shc_status check_extra(const shc_checkpoint_call *call, const shc_extra_tensor *extra)
+{
+    if (extra->name == NULL || !shc_is_utf8(extra->name) ||
+        strcmp(extra->name, SHC_METADATA_NAME) == 0) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "an extra tensor needs a name in UTF-8, other than " SHC_METADATA_NAME);
+    }
+    shc_phrase name = shc_brief(extra->name);
+    if (shc_dtype_bytes(extra->dtype) == 0 || extra->dimensions < 0 ||
+        extra->dimensions > SHC_MAX_DIMENSIONS) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "extra tensor \"%s\" needs a dtype, and a shape of 0 to %d dimensions",
+                        name.text, SHC_MAX_DIMENSIONS);
+    }
+    for (int i = 0; i < extra->dimensions; i++) {
+        if (extra->shape[i] == 0) {
+            return SHC_OK;
+        }
+    }
+    return extra->data == NULL
+               ? shc_fail(SHC_ERR_ARGUMENT, "the data of extra tensor \"%s\" is NULL", name.text)
+               : shc_model_check_reach(call->model, extra->data, "an extra tensor");
+}
+
+static shc_status check_extras(const shc_checkpoint_call *call)
+{
+    if (call->checkpoint.extra_count > 0 && call->checkpoint.extras == NULL) {
+        return shc_fail(SHC_ERR_ARGUMENT, "checkpoint->extras is NULL");
+    }
+    for (size_t i = 0; i < call->checkpoint.extra_count; i++) {
+        SHC_TRY(check_extra(call, &call->checkpoint.extras[i]));
+    }
+    return SHC_OK;
+}
+
 shc_status shc_checkpoint_begin(shc_checkpoint_call *call, const shc_checkpoint *given)
 {
     shc_program_begin_chore(call->function);
@@ -89,7 +125,8 @@ shc_status shc_checkpoint_begin(shc_checkpoint_call *call, const shc_checkpoint 
         return shc_fail(SHC_ERR_ARGUMENT, "it needs a path of 1 to %d bytes", PATH_MAX - 2);
     }
     SHC_TRY(shc_sized_read(&call->checkpoint, sizeof call->checkpoint, given, "checkpoint"));
-    return check_states(call);
+    SHC_TRY(check_states(call));
+    return check_extras(call);
 }
 
 shc_status shc_checkpoint_end(shc_checkpoint_call *call, shc_status status)
@@ -107,8 +144,22 @@ shc_status shc_checkpoint_agree(const shc_checkpoint_call *call, shc_status stat
     return shc_exchange_agree(call->model->state.comm, call->function, status);
 }
 
+static uint64_t digest_extras(const shc_checkpoint *checkpoint)
+{
+    uint64_t digest = 0;
+    for (size_t i = 0; i < checkpoint->extra_count; i++) {
+        const shc_extra_tensor *extra = &checkpoint->extras[i];
+        digest = shc_hash_text(shc_hash_word(digest, extra->dtype), extra->name);
+        for (int dimension = 0; dimension < extra->dimensions; dimension++) {
+            digest = shc_hash_word(digest, extra->shape[dimension]);
+        }
+    }
+    return digest;
+}
+
 static void summarise(const shc_checkpoint_call *call, call_summary *summary)
 {
+    summary->extra_digest = digest_extras(&call->checkpoint);
     shc_copy_text(summary->path, sizeof summary->path, call->path);
     char *list = summary->states.text;
     for (size_t i = 0; i < call->checkpoint.state_count; i++) {
@@ -130,6 +181,11 @@ static shc_status find_difference(const call_summary *own, const call_summary *f
     if (own->state_digest != first->state_digest) {
         return shc_fail(SHC_ERR_ARGUMENT, "the optimizer states are [%s] here, but [%s] on rank %d",
                         own->states.text, first->states.text, rank);
+    }
+    if (own->extra_digest != first->extra_digest) {
+        return shc_fail(SHC_ERR_ARGUMENT,
+                        "the extra tensors have other names, dtypes or shapes than on rank %d",
+                        rank);
     }
     if (own->terms.resumes != first->terms.resumes) {
         return shc_fail(SHC_ERR_ARGUMENT, "checkpoint is %s here, but %s on rank %d",

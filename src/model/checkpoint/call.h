@@ -28,7 +28,7 @@ shc_status shc_checkpoint_end(shc_checkpoint_call *call, shc_status status);
 /* Collective. If any rank passes a failure, all return the same one. */
 shc_status shc_checkpoint_agree(const shc_checkpoint_call *call, shc_status status);
 
-/* What the ranks must have in common, besides the path and the states. */
+/* What the ranks must have in common, besides the path, the states and the extras. */
 typedef struct shc_checkpoint_terms {
     uint64_t step;
     double loss_scale;
@@ -55,5 +55,10 @@ static inline bool shc_has_dynamic_loss_scale(const shc_checkpoint_call *call)
 
 shc_tensor_part shc_values_part(const shc_span *span);
 shc_tensor_part shc_state_part(const shc_span *span, const shc_optimizer_state *state);
+
+static inline shc_tensor_part shc_extra_part(const shc_extra_tensor *extra, size_t elements)
+{
+    return (shc_tensor_part){extra->data, extra->dtype, 0, elements};
+}
 
 #endif

@@ -12,7 +12,7 @@ typedef struct loader {
     shc_checkpoint_call call;
     shc_archive archive;
     const shc_declaration *declaration;
-    const shc_tensor **sources; /* by parameter; NULL for a tied one */
+    const shc_tensor **sources; /* by parameter, NULL for a tied one, and then by extra */
     shc_checkpoint *given;      /* NULL if only the parameters are wanted */
     shc_loss_scale scale;       /* the model's, once it is loaded */
 } loader;
@@ -25,22 +25,53 @@ static const shc_tensor *find_state(const loader *load, int parameter,
                             shc_state_name(state->name, load->sources[parameter]->name).text);
 }
 
+static bool has_shape(const shc_tensor *tensor, int dimensions, const size_t *shape)
+{
+    return tensor->dimensions == dimensions &&
+           memcmp(tensor->shape, shape, (size_t)dimensions * sizeof *shape) == 0;
+}
+
+static shc_status check_dtype(const shc_tensor *tensor, shc_dtype dtype)
+{
+    if (!shc_dtypes_convert(tensor->dtype, dtype)) {
+        return shc_fail(SHC_ERR_ARGUMENT, "tensor \"%s\" is %s, which does not convert to %s",
+                        shc_brief(tensor->name).text, tensor->dtype_name, shc_dtype_name(dtype));
+    }
+    return SHC_OK;
+}
+
 static shc_status check_tensor(const shc_tensor *tensor, const shc_parameter *parameter,
                                shc_dtype dtype)
 {
-    if (tensor->dimensions != parameter->dimensions ||
-        memcmp(tensor->shape, parameter->shape, (size_t)tensor->dimensions * sizeof(size_t)) != 0) {
+    if (!has_shape(tensor, parameter->dimensions, parameter->shape)) {
         return shc_fail(
             SHC_ERR_ARGUMENT, "tensor \"%s\" has the shape %s, but parameter \"%s\" has %s",
             shc_brief(tensor->name).text, shc_format_shape(tensor->dimensions, tensor->shape).text,
             shc_brief(parameter->name).text,
             shc_format_shape(parameter->dimensions, parameter->shape).text);
     }
-    if (!shc_dtypes_convert(tensor->dtype, dtype)) {
-        return shc_fail(SHC_ERR_ARGUMENT, "tensor \"%s\" is %s, which does not convert to %s",
-                        shc_brief(tensor->name).text, tensor->dtype_name, shc_dtype_name(dtype));
+    return check_dtype(tensor, dtype);
+}
+
+/* BOOL is the one dtype of safetensors that buffers often have and shardcoll lacks. */
+static shc_tensor source_of_extra(const loader *load, size_t index)
+{
+    shc_tensor source = *load->sources[(size_t)load->declaration->parameter_count + index];
+    source.dtype = strcmp(source.dtype_name, "BOOL") == 0 ? SHC_U8 : source.dtype;
+    return source;
+}
+
+static shc_status check_extra(const loader *load, size_t index)
+{
+    const shc_extra_tensor *extra = &load->call.checkpoint.extras[index];
+    shc_tensor source = source_of_extra(load, index);
+    if (!has_shape(&source, extra->dimensions, extra->shape)) {
+        return shc_fail(SHC_ERR_ARGUMENT, "tensor \"%s\" has the shape %s, and not %s",
+                        shc_brief(source.name).text,
+                        shc_format_shape(source.dimensions, source.shape).text,
+                        shc_format_shape(extra->dimensions, extra->shape).text);
     }
-    return SHC_OK;
+    return check_dtype(&source, extra->dtype);
 }
 
 static shc_status check_parameter(const loader *load, int parameter)
@@ -84,15 +115,20 @@ static shc_status prepare(loader *load)
     SHC_TRY(shc_archive_open(&load->archive, load->call.path, SHC_ARCHIVE_DATA));
     SHC_TRY(choose_loss_scale(load));
     int count = load->declaration->parameter_count;
-    load->sources = calloc((size_t)count + 1, sizeof *load->sources);
+    const shc_checkpoint *checkpoint = &load->call.checkpoint;
+    load->sources = calloc((size_t)count + checkpoint->extra_count + 1, sizeof *load->sources);
     if (load->sources == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a list of %d parameters", count);
     }
-    SHC_TRY(shc_match_tensors(load->declaration, &load->archive.tensors, load->sources));
+    SHC_TRY(
+        shc_match_tensors(load->declaration, checkpoint, &load->archive.tensors, load->sources));
     for (int p = 0; p < count; p++) {
         if (load->sources[p] != NULL) {
             SHC_TRY(check_parameter(load, p));
         }
+    }
+    for (size_t i = 0; i < checkpoint->extra_count; i++) {
+        SHC_TRY(check_extra(load, i));
     }
     return SHC_OK;
 }
@@ -129,13 +165,17 @@ static shc_status read_parameter(loader *load, int parameter)
 
 static shc_status read_own_parts(loader *load)
 {
-    for (int p = 0; p < load->declaration->parameter_count; p++) {
-        shc_status status = load->sources[p] != NULL ? read_parameter(load, p) : SHC_OK;
-        if (status != SHC_OK) {
-            return shc_fail(status, "%s; the model is partly loaded", shc_last_error());
-        }
+    shc_status status = SHC_OK;
+    for (int p = 0; p < load->declaration->parameter_count && status == SHC_OK; p++) {
+        status = load->sources[p] != NULL ? read_parameter(load, p) : SHC_OK;
     }
-    return SHC_OK;
+    for (size_t i = 0; i < load->call.checkpoint.extra_count && status == SHC_OK; i++) {
+        shc_tensor source = source_of_extra(load, i);
+        status = read_part(load, &source,
+                           shc_extra_part(&load->call.checkpoint.extras[i], source.elements));
+    }
+    return status == SHC_OK ? SHC_OK
+                            : shc_fail(status, "%s; the model is partly loaded", shc_last_error());
 }
 
 static shc_status read_together(loader *load)

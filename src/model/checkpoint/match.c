@@ -137,8 +137,21 @@ static shc_status refuse_missing(const matcher *match, int first)
     return SHC_ERR_ARGUMENT;
 }
 
-shc_status shc_match_tensors(const shc_declaration *declaration, const shc_tensors *tensors,
-                             const shc_tensor **sources)
+static shc_status find_extras(const matcher *match, const shc_checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < checkpoint->extra_count; i++) {
+        const char *name = checkpoint->extras[i].name;
+        const shc_tensor *source = find_tensor(match, name);
+        if (source == NULL) {
+            return shc_fail(SHC_ERR_ARGUMENT, "it has no tensor \"%s\"", shc_brief(name).text);
+        }
+        match->sources[(size_t)match->count + i] = source;
+    }
+    return SHC_OK;
+}
+
+shc_status shc_match_tensors(const shc_declaration *declaration, const shc_checkpoint *checkpoint,
+                             const shc_tensors *tensors, const shc_tensor **sources)
 {
     matcher match = {.parameters = declaration->parameters,
                      .count = declaration->parameter_count,
@@ -150,5 +163,5 @@ shc_status shc_match_tensors(const shc_declaration *declaration, const shc_tenso
         SHC_TRY(infer_prefix(&match, missing));
         missing = find_sources(&match);
     }
-    return missing < 0 ? SHC_OK : refuse_missing(&match, missing);
+    return missing < 0 ? find_extras(&match, checkpoint) : refuse_missing(&match, missing);
 }

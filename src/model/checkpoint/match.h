@@ -9,8 +9,9 @@
 #include "model/checkpoint/tensors.h"
 #include "model/declaration.h"
 
-/* Sets an element of `sources` for each parameter: NULL for one that is tied to another. */
-shc_status shc_match_tensors(const shc_declaration *declaration, const shc_tensors *tensors,
-                             const shc_tensor **sources);
+/* Sets an element of `sources` for each parameter, NULL for one that is tied to another, and then
+ * one for each of the extras. */
+shc_status shc_match_tensors(const shc_declaration *declaration, const shc_checkpoint *checkpoint,
+                             const shc_tensors *tensors, const shc_tensor **sources);
 
 #endif

@@ -36,11 +36,11 @@ static shc_status check_name(const char *name)
     return SHC_OK;
 }
 
-static shc_status list_tensor(saver *save, const shc_parameter *parameter, const char *name,
-                              shc_dtype dtype)
+static shc_status list_tensor(saver *save, const char *name, shc_dtype dtype, int dimensions,
+                              const size_t shape[SHC_MAX_DIMENSIONS])
 {
-    shc_tensor tensor = {.name = name, .dimensions = parameter->dimensions};
-    memcpy(tensor.shape, parameter->shape, sizeof tensor.shape);
+    shc_tensor tensor = {.name = name, .dimensions = dimensions};
+    memcpy(tensor.shape, shape, sizeof tensor.shape);
     shc_tensor_set_dtype(&tensor, dtype);
     return shc_tensors_add(&save->header.tensors, &tensor);
 }
@@ -55,12 +55,22 @@ static shc_status list_parameters(saver *save)
             continue;
         }
         SHC_TRY(check_name(parameter->name));
-        SHC_TRY(list_tensor(save, parameter, parameter->name, parameter->dtype));
+        SHC_TRY(list_tensor(save, parameter->name, parameter->dtype, parameter->dimensions,
+                            parameter->shape));
         for (size_t s = 0; s < shc_count_states(&save->call, parameter); s++) {
             const shc_optimizer_state *state = &save->call.checkpoint.states[s];
-            SHC_TRY(list_tensor(save, parameter, shc_state_name(state->name, parameter->name).text,
-                                state->dtype));
+            SHC_TRY(list_tensor(save, shc_state_name(state->name, parameter->name).text,
+                                state->dtype, parameter->dimensions, parameter->shape));
         }
+    }
+    return SHC_OK;
+}
+
+static shc_status list_extras(saver *save)
+{
+    for (size_t i = 0; i < save->call.checkpoint.extra_count; i++) {
+        const shc_extra_tensor *extra = &save->call.checkpoint.extras[i];
+        SHC_TRY(list_tensor(save, extra->name, extra->dtype, extra->dimensions, extra->shape));
     }
     return SHC_OK;
 }
@@ -84,6 +94,7 @@ static shc_status prepare(saver *save)
     save->replicas = replicas != NULL ? (size_t)replicas->ranks : 1;
     save->header.metadata = metadata_of(&save->call);
     SHC_TRY(list_parameters(save));
+    SHC_TRY(list_extras(save));
     size_t data_bytes = shc_header_place(&save->header);
     SHC_TRY(shc_header_compose(&save->header, &save->start, &save->start_bytes));
     return shc_draft_prepare(&save->draft, save->call.path, save->start_bytes + data_bytes,
@@ -125,10 +136,22 @@ static shc_status write_parameters(saver *save)
     return SHC_OK;
 }
 
+static shc_status write_extras(saver *save)
+{
+    save->replicas = 1; /* no other rank takes a turn at these */
+    for (size_t i = 0; i < save->call.checkpoint.extra_count; i++) {
+        const shc_extra_tensor *extra = &save->call.checkpoint.extras[i];
+        const shc_tensor *tensor = shc_tensors_find(&save->header.tensors, extra->name);
+        SHC_TRY(write_part(save, tensor, shc_extra_part(extra, tensor->elements)));
+    }
+    return SHC_OK;
+}
+
 static shc_status write_own_parts(saver *save, int rank)
 {
     SHC_TRY(write_parameters(save));
     if (rank == 0) {
+        SHC_TRY(write_extras(save));
         SHC_TRY(shc_file_write(save->draft.file, save->start, save->start_bytes, 0));
     }
     return shc_draft_leave(&save->draft, rank);

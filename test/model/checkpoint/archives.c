@@ -297,7 +297,7 @@ START_TEST(a_prefix_is_inferred_only_where_it_is_plain)
     for (char *name = strtok(names[1], " "); name != NULL; name = strtok(NULL, " ")) {
         assert_ok(shc_tensors_add(&archive.tensors, &(shc_tensor){.name = name}));
     }
-    shc_status status = shc_match_tensors(&model, &archive.tensors, sources);
+    shc_status status = shc_match_tensors(&model, &(shc_checkpoint){0}, &archive.tensors, sources);
     for (int p = 0; p < model.parameter_count && status == SHC_OK; p++) {
         snprintf(found + strlen(found), sizeof found - strlen(found), "%s ", sources[p]->name);
     }

@@ -7,6 +7,7 @@
 #include "model/cases.h"
 #include "model/checkpoint/folder.h"
 #include "model/checkpoint/specimen.h"
+#include "model/toy.h"
 
 /* NULL on the other ranks. */
 static shc_comm *last_ranks(const test_rank *self, shc_comm *comm, int count)
@@ -272,6 +273,59 @@ static void a_save_keeps_the_permissions_that_were_there(const test_rank *self)
     expect_ok(shc_comm_destroy(comm));
 }
 
+/* With a replica for each rank, all take turns at the parameters, but not at these. */
+static void the_extra_tensors_of_rank_0_come_back_on_every_rank(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    test_path folder = folder_share(self), path = folder_path(folder, "model");
+    specimen_form form = specimen_usual();
+    form.config.stage = 0;
+    specimen *net = specimen_create(comm, form);
+    void *means = gpu_allocate(6 * sizeof(float)), *count = gpu_allocate(sizeof(int64_t));
+    shc_extra_tensor extras[] = {{"mean", SHC_F32, 2, {2, 3}, means},
+                                 {"count", SHC_I64, 0, {0}, count},
+                                 {"none", SHC_U8, 1, {0}, NULL}};
+    net->checkpoint.extras = extras;
+    net->checkpoint.extra_count = SHC_COUNT_OF(extras);
+    toy_fill(means, SHC_F32, 6, 1.5 + self->rank);
+    toy_fill(count, SHC_I64, 1, 7 + self->rank);
+    expect_ok(shc_model_save(net->model, path.text, &net->checkpoint));
+
+    toy_fill(means, SHC_F32, 6, 0);
+    extras[0].dtype = SHC_BF16;
+    expect_ok(shc_model_load(net->model, path.text, &net->checkpoint));
+    expect(toy_load(means, 5, SHC_BF16) == 1.5 && toy_load(count, 0, SHC_I64) == 7, "other values");
+
+    int64_t stored = 0;
+    size_t bytes;
+    expect_ok(shc_checkpoint_read(path.text, "mean", &stored, sizeof stored, &bytes));
+    expect(bytes == 24 && stored == 0, "%zu bytes were copied into 8", bytes);
+    expect_ok(shc_checkpoint_read(path.text, "count", &stored, sizeof stored, &bytes));
+    expect_equal(stored, 7);
+    expect_error(shc_checkpoint_read(path.text, "sum", NULL, 0, &bytes), SHC_ERR_ARGUMENT,
+                 path.text, "no tensor \"sum\"");
+
+    extras[0].shape[0] = 1;
+    expect_error(shc_model_load(net->model, path.text, &net->checkpoint), SHC_ERR_ARGUMENT,
+                 "\"mean\" has the shape [2, 3], and not [1, 3]");
+    extras[0].name = "sum";
+    expect_error(shc_model_load(net->model, path.text, &net->checkpoint), SHC_ERR_ARGUMENT,
+                 "no tensor \"sum\"");
+    extras[0].name = "count";
+    expect_error(shc_model_save(net->model, path.text, &net->checkpoint), SHC_ERR_ARGUMENT,
+                 "twice");
+    extras[0].name = self->rank == 1 ? "other" : "mean";
+    expect_error(shc_model_save(net->model, path.text, &net->checkpoint), SHC_ERR_ARGUMENT,
+                 "extra tensors", "rank 0");
+    extras[0].data = NULL;
+    expect_error(shc_model_save(net->model, path.text, &net->checkpoint), SHC_ERR_ARGUMENT, "NULL");
+    specimen_destroy(net);
+    gpu_free(means);
+    gpu_free(count);
+    folder_unshare(self, folder);
+    expect_ok(shc_comm_destroy(comm));
+}
+
 const rank_case checkpoint_cases[] = {
     {CASE(any_number_of_ranks_loads_it_and_saves_the_same_bytes), .on = ON_2X2 | ON_3_1_2,
      .full_on = ON_7 | ON_4X8},
@@ -283,6 +337,7 @@ const rank_case checkpoint_cases[] = {
     {CASE(a_fixed_loss_scale_is_neither_saved_nor_replaced), .on = ON_2},
     {CASE(a_dynamic_loss_scale_goes_on_where_it_was), .on = ON_2},
     {CASE(a_prefix_may_be_on_either_side_and_a_tie_under_either_name), .on = ON_2},
+    {CASE(the_extra_tensors_of_rank_0_come_back_on_every_rank), .on = ON_3},
     {CASE(the_longest_names_come_back), .on = ON_1},
     {CASE(a_save_keeps_the_permissions_that_were_there), .on = ON_1},
     {0},
