@@ -1,0 +1,127 @@
+"""Takes each gradient from autograd as it comes, and hands it to the C model."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import torch
+
+from shardcoll import errors
+from shardcoll.torch._types import DTYPES
+from shardcoll.torch.sharding._gradient import ShardedGradient
+from shardcoll.torch.sharding._slot import Slot
+
+if TYPE_CHECKING:
+    from shardcoll.torch.sharding._sharding import Sharding
+
+
+class Backward:
+    """From the first gradient until the update, each .grad is a ShardedGradient. That is how a
+    zero_grad() shows, and why code that reads gradients cannot pass over them in silence."""
+
+    def __init__(self, sharding: "Sharding", shared_groups: int) -> None:
+        """The first `shared_groups` hold many parameters each, and wait for the end of a pass."""
+        self._sharding = sharding
+        self._shared_groups = shared_groups
+        self._unsubmitted: set[int] = set()
+        self._tasks: set[int] = set()  # of autograd, whose end is awaited
+        self._tokens = {slot: ShardedGradient(slot) for slot in sharding.slots if slot.is_trained}
+        # A node and its hooks last only as long as someone refers to it.
+        self._nodes = [torch.autograd.graph.get_gradient_edge(s.parameter).node for s in self._tokens]
+        self._hooks = [
+            node.register_prehook(functools.partial(_intercept, slot))
+            for node, slot in zip(self._nodes, self._tokens, strict=True)
+        ]
+        self.has_gradients = False
+
+    def close(self) -> None:
+        self.forget()
+        for hook in self._hooks:
+            hook.remove()
+        self._nodes.clear()
+
+    def is_zeroed(self, slot: Slot) -> bool:
+        """Whether the program has dropped what has been taken of this gradient."""
+        if not self.has_gradients or slot.parameter.grad is self._tokens[slot]:
+            return False
+        if slot.parameter.grad is not None:
+            raise errors.StateError(f'parameter "{slot.name}" is sharded: its .grad cannot be set')
+        return True
+
+    def are_all_zeroed(self) -> bool:
+        return self.has_gradients and all(map(self.is_zeroed, self._tokens))
+
+    def forget(self) -> None:
+        self.has_gradients = False
+        for slot in self._tokens:
+            slot.parameter.grad = None
+
+    def take(self, slot: Slot, gradient: torch.Tensor) -> None:
+        slot.check_has_values()
+        if self.is_zeroed(slot):
+            self._start_over(slot)
+        self._sharding.update.check_is_closed(f'a gradient of "{slot.name}" cannot be added')
+        if not self.has_gradients:
+            self.has_gradients = True
+            self._tasks.clear()
+            for each, token in self._tokens.items():
+                each.parameter.grad = token
+        dense = gradient.detach().to_dense().contiguous()
+        model = self._sharding.model
+        model.add_gradient(slot.number, dense.data_ptr(), DTYPES[dense.dtype], dense.shape)
+        if slot.group < self._shared_groups:
+            self._unsubmitted.add(slot.group)
+        else:
+            model.submit_gradients(slot.group)
+        self._await_end()
+
+    def _start_over(self, zeroed: Slot) -> None:
+        for slot in self._tokens:
+            if not self.is_zeroed(slot):
+                raise errors.UnsupportedError(
+                    f'the gradient of "{zeroed.name}" was zeroed without a step, but that of '
+                    f'"{slot.name}" was not. A sharded model drops all its gradients or none: call '
+                    "its zero_grad(), or shard the two parts separately"
+                )
+        self._sharding.update.begin()
+        self._sharding.update.end()
+
+    def submit_the_rest(self) -> None:
+        while self._unsubmitted:
+            group = max(self._unsubmitted)
+            self._sharding.model.submit_gradients(group)
+            self._unsubmitted.remove(group)
+
+    def _await_end(self) -> None:
+        """Compiled autograd has no task, so its passes end only with the update."""
+        task = torch._C._current_graph_task_id()
+        if task >= 0 and task not in self._tasks:
+            self._tasks.add(task)
+            torch.autograd.Variable._execution_engine.queue_callback(self._end_task)
+
+    def _end_task(self) -> None:
+        """Reentrant checkpointing runs a task inside a node of another, which is the real pass."""
+        if (outer := torch._C._current_autograd_node()) is not None:
+            for node, _ in outer.next_functions:
+                if node is not None:
+                    self._await_end_from(node)
+            return
+        with self._sharding.using():
+            self.submit_the_rest()
+            self._sharding.model.end_pass()
+
+    def _await_end_from(self, node: torch.autograd.graph.Node) -> None:
+        def once(_: object) -> None:
+            hook.remove()
+            self._await_end()
+
+        hook = node.register_prehook(once)
+
+
+@torch._disable_dynamo
+def _intercept(slot: Slot, gradients: Sequence[torch.Tensor | None]) -> tuple[None]:
+    """Runs in place of the accumulation into .grad, and so not for torch.autograd.grad()."""
+    if gradients[0] is not None:
+        with slot.sharding.using():
+            slot.sharding.backward.take(slot, gradients[0])
+    return (None,)

@@ -1,0 +1,189 @@
+"""Lets an unmodified optimizer step a sharded model.
+
+For the length of its step(), each parameter in its groups is replaced by this rank's part, which
+has that part of the gradient. The hooks that do so are PyTorch's global ones: an optimizer that had
+to be wrapped would train nothing, in silence, where someone forgot.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch.optim import Optimizer
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from shardcoll import errors
+from shardcoll.torch.sharding._slot import Slot, slot_of
+
+# In a parameter's state: which part of the parameter its tensors are for.
+PART = "shardcoll.part"
+
+# These work on rows, matrices or norms, and would do something else to a flat part.
+_NOT_ELEMENTWISE = re.compile(
+    r"adafactor|muon|lbfgs|sparseadam|lamb|lars|shampoo|soap|novograd|galore|prodigy|dadapt", re.I
+)
+# The states of torch.optim that are one number, even for a parameter that is one number too.
+_COUNTS = ("step", "mu_product", "eta", "mu")
+
+
+def slots_of(optimizer: Optimizer) -> Iterator[Slot]:
+    for group in optimizer.param_groups:
+        yield from (slot for slot in map(slot_of, group["params"]) if slot is not None)
+
+
+def stepped_dtype(slot: Slot) -> torch.dtype:
+    return torch.promote_types(slot.values.dtype, torch.float32)
+
+
+def part_label(slot: Slot) -> tuple[int, int]:
+    return slot.first, len(slot.values)
+
+
+def fit_state(slot: Slot, state: dict[str, Any]) -> None:
+    """Cuts down a state that was made for the whole parameter, and refuses another rank's."""
+    if PART in state and tuple(state[PART]) != part_label(slot):
+        raise errors.StateError(
+            f'the optimizer\'s state of "{slot.name}" is another rank\'s part. Its state_dict() is '
+            "not whole: use shardcoll.torch.save() and load()"
+        )
+    shape = slot.values.shape if PART in state else slot.parameter.shape
+    for name, value in state.items():
+        if isinstance(value, torch.Tensor) and value.shape == shape and name not in _COUNTS:
+            part = value if PART in state else slot.part_of(value).clone()
+            dtype = stepped_dtype(slot) if part.is_floating_point() else part.dtype
+            state[name] = part.to(slot.values.device, dtype)
+    if state:
+        state[PART] = part_label(slot)
+
+
+def _check(optimizer: Optimizer, slots: list[Slot]) -> None:
+    name = type(optimizer).__name__
+    if _NOT_ELEMENTWISE.search(name):
+        raise errors.UnsupportedError(
+            f'{name} is not elementwise, and each rank has only a flat part of "{slots[0].name}"'
+        )
+    for slot in slots:
+        if not slot.is_trained and slot.parameter.requires_grad:
+            raise errors.StateError(
+                f'parameter "{slot.name}" was frozen when it was sharded, and cannot be trained: '
+                "to thaw it later, freeze it only after shard()"
+            )
+        if slot.is_trained:
+            fit_state(slot, optimizer.state.get(slot.parameter, {}))
+
+
+def _has_gradient(slot: Slot) -> bool:
+    sharding = slot.sharding
+    if not slot.is_trained or sharding.update.overflowed or sharding.backward.is_zeroed(slot):
+        return False
+    return bool(sharding.model.parameter_span(slot.number).has_gradient)
+
+
+def _check_came_in_time(slots: list[Slot]) -> None:
+    sharding = slots[0].sharding
+    if not (sharding.update.is_open or sharding.backward.has_gradients):
+        for slot in sharding.update.missed.intersection(slots):
+            raise errors.StateError(
+                f'the gradient of "{slot.name}" ended with the step of another optimizer: step '
+                "them all inside `with shardcoll.torch.update(model):`"
+            )
+
+
+class _Step:
+    def __init__(self, optimizer: Optimizer, slots: list[Slot]) -> None:
+        self.depth = 0  # a subclass's step() may call that of its base
+        self.shardings = list(dict.fromkeys(slot.sharding for slot in slots))
+        for sharding in self.shardings:
+            with sharding.using():
+                _check_came_in_time([s for s in slots if s.sharding is sharding])
+                sharding.update.begin()
+        self.parts = {slot: self._part_of(slot) for slot in slots if _has_gradient(slot)}
+        self.lists = [group["params"] for group in optimizer.param_groups]
+        for slot in slots:
+            slot.sharding.update.stepped.add(slot)
+        for slot, part in self.parts.items():
+            optimizer.state[part] = optimizer.state.pop(slot.parameter, {})
+            optimizer.state[part].pop(PART, None)
+        for group in optimizer.param_groups:
+            pairs = [(parameter, slot_of(parameter)) for parameter in group["params"]]
+            group["params"] = [
+                parameter if slot is None else self.parts[slot]
+                for parameter, slot in pairs
+                if slot is None or slot in self.parts
+            ]
+
+    @staticmethod
+    def _part_of(slot: Slot) -> torch.Tensor:
+        assert slot.gradient is not None
+        slot.sharding.update.settle(slot)
+        dtype = stepped_dtype(slot)
+        if slot.master is None and dtype != slot.values.dtype:
+            slot.master = slot.values.to(dtype)
+        part = torch.nn.Parameter(slot.values if slot.master is None else slot.master)
+        part.grad = slot.gradient.to(dtype)
+        return part
+
+    def finish(self, optimizer: Optimizer) -> None:
+        for group, parameters in zip(optimizer.param_groups, self.lists, strict=True):
+            group["params"] = parameters
+        for slot, part in self.parts.items():
+            if state := optimizer.state.pop(part):
+                optimizer.state[slot.parameter] = state | {PART: part_label(slot)}
+            slot.values.copy_(part.detach())  # nothing, unless it is a master or was replaced
+        for sharding in self.shardings:
+            if not sharding.update.is_explicit:
+                with sharding.using():
+                    sharding.update.end()
+
+
+_steps: WeakKeyDictionary[Optimizer, _Step] = WeakKeyDictionary()
+
+_Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+def _evaluate_closure(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
+    """It runs the model, which must come before the update."""
+    is_positional = len(args) > 1
+    closure = args[1] if is_positional else kwargs.get("closure")
+    if not callable(closure):
+        return args, kwargs
+    with torch.enable_grad():
+        loss = closure()
+    if is_positional:
+        return (args[0], lambda: loss, *args[2:]), kwargs
+    return args, {**kwargs, "closure": lambda: loss}
+
+
+@torch._disable_dynamo
+def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call | None:
+    if optimizer in _steps:
+        _steps[optimizer].depth += 1
+        return None
+    slots = list(slots_of(optimizer))
+    if not slots:
+        return None
+    _check(optimizer, slots)
+    call = _evaluate_closure(args, kwargs)
+    _steps[optimizer] = _Step(optimizer, slots)
+    return call
+
+
+@torch._disable_dynamo
+def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    step = _steps.get(optimizer)
+    if step is not None and step.depth > 0:
+        step.depth -= 1
+    elif step is not None:
+        _steps.pop(optimizer).finish(optimizer)
+
+
+@functools.cache
+def install() -> None:
+    register_optimizer_step_pre_hook(_before_step)
+    register_optimizer_step_post_hook(_after_step)

@@ -1,0 +1,448 @@
+"""shard(): training, and what happens to a program that touches a parameter in any other way."""
+
+import copy
+import gc
+import io
+import math
+import weakref
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+from twins import NOTHING_PERSISTS, Twins, perceptron, regress, seeded
+
+import shardcoll
+import shardcoll.torch as zero
+from shardcoll.torch.sharding._sharding import sharding_of
+
+pytestmark = pytest.mark.ranks(2, full=(3, 4, "2x2"))
+
+MIXED = {"parameter_persistence_elements": 20}  # the perceptron's weights are sharded
+
+# ---- Training ----
+
+
+@pytest.mark.parametrize("stage", [0, 1, 2, 3])
+def test_every_stage_accumulates_and_clips(stage):
+    with Twins(perceptron, stage=stage, accumulation_steps=2, max_gradient_norm=0.5, **MIXED) as t:
+        for _ in range(3):
+            t.backward(1 / 2)
+            t.backward(1 / 2)
+            norm = nn.utils.clip_grad_norm_(t.plain.parameters(), 0.5)
+            t.step()
+            assert norm > 0.5 and zero.gradient_norm(t.model) == pytest.approx(norm, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in "Adadelta Adagrad Adamax ASGD NAdam RAdam RMSprop Rprop".split()),
+        ("Adam", {"amsgrad": True, "foreach": True}),
+        ("AdamW", {"fused": True}),
+    ],
+)
+def test_any_elementwise_optimizer_with_groups_and_a_schedule(name, options):
+    def build():
+        model = perceptron()
+        model.register_parameter("scalar", nn.Parameter(torch.tensor(1.5)))
+        model.register_parameter("empty", nn.Parameter(torch.empty(0, 8)))
+        return model
+
+    def loss_of(model, generator):
+        return regress(model, generator) * model.scalar + model.empty.sum()
+
+    def make(model):
+        parameters = list(model.parameters())
+        groups = [{"params": parameters[::2]}, {"params": parameters[1::2], "lr": 0.003}]
+        return getattr(torch.optim, name)(groups, lr=0.01, **options)
+
+    with Twins(build, loss_of, optimizer=make, **MIXED) as twins:
+        both = twins.optimizer, twins.plain_optimizer
+        schedules = [torch.optim.lr_scheduler.ExponentialLR(each, 0.5) for each in both]
+        for _ in range(3):
+            twins.train(1)
+            for schedule in schedules:
+                schedule.step()
+
+
+def test_an_optimizer_and_hooks_from_before_shard_go_on():
+    torch.manual_seed(0)
+    plain = perceptron()
+    model = copy.deepcopy(plain)
+    pairs = [(each, torch.optim.Adam(each.parameters(), 0.01)) for each in (model, plain)]
+    for step in range(4):
+        if step == 2:
+            zero.shard(model, **MIXED)
+        for each, optimizer in pairs:
+            if step == 0:
+                each[0].weight.register_hook(lambda gradient: -gradient)
+            optimizer.step(lambda each=each, step=step: regress(each, seeded(step)).backward())
+            optimizer.zero_grad()
+    torch.testing.assert_close(copy.deepcopy(model).state_dict(), plain.state_dict())
+    zero.close(model)
+
+
+class Language(nn.Module):
+    """Attention uses out_proj's weight without calling that module."""
+
+    def __init__(self, reentrant=None):
+        super().__init__()
+        self.embedding = nn.Embedding(11, 8)
+        self.layers = nn.ModuleList(nn.TransformerEncoderLayer(8, 2, 16, 0.0) for _ in range(2))
+        self.head = nn.Linear(8, 11, bias=False)
+        self.head.weight = self.embedding.weight
+        self.reentrant = reentrant
+
+    def forward(self, words):
+        hidden = self.embedding(words)
+        for layer in [*self.layers, self.layers[0]]:
+            if self.reentrant is None:
+                hidden = layer(hidden)
+            else:
+                hidden = checkpoint(layer, hidden, use_reentrant=self.reentrant)
+        return self.head(hidden)
+
+
+def predict(model, generator):
+    words = torch.randint(11, (6,), generator=generator)
+    return nn.functional.cross_entropy(model(words[:-1]), words[1:])
+
+
+@pytest.mark.parametrize("reentrant", [None, False, True])
+def test_tied_weights_shared_layers_and_activation_checkpointing(reentrant):
+    with Twins(lambda: Language(reentrant), predict, max_reuse_elements=0, **MIXED) as twins:
+        twins.train()
+        assert twins.model.head.weight is twins.model.embedding.weight
+
+
+def test_only_a_few_parameters_are_resident_at_a_time():
+    def build():
+        return nn.Sequential(nn.Linear(8, 32), *(nn.Linear(32, 32) for _ in range(12)), nn.Linear(32, 3))
+
+    options = {"max_reuse_elements": 0, "prefetch_elements": 1, "parameter_persistence_elements": 32}
+    with Twins(build, **options) as twins:
+        twins.train()
+        counters = zero.counters(twins.model)
+        assert counters["peak_live_elements"] <= 3 * 32 * 32
+        assert counters["prefetch_hits"] > counters["misses"] > 0
+
+
+def test_replicas_a_group_of_another_backend_and_a_group_of_one():
+    gloo = dist.new_group(backend="gloo")
+    with Twins(perceptron, group=gloo, shard_ranks=1, **MIXED) as twins:
+        twins.train()
+    alone, _ = dist.new_subgroups(1)
+    model = zero.shard(nn.ParameterList([torch.full((30,), float(dist.get_rank()))]), group=alone)
+    model[0].sum().backward()
+    torch.optim.SGD(model.parameters(), 1).step()
+    assert model[0].tolist() == [dist.get_rank() - 1] * 30
+    zero.close(model)
+
+
+def test_frozen_sparse_channels_last_and_autocast():
+    class Assorted(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embedding = nn.Embedding(9, 16, sparse=True)
+            self.convolution = nn.Conv2d(4, 4, 2).to(memory_format=torch.channels_last)
+            self.frozen = nn.Linear(4, 30).requires_grad_(False)
+            self.codes = nn.Parameter(torch.arange(30), requires_grad=False)
+            self.mask = nn.Parameter(torch.arange(30) % 2 == 0, requires_grad=False)
+
+        def forward(self, words):
+            hidden = self.convolution(self.embedding(words).view(-1, 4, 2, 2)).flatten(1)
+            with torch.autocast("cpu"):
+                return self.frozen(hidden).float() * self.codes / 30
+
+    def loss_of(model, generator):
+        return model(torch.randint(9, (5,), generator=generator)).square().mean()
+
+    def make(model):
+        return torch.optim.SGD(model.parameters(), 0.1)
+
+    with Twins(Assorted, loss_of, optimizer=make, **MIXED) as twins:
+        twins.model.mask.data = twins.plain.mask.data  # which shard() leaves alone
+        twins.train()
+        twins.model.frozen.weight.requires_grad_()
+        with pytest.raises(shardcoll.StateError, match='"frozen.weight" was frozen'):
+            twins.optimizer.step()
+
+
+def test_a_gradient_penalty():
+    def loss_of(model, generator):
+        inputs = torch.randn(5, 8, generator=generator, requires_grad=True)
+        wrt = inputs, model[0].weight
+        slopes = torch.autograd.grad(model(inputs).square().sum(), wrt, create_graph=True)
+        return sum(slope.square().mean() for slope in slopes) / 100
+
+    with Twins(perceptron, loss_of, **NOTHING_PERSISTS) as twins:
+        twins.train()
+
+
+def test_fp16_skips_a_step_that_overflows():
+    config = {"fp16": {"enabled": True, "initial_scale_power": 17, "hysteresis": 1}}
+    model = zero.shard(nn.ParameterList([torch.ones(40)]), config, stage=3, **MIXED)
+    optimizer = torch.optim.SGD(model.parameters(), 2**-4)
+    seen = []
+    for _ in range(4):
+        zero.scale_loss(model, model[0].float().sum()).backward()
+        optimizer.step()
+        seen.append((model[0][39].item(), math.isfinite(zero.gradient_norm(model))))
+    assert seen == [(1, False), (1, False), (1 - 2**-4, True), (1 - 2**-3, True)]
+    model[0].sum().backward()
+    with pytest.raises(shardcoll.StateError, match="scale_loss"):
+        optimizer.step()
+    zero.close(model)
+
+
+# ---- Gradients ----
+
+
+@pytest.mark.parametrize(("order", "stage"), [(2, 3), (1, 0), (math.inf, 2)])
+def test_pytorchs_own_clipping(order, stage):
+    with Twins(perceptron, stage=stage, **MIXED) as twins:
+        for _ in range(2):
+            twins.backward()
+            both = twins.model, twins.plain
+            norms = [nn.utils.clip_grad_norm_(each.parameters(), 0.2, order) for each in both]
+            torch.testing.assert_close(*norms)
+            for each in both:
+                nn.utils.clip_grad_value_(each.parameters(), 0.01)
+            twins.step()
+
+
+@pytest.mark.parametrize("set_to_none", [True, False])
+@pytest.mark.parametrize("looks", [False, True])
+def test_zero_grad_drops_gradients_without_a_step(set_to_none, looks):
+    with Twins(perceptron, **MIXED) as twins:
+        twins.backward()
+        if looks:
+            nn.utils.clip_grad_norm_(twins.model.parameters(), 1)
+        twins.optimizer.zero_grad(set_to_none)
+        twins.plain_optimizer.zero_grad()
+        twins.train(2)
+
+
+def test_other_uses_of_a_gradient_are_refused_by_name():
+    with Twins(perceptron, **MIXED) as twins:
+        twins.backward()
+        gradient = twins.model[3].weight.grad
+        assert gradient.shape == (3, 16)
+        for use in (gradient.clone, gradient.sum, lambda: gradient.mul_(torch.ones(16))):
+            with pytest.raises(shardcoll.UnsupportedError, match='"3.weight" is sharded'):
+                use()
+        with pytest.raises(shardcoll.StateError, match="gradients would be lost"):
+            zero.save(twins.model, "never written")
+        twins.step()
+        with pytest.raises(shardcoll.StateError, match='"3.weight" ended'):
+            gradient.norm()
+
+
+def test_two_optimizers_step_in_one_update():
+    def two(model):
+        return [torch.optim.SGD(model[0].parameters(), 0.1), torch.optim.Adam(model[1:].parameters())]
+
+    with Twins(perceptron, optimizer=two, **MIXED) as twins:
+        twins.backward()
+        with zero.update(twins.model):
+            for optimizer in twins.optimizer + twins.plain_optimizer:
+                optimizer.step()
+        twins.plain.zero_grad()
+        twins.backward()
+        twins.optimizer[0].step()
+        twins.plain_optimizer[0].step()
+        with pytest.raises(shardcoll.StateError, match="step of another optimizer"):
+            twins.optimizer[1].step()
+
+
+def test_a_backward_pass_after_the_step_is_refused():
+    with Twins(perceptron, **NOTHING_PERSISTS) as twins:
+        stale = regress(twins.model, seeded(0))
+        twins.train(1)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            stale.backward()
+
+
+def test_an_optimizer_that_is_not_elementwise_or_has_another_ranks_state_is_refused():
+    with Twins(perceptron, **MIXED) as twins:
+        twins.train(1)
+        with pytest.raises(shardcoll.UnsupportedError, match="Adafactor is not elementwise"):
+            torch.optim.Adafactor(twins.model.parameters()).step()
+        states = [None] * dist.get_world_size()
+        dist.all_gather_object(states, twins.optimizer.state_dict())
+        twins.optimizer.load_state_dict(states[dist.get_rank() - 1])
+        with pytest.raises(shardcoll.StateError, match="another rank's part"):
+            twins.optimizer.step()
+        twins.optimizer.load_state_dict(states[dist.get_rank()])
+        twins.train(1)
+
+
+# ---- Touching parameters ----
+
+
+def saved_and_loaded(tensor):
+    torch.save(tensor, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()))
+
+
+def in_inference_mode(tensor):
+    with torch.inference_mode():
+        return tensor.t().reshape(-1).to(tensor.dtype).contiguous() + tensor.reshape(-1)
+
+
+READS = [
+    lambda w: w.data[2:, ::3].t(),
+    lambda w: w.detach().chunk(3)[1].unbind()[1],
+    lambda w: w.detach().view(torch.int16)[1:, 3:],
+    lambda w: w.detach().expand(2, -1, -1).diagonal(),
+    lambda w: w.detach().unsafe_chunk(2)[1],
+    lambda w: torch.ops.aten._unsafe_view(w.detach(), (-1,)),
+    lambda w: w[w > 0].detach(),
+    lambda w: w[3, 4].item(),
+    lambda w: w.tolist(),
+    lambda w: w.detach().numpy(),
+    lambda w: torch.from_dlpack(w.detach()),
+    lambda w: torch.ones_like(w),
+    lambda w: torch.zeros(16, 8).copy_(w.detach()),
+    lambda w: copy.deepcopy(w).detach(),
+    lambda w: saved_and_loaded(w).detach(),
+    in_inference_mode,
+]
+
+
+def test_reads_of_any_kind_are_right_and_stay_so_while_others_are_gathered():
+    def build():
+        return nn.Sequential(nn.Linear(8, 16), *(nn.Linear(*s) for s in [(16, 8), (8, 16)] * 3), nn.Linear(16, 3))
+
+    with Twins(build, max_reuse_elements=0, **NOTHING_PERSISTS) as twins:
+        twins.train(1)
+        results = [read(twins.model[0].weight) for read in READS]
+        regress(twins.model, seeded(0))  # which reuses the memory
+        for read, result in zip(READS, results, strict=True):
+            result = result.clone() if isinstance(result, torch.Tensor) else result
+            torch.testing.assert_close(result, read(twins.plain[0].weight))
+        weight = twins.model[0].weight
+        assert isinstance(weight, nn.Parameter) and weight.is_leaf and '"0.weight"' in repr(weight)
+
+
+def test_writes_addresses_and_moves_are_refused_by_name():
+    with Twins(perceptron, **MIXED) as twins:
+        weight = twins.model[0].weight
+        for touch in (
+            lambda: weight.data.zero_(),
+            lambda: weight.detach()[0].add_(1),
+            lambda: torch.add(torch.ones(16, 8), 1, out=weight.detach()),
+            lambda: torch._foreach_zero_([weight.detach()]),
+            lambda: setattr(weight, "data", torch.ones(16, 8)),
+            lambda: torch.Tensor.data_ptr(weight.t()),
+            lambda: torch.utils.dlpack.to_dlpack(weight.detach()),
+            lambda: dist.broadcast(weight.detach(), 0),
+            lambda: twins.model.load_state_dict(twins.plain.state_dict()),
+            twins.model.double,
+        ):
+            with pytest.raises(RuntimeError, match='"0.weight" is sharded'):
+                touch()
+        assert twins.model.to("cpu").float() is twins.model
+        twins.train(2)
+        bias = twins.model[0].bias
+        place, bias.data = bias.data, bias.data.clone()
+        with pytest.raises(shardcoll.StateError, match='"0.bias" has been given other memory'):
+            twins.optimizer.step()
+        bias.data = place
+
+
+@pytest.mark.parametrize("stage", [0, 2, 3])
+def test_writes_in_an_update_and_to_persistent_parameters_last(stage):
+    with Twins(perceptron, stage=stage, **MIXED) as twins:
+        twins.train(1)
+        other = perceptron().state_dict()
+        with zero.update(twins.model):
+            for model in (twins.model, twins.plain):
+                model.load_state_dict(other)
+                model[0].weight.data[3].clamp_(-0.1, 0.1)
+        twins.train(1)
+        for model in (twins.model, twins.plain):
+            model[1].weight.data.mul_(2)
+        twins.train(1)
+
+
+def test_a_step_inside_gathered_and_a_read_inside_update_are_refused():
+    with Twins(perceptron, **MIXED) as twins:
+        twins.backward()
+        with zero.gathered(twins.model[3]), pytest.raises(shardcoll.StateError, match="3.weight"):
+            twins.optimizer.step()
+        twins.step()
+        with pytest.raises(shardcoll.StateError, match='"0.weight" cannot be gathered inside'):
+            with zero.update(twins.model):
+                twins.model[0].weight.sum()
+        twins.train(1)
+
+
+def test_a_state_dict_inside_gathered_is_ordinary():
+    with Twins(Language, predict, **MIXED) as twins:
+        with zero.gathered(twins.model):
+            state = twins.model.state_dict()
+        assert {type(tensor) for tensor in state.values()} == {torch.Tensor}
+        assert state["head.weight"] is state["embedding.weight"]
+        torch.testing.assert_close(state, twins.plain.state_dict())
+
+
+@pytest.mark.parametrize("stage", [0, 3])
+def test_memory_lasts_as_long_as_any_tensor_on_it(stage):
+    with Twins(perceptron, stage=stage, **MIXED) as twins:
+        twins.train(1)
+        memory = weakref.ref(sharding_of(twins.model).model)
+    if stage == 3:
+        with pytest.raises(shardcoll.StateError, match='"0.weight" is gone'):
+            regress(twins.model, seeded(0))
+    array, expected = twins.model[1].weight.detach().numpy(), twins.plain[1].weight.detach().numpy()
+    del twins
+    gc.collect()
+    torch.testing.assert_close(array, expected)
+    assert memory() is not None
+    del array
+    gc.collect()
+    assert memory() is None
+
+
+# ---- Refusals ----
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"stag": 3}, "did you mean stage"),
+        ({"stage": 4}, "stage"),
+        ({"prefetch_elements": -1}, "prefetch_elements is -1"),
+        ({"accumulation_steps": 1.5}, "whole number"),
+        ({"dtype": "bf16"}, "torch.bfloat16"),
+        ({"config": {"zero_optimization": {"stage": "three"}}}, "zero_optimization.stage"),
+        ({"config": 3}, "path of a DeepSpeed configuration"),
+    ],
+)
+def test_bad_options_change_nothing(options, words):
+    model = perceptron()
+    with pytest.raises(shardcoll.ArgumentError, match=words):
+        zero.shard(model, **options)
+    with pytest.raises(shardcoll.ArgumentError, match="is not sharded"):
+        zero.counters(model)
+
+
+def test_models_that_cannot_be_sharded_are_refused_by_name():
+    overlapping, running = perceptron(), perceptron()
+    overlapping[1].bias.data = overlapping[0].weight.data[3:5].view(-1)
+    loss = regress(running, seeded(0))
+    for model, words in [
+        (overlapping, '"0.weight": it shares memory with "1.bias"'),
+        (running, '"0.weight": a view, an autograd graph'),
+        (nn.LazyLinear(3), '"weight": its lazy module'),
+        (nn.Linear(3, 3, dtype=torch.cfloat), '"weight": it is torch.complex64'),
+        (nn.Tanh(), "no parameters"),
+    ]:
+        with pytest.raises(shardcoll.ArgumentError, match=words):
+            zero.shard(model)
+    loss.backward()
+    with pytest.raises(shardcoll.MismatchError, match=r"0.weight.*\[17, 8\]"):
+        zero.shard(perceptron(16 + min(dist.get_rank(), 1)))
