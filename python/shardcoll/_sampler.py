@@ -5,6 +5,7 @@ the GIL.
 """
 
 import ctypes
+import gc
 import os
 import sys
 import threading
@@ -36,9 +37,23 @@ def places_from(frame: FrameType | None) -> list[_sites.Place]:
     return [_sites.place_of(each) for each in inner + users] if users else []
 
 
+def _current_frames() -> dict[int, FrameType]:
+    """Before 3.11.9, Python 3.11 may collect garbage in there while it holds its list of threads.
+
+    A finalizer that then lets another thread start or end deadlocks the process.
+    """
+    if not ((3, 11) <= sys.version_info < (3, 11, 9) and gc.isenabled()):
+        return sys._current_frames()
+    gc.disable()
+    try:
+        return sys._current_frames()
+    finally:
+        gc.enable()
+
+
 def _sample(shown: set[int]) -> set[int]:
     """Takes and returns the threads that have frames in the record."""
-    frames = sys._current_frames()
+    frames = _current_frames()
     del frames[threading.get_ident()]  # a cycle would keep the others' locals alive
     showing = set()
     for thread in threading.enumerate():
