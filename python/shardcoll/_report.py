@@ -158,7 +158,8 @@ def _party(party: dict[str, Any], parties: Sequence[dict[str, Any]]) -> Iterator
 
 def _stack(stack: dict[str, Any]) -> Iterator[str]:
     state = stack["state"] + (f" in {stack['blocked_in']}" if "blocked_in" in stack else "")
-    yield f'  {_ranks(stack["ranks"])}, thread "{stack.get("thread_name", "")}": {state}'
+    thread = f'thread "{name}"' if (name := stack.get("thread_name")) else "a thread"
+    yield f"  {_ranks(stack['ranks'])}, {thread}: {'last seen at' if state == 'unknown' else state}"
     with_source = [*itertools.takewhile(lambda frame: frame.get("line"), stack["frames"])]
     for frame in stack["frames"][: min(len(with_source) + MOST_MACHINE_FRAMES, MOST_FRAMES)]:
         yield f"      {_site(frame)}"

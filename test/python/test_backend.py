@@ -303,6 +303,11 @@ def test_objects(rank, size):
     dist.gather_object([rank] * rank, gathered := [None] * size if rank == 0 else None)
     dist.scatter_object_list(own := [None], gathered)
     assert own == [[rank] * rank]
+    if rank == 1:
+        dist.send_object_list(["hello"], 0)
+    elif rank == 0 and size > 1:
+        dist.recv_object_list(own, 1)
+        assert own == ["hello"]
 
 
 @pytest.mark.parametrize("device", [None, torch.device("cpu")])
@@ -383,10 +388,10 @@ def test_a_receive_from_any_rank_works_where_there_is_only_one(rank, size):
         dist.recv(torch.zeros(1))
     pair = dist.new_group([0, 2])
     if rank == 2:
-        dist.send_object_list(["hello"], 0, pair)
+        dist.send(torch.tensor(7), 0, pair)
     elif rank == 0:
-        assert dist.recv_object_list(objects := [None], group=pair) == 2
-        assert objects == ["hello"]
+        assert dist.recv(number := torch.tensor(0), group=pair) == 2
+        assert number == 7
     dist.destroy_process_group(pair)
 
 

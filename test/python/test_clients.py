@@ -2,6 +2,7 @@
 
 import functools
 import os
+import time
 
 import pytest
 import torch
@@ -140,6 +141,26 @@ def test_ddp_with_a_hook(hook):
         return train(model)
 
     check(run, tolerance=2e-3 if hook == "fp16" else 1e-5)
+
+
+@everywhere
+def test_a_hooks_callback_makes_its_call_before_the_next_bucket_does():
+    """Rank 0's callbacks are late, and the two calls for a bucket cannot be told apart."""
+    size = dist.get_world_size()
+
+    def hook(group, bucket):
+        def again(done):
+            time.sleep(0.01 * (dist.get_rank() == 0))
+            dist.all_reduce(total := done.value()[0], dist.ReduceOp.MAX, group)
+            return total / size
+
+        time.sleep(0.01 * (dist.get_rank() != 0))
+        return dist.all_reduce(bucket.buffer(), group=group, async_op=True).get_future().then(again)
+
+    group = world_of("shardcoll")
+    model = DistributedDataParallel(Model(), process_group=group, bucket_cap_mb=0.001)
+    model.register_comm_hook(group, hook)
+    assert train(model) == pytest.approx(unsharded(), rel=1e-5)
 
 
 @pytest.mark.ranks(2, 4, "2x2", full=("3x1",))

@@ -43,6 +43,7 @@ def run(launcher, tmp_path):
         lines = err.replace(f"[rank{rank}]: ", "").rpartition("Traceback (most")[2].splitlines()[1:]
         first = next((n for n, text in enumerate(lines) if not text.startswith(" ")), len(lines))
         error = "\n".join(lines[first:]) if "Traceback" in err else ""
+        error = error.partition("\nshardcoll: ")[0]  # a rank that is slow to exit may yet warn
         return SimpleNamespace(status=int(status), out=out, err=err, error=error)
 
     def run(ranks, *call, hosts=1, **settings):
@@ -163,6 +164,10 @@ def test_a_late_rank_draws_one_warning_and_the_job_goes_on(run):
     ranks = run(2, "late_but_in_time", **WARN_SOON)
     assert [(rank.status, rank.out) for rank in ranks] == [(0, "2.0\n")] * 2
     assert "".join(rank.err for rank in ranks).count("shardcoll: straggler: ") == 1
+
+
+def test_sampling_stacks_does_not_deadlock_with_a_finalizer(run):
+    assert run(1, "sampled_amid_garbage")[0].status == 0
 
 
 def test_a_monitored_barrier_names_who_is_missing(run):

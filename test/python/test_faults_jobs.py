@@ -4,6 +4,7 @@ As a program it imports PyTorch once, and forks the ranks of each job that its i
 """
 
 import ctypes
+import gc
 import json
 import os
 import signal
@@ -175,6 +176,24 @@ def late_but_in_time():
         await_warning()
     dist.all_reduce(total := torch.ones(1))
     print(total.item())
+
+
+def sampled_amid_garbage():
+    """At one of these thresholds, the garbage is due just as the frames are listed."""
+
+    class Garbage:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            threading.Thread(target=int).start()
+
+    for threshold in range(1, 50):
+        gc.set_threshold(threshold)
+        Garbage()
+        shardcoll._sampler._sample(set())
+        gc.collect(1)
+    gc.collect()
 
 
 def late_for_a_monitored_barrier():

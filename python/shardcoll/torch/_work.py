@@ -1,10 +1,12 @@
 """What a call with async_op=True returns, and the threads that complete its future."""
 
 import queue
+import sys
 import threading
 import time
 from collections.abc import Sequence
 from datetime import timedelta
+from types import FrameType
 from typing import Any
 
 import torch
@@ -26,22 +28,47 @@ class _Thread(threading.local):
 _this_thread = _Thread()
 
 
+def _is_in_ddp_hook() -> bool:
+    """DDP requires a communication hook to have an argument of this name."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if "bucket" in frame.f_code.co_varnames[: frame.f_code.co_argcount]:
+            return True
+        frame = frame.f_back
+    return False
+
+
 class Completer:
     """A thread that waits for works in turn, and runs their futures' callbacks."""
 
     def __init__(self) -> None:
-        self._works: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
+        self._works: queue.SimpleQueue[Work | threading.Event | None] = queue.SimpleQueue()
+        self._hooks_done: threading.Event | None = None
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
 
     def add(self, work: "Work") -> None:
         with self._lock:
             self._works.put(work)
+            if _is_in_ddp_hook():
+                self._hooks_done = threading.Event()
+                self._works.put(self._hooks_done)
             if self._thread is None:
                 self._thread = threading.Thread(
                     target=self._run, args=(self._works,), name="shardcoll-futures", daemon=True
                 )
                 self._thread.start()
+
+    def wait_for_hooks(self) -> None:
+        """Calls that a hook's callbacks make, as PowerSGD's do, must precede the next bucket's.
+
+        On NCCL they do, since its futures complete at once. Here timing would decide on each rank,
+        and calls of equal size would be matched wrongly without a word.
+        """
+        done = self._hooks_done
+        if done is not None and not done.is_set() and not _this_thread.is_completing:
+            _sites.mark()
+            done.wait()
 
     def dismiss(self) -> threading.Thread | None:
         """Its thread ends once it has completed what it has been given."""
@@ -57,11 +84,14 @@ class Completer:
             thread.join(seconds)
 
     @staticmethod
-    def _run(works: "queue.SimpleQueue[Work | None]") -> None:
+    def _run(works: "queue.SimpleQueue[Work | threading.Event | None]") -> None:
         _this_thread.is_completing = True
         while (work := works.get()) is not None:
-            _sites.show(work.site)
-            work.complete_future()
+            if isinstance(work, threading.Event):
+                work.set()
+            else:
+                _sites.show(work.site)
+                work.complete_future()
             del work
 
 
@@ -120,7 +150,7 @@ class Work(dist.Work):
         if self._futures is None:
             devices = list({tensor.device for tensor in self.outputs if tensor.is_cuda})
             inner: Future[Any] = Future(devices=devices or None)
-            # C++ takes an exception that Python has set for a value. One that is raised is an error.
+            # C++ takes an exception that Python has set for a value, and a raised one for an error.
             self._futures = inner, inner.then(lambda done: done.wait())
             # A callback may wait for this future, and so could not leave it to its own thread.
             if _this_thread.is_completing or all(each.has_ended for each in self.requests):

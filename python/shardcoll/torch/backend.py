@@ -15,6 +15,7 @@ from torch._C import _distributed_c10d
 
 from shardcoll import _exit, errors
 from shardcoll.torch import _bootstrap, _work
+from shardcoll.torch._call import Call
 from shardcoll.torch._collectives import Collectives, hide_from_compiler
 
 __all__ = ["NAME", "Backend", "register"]
@@ -73,7 +74,9 @@ class Backend(Collectives):
         raise errors.StallError(reason)
 
     def _barrier(self, label: str) -> _work.Work:
-        call = self._begin(True)
+        call = Call(
+            self.comm, self.pending, is_async=True
+        )  # it has a limit, so nothing precedes it
         call.unit = label
         call.run("barrier", None)
         return self._work(call, ())
