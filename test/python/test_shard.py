@@ -11,11 +11,11 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-from twins import NOTHING_PERSISTS, Twins, perceptron, regress, seeded
 
 import shardcoll
 import shardcoll.torch as zero
 from shardcoll.torch.sharding._sharding import sharding_of
+from twins import NOTHING_PERSISTS, Twins, perceptron, regress, seeded
 
 pytestmark = pytest.mark.ranks(2, full=(3, 4, "2x2"))
 
@@ -30,7 +30,7 @@ def test_every_stage_accumulates_and_clips(stage):
         for _ in range(3):
             t.backward(1 / 2)
             t.backward(1 / 2)
-            norm = nn.utils.clip_grad_norm_(t.plain.parameters(), 0.5)
+            norm = nn.utils.clip_grad_norm_(t.plain.parameters(), 0.5).item()
             t.step()
             assert norm > 0.5 and zero.gradient_norm(t.model) == pytest.approx(norm, rel=1e-5)
 
@@ -119,9 +119,15 @@ def test_tied_weights_shared_layers_and_activation_checkpointing(reentrant):
 
 def test_only_a_few_parameters_are_resident_at_a_time():
     def build():
-        return nn.Sequential(nn.Linear(8, 32), *(nn.Linear(32, 32) for _ in range(12)), nn.Linear(32, 3))
+        return nn.Sequential(
+            nn.Linear(8, 32), *(nn.Linear(32, 32) for _ in range(12)), nn.Linear(32, 3)
+        )
 
-    options = {"max_reuse_elements": 0, "prefetch_elements": 1, "parameter_persistence_elements": 32}
+    options = {
+        "max_reuse_elements": 0,
+        "prefetch_elements": 1,
+        "parameter_persistence_elements": 32,
+    }
     with Twins(build, **options) as twins:
         twins.train()
         counters = zero.counters(twins.model)
@@ -242,7 +248,10 @@ def test_other_uses_of_a_gradient_are_refused_by_name():
 
 def test_two_optimizers_step_in_one_update():
     def two(model):
-        return [torch.optim.SGD(model[0].parameters(), 0.1), torch.optim.Adam(model[1:].parameters())]
+        return [
+            torch.optim.SGD(model[0].parameters(), 0.1),
+            torch.optim.Adam(model[1:].parameters()),
+        ]
 
     with Twins(perceptron, optimizer=two, **MIXED) as twins:
         twins.backward()
@@ -314,7 +323,9 @@ READS = [
 
 def test_reads_of_any_kind_are_right_and_stay_so_while_others_are_gathered():
     def build():
-        return nn.Sequential(nn.Linear(8, 16), *(nn.Linear(*s) for s in [(16, 8), (8, 16)] * 3), nn.Linear(16, 3))
+        return nn.Sequential(
+            nn.Linear(8, 16), *(nn.Linear(*s) for s in [(16, 8), (8, 16)] * 3), nn.Linear(16, 3)
+        )
 
     with Twins(build, max_reuse_elements=0, **NOTHING_PERSISTS) as twins:
         twins.train(1)

@@ -6,10 +6,10 @@ import torch.distributed as dist
 import torch.utils.checkpoint
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-from twins import NOTHING_PERSISTS, Twins, sgd
 
 import shardcoll
 import shardcoll.torch as zero
+from twins import NOTHING_PERSISTS, Twins, sgd
 
 pytestmark = pytest.mark.ranks(2, full=(3,))
 
@@ -200,7 +200,9 @@ def test_one_rank_generates_with_one_gather_for_all_tokens():
             before = zero.counters(twins.model)["gathers"]
             with zero.gathered(twins.model), torch.inference_mode():
                 for token in range(5):
-                    outputs = [attend(m, torch.manual_seed(token)) for m in (twins.model, twins.plain)]
+                    outputs = [
+                        attend(m, torch.manual_seed(token)) for m in (twins.model, twins.plain)
+                    ]
                     torch.testing.assert_close(*outputs)
             assert zero.counters(twins.model)["gathers"] - before == 6
         twins.train(1)
@@ -278,7 +280,9 @@ class Mixture(nn.Module):
 
     def forward(self, inputs, chosen):
         for expert in chosen:
-            inputs = inputs + self.gate(inputs).softmax(-1)[:, [expert]] * self.experts[expert](inputs)
+            inputs = inputs + self.gate(inputs).softmax(-1)[:, [expert]] * self.experts[expert](
+                inputs
+            )
         return inputs
 
 

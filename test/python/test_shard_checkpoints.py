@@ -9,10 +9,10 @@ import torch
 import torch.distributed as dist
 from safetensors.torch import load_file, save_file
 from torch import nn
-from twins import Twins, regress, seeded
 
 import shardcoll
 import shardcoll.torch as zero
+from twins import Twins, regress, seeded
 
 pytestmark = pytest.mark.ranks(2, full=(3,))
 
@@ -21,7 +21,9 @@ MIXED = {"parameter_persistence_elements": 20}
 
 
 def network():
-    model = nn.Sequential(nn.Linear(8, 6), nn.Tanh(), nn.Linear(6, 6), nn.Linear(6, 6), nn.Linear(6, 3))
+    model = nn.Sequential(
+        nn.Linear(8, 6), nn.Tanh(), nn.Linear(6, 6), nn.Linear(6, 6), nn.Linear(6, 3)
+    )
     model[3].weight = model[2].weight
     model[2].bias.requires_grad_(False)
     model.register_parameter("unused", nn.Parameter(torch.ones(2)))
@@ -60,7 +62,9 @@ def test_training_resumes_to_the_bit_on_other_ranks_and_another_stage(dtype, sha
         assert zero.load(resumed, shared_path / "run", optimizer) == 3
         train(resumed, optimizer, range(3, 6))
         tolerance = {"rtol": 0, "atol": 0} if dtype == torch.bfloat16 else {"rtol": 0, "atol": 1e-7}
-        torch.testing.assert_close(resumed.state_dict(), copy.deepcopy(model).state_dict(), **tolerance)
+        torch.testing.assert_close(
+            resumed.state_dict(), copy.deepcopy(model).state_dict(), **tolerance
+        )
         zero.close(model)
         zero.close(resumed)
 
@@ -131,7 +135,10 @@ def test_a_load_that_is_refused_changes_nothing(shared_path):
             (damaged(good, lambda note: "[" * 100_000), "is damaged"),
             (damaged(good, lambda note: note.update(format=2)), "newer shardcoll"),
             (damaged(good, lambda note: note.update(states={})), "is damaged"),
-            (damaged(good, lambda note: note["optimizers"][0].update({"class": "SGD"})), "SGD there"),
+            (
+                damaged(good, lambda note: note["optimizers"][0].update({"class": "SGD"})),
+                "SGD there",
+            ),
             (damaged(good, lambda note: note["optimizers"][0]["groups"].reverse()), "another of"),
         ]:
             if dist.get_rank() == 0:

@@ -103,8 +103,7 @@ def scale_loss(model: nn.Module, loss: torch.Tensor) -> torch.Tensor:
     sharding = sharding_of(model)
     with sharding.using():
         if sharding.backward.are_all_zeroed():  # dropping them may change the scale
-            sharding.update.begin()
-            sharding.update.end()
+            sharding.update.drop_gradients()
         sharding.loss_was_scaled = True
         scale: float = sharding.model.describe().loss_scale
     return loss.to(torch.promote_types(loss.dtype, torch.float32)) * scale

@@ -25,13 +25,14 @@ class Backward:
         self._shared_groups = shared_groups
         self._unsubmitted: set[int] = set()
         self._tasks: set[int] = set()  # of autograd, whose end is awaited
-        self._tokens = {slot: ShardedGradient(slot) for slot in sharding.slots if slot.is_trained}
-        # A node and its hooks last only as long as someone refers to it.
-        self._nodes = [torch.autograd.graph.get_gradient_edge(s.parameter).node for s in self._tokens]
-        self._hooks = [
-            node.register_prehook(functools.partial(_intercept, slot))
-            for node, slot in zip(self._nodes, self._tokens, strict=True)
-        ]
+        self._tokens = {s: ShardedGradient.standing_for(s) for s in sharding.slots if s.is_trained}
+        self._nodes: list[torch.autograd.graph.Node] = []  # which last only while referred to
+        self._hooks: list[torch.utils.hooks.RemovableHandle] = []
+        self._left: dict[Slot, torch.Tensor | None] = {}  # in .grad, between a node's two hooks
+        for slot in self._tokens:
+            self._nodes.append(node := torch.autograd.graph.get_gradient_edge(slot.parameter).node)
+            self._hooks.append(node.register_prehook(functools.partial(_intercept, slot)))
+            self._hooks.append(node.register_hook(functools.partial(_restore, slot)))
         self.has_gradients = False
 
     def close(self) -> None:
@@ -42,9 +43,10 @@ class Backward:
 
     def is_zeroed(self, slot: Slot) -> bool:
         """Whether the program has dropped what has been taken of this gradient."""
-        if not self.has_gradients or slot.parameter.grad is self._tokens[slot]:
+        gradient = slot.parameter.grad
+        if not self.has_gradients or isinstance(gradient, ShardedGradient) and gradient.slot is slot:
             return False
-        if slot.parameter.grad is not None:
+        if gradient is not None:
             raise errors.StateError(f'parameter "{slot.name}" is sharded: its .grad cannot be set')
         return True
 
@@ -56,8 +58,22 @@ class Backward:
         for slot in self._tokens:
             slot.parameter.grad = None
 
-    def take(self, slot: Slot, gradient: torch.Tensor) -> None:
+    def intercept(self, slot: Slot, gradient: torch.Tensor | None) -> None:
+        if gradient is not None:
+            self._take(slot, gradient)
+        self._left[slot] = slot.parameter.grad
+
+    def restore(self, slot: Slot) -> None:
+        """Compiled autograd puts back the .grad of before the pass, which looks like zero_grad()."""
+        slot.parameter.grad = self._left.pop(slot)
+
+    def _take(self, slot: Slot, gradient: torch.Tensor) -> None:
         slot.check_has_values()
+        if slot.parameter._post_accumulate_grad_hooks:
+            raise errors.UnsupportedError(
+                f'parameter "{slot.name}" is sharded, and its gradient is not complete until the '
+                "step, so its post_accumulate_grad_hook cannot run: use register_hook()"
+            )
         if self.is_zeroed(slot):
             self._start_over(slot)
         self._sharding.update.check_is_closed(f'a gradient of "{slot.name}" cannot be added')
@@ -83,8 +99,7 @@ class Backward:
                     f'"{slot.name}" was not. A sharded model drops all its gradients or none: call '
                     "its zero_grad(), or shard the two parts separately"
                 )
-        self._sharding.update.begin()
-        self._sharding.update.end()
+        self._sharding.update.drop_gradients()
 
     def submit_the_rest(self) -> None:
         while self._unsubmitted:
@@ -121,7 +136,11 @@ class Backward:
 @torch._disable_dynamo
 def _intercept(slot: Slot, gradients: Sequence[torch.Tensor | None]) -> tuple[None]:
     """Runs in place of the accumulation into .grad, and so not for torch.autograd.grad()."""
-    if gradients[0] is not None:
-        with slot.sharding.using():
-            slot.sharding.backward.take(slot, gradients[0])
+    with slot.sharding.using():
+        slot.sharding.backward.intercept(slot, gradients[0])
     return (None,)
+
+
+@torch._disable_dynamo
+def _restore(slot: Slot, *_: object) -> None:
+    slot.sharding.backward.restore(slot)

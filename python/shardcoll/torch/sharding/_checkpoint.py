@@ -114,7 +114,9 @@ def _pack_states(sharding: Sharding, optimizers: Sequence[Optimizer]) -> dict[st
                     by_name.setdefault(name, {})[slot] = value
     if optimizers and any(slot.master is not None for slot in sharding.slots):
         by_name[MASTER] = {
-            slot: slot.values.to(stepped_dtype(slot), copy=True) if slot.master is None else slot.master
+            slot: slot.values.to(stepped_dtype(slot), copy=True)
+            if slot.master is None
+            else slot.master
             for slot in sharding.slots
             if slot.is_trained
         }

@@ -9,7 +9,7 @@ import torch.distributed as dist
 from torch._ops import OpOverload
 
 from shardcoll import errors
-from shardcoll.torch.sharding._slot import Slot, slot_of_key
+from shardcoll.torch.sharding._slot import Slot, is_traced, name_of_key, slot_of_key
 
 aten = torch.ops.aten
 
@@ -18,21 +18,47 @@ _IN_PLACE = {aten.mul_, aten.div_, aten.clamp_, aten.clamp_min_, aten.clamp_max_
 
 
 class ShardedGradient(torch.Tensor):
-    _key: int
+    """As a ShardedTensor, it holds only a key, and torch.compile takes it for an input."""
+
+    _key: torch.Tensor
 
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
-    def __new__(cls: type["ShardedGradient"], slot: Slot) -> "ShardedGradient":
-        like = slot.parameter
-        made = torch.Tensor._make_wrapper_subclass(
-            cls, like.shape, dtype=like.dtype, device=like.device
-        )
-        made._key = slot.key
-        torch._C._set_storage_data_ptr_access_error_msg(
-            made.untyped_storage()._cdata, str(_refusal(slot, "its memory cannot be reached"))
-        )
+    def __new__(
+        cls: type["ShardedGradient"],
+        key: torch.Tensor,
+        size: Sequence[int],
+        dtype: torch.dtype,
+        device: torch.device,
+    ) -> "ShardedGradient":
+        made = torch.Tensor._make_wrapper_subclass(cls, size, dtype=dtype, device=device)
+        made._key = key
+        if not is_traced(key):
+            message = str(_refusal(made.slot, "its memory cannot be reached"))
+            torch._C._set_storage_data_ptr_access_error_msg(made.untyped_storage()._cdata, message)
         return made
+
+    @classmethod
+    def standing_for(cls, slot: Slot) -> "ShardedGradient":
+        like = slot.parameter
+        return cls(slot.key_as_tensor(), like.shape, like.dtype, like.device)
+
+    @property
+    def slot(self) -> Slot:
+        return slot_of_key(int(self._key))
+
+    def __tensor_flatten__(self) -> tuple[list[str], tuple[Any, ...]]:
+        return ["_key"], (self.dtype, self.device)
+
+    @staticmethod
+    def __tensor_unflatten__(
+        inner: dict[str, torch.Tensor], context: tuple[Any, ...], size: Sequence[int], _: object
+    ) -> "ShardedGradient":
+        return ShardedGradient(inner["_key"], size, *context)
+
+    def _stable_hash_for_caching(self) -> str:
+        return repr((self.__tensor_flatten__(), self.shape))
 
     @classmethod
     @torch._disable_dynamo
@@ -45,13 +71,18 @@ class ShardedGradient(torch.Tensor):
     ) -> Any:
         leaves = torch.utils._pytree.tree_leaves((args, kwargs))
         gradients = [leaf for leaf in leaves if isinstance(leaf, ShardedGradient)]
-        slot = slot_of_key(gradients[0]._key)
-        name = operator.overloadpacket
+        first, name = gradients[0], operator.overloadpacket
         if name is aten.detach:
-            return ShardedGradient(slot)
+            return ShardedGradient(first._key, first.shape, first.dtype, first.device)
+        if is_traced(first._key):
+            raise errors.UnsupportedError(
+                f"a sharded gradient cannot go into {operator.name()} under torch.compile: clip "
+                "and step outside the compiled function"
+            )
+        slot = first.slot
         if name in (aten.zero_, aten._foreach_zero_):
             return _zero(args[0])
-        if len(gradients) > 1 or gradients[0] is not args[0]:
+        if len(gradients) > 1 or first is not args[0]:
             raise _refusal(slot, f"{operator.name()} cannot use it")
         if name is aten.linalg_vector_norm and len(args) <= 2 and not kwargs:
             return _norm(slot, args[1] if len(args) > 1 else 2)
@@ -64,7 +95,8 @@ class ShardedGradient(torch.Tensor):
         raise _refusal(slot, f"{operator.name()} cannot use it")
 
     def __repr__(self, *, tensor_contents: object = None) -> str:
-        return f'ShardedGradient("{slot_of_key(self._key).name}", size={tuple(self.shape)})'
+        name = "" if is_traced(self._key) else name_of_key(int(self._key))
+        return f'ShardedGradient("{name}", size={tuple(self.shape)})'
 
 
 def _refusal(slot: Slot, what: str) -> errors.UnsupportedError:
@@ -79,7 +111,7 @@ def _zero(target: Any) -> Any:
     is_many = not isinstance(target, torch.Tensor)
     for gradient in target if is_many else [target]:
         if isinstance(gradient, ShardedGradient):
-            slot_of_key(gradient._key).parameter.grad = None
+            gradient.slot.parameter.grad = None
         else:
             gradient.zero_()
     return None if is_many else target

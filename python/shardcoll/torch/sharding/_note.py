@@ -140,10 +140,14 @@ def read(path: str, sharding: Sharding, optimizers: Sequence[Optimizer]) -> Note
     try:
         if size > MOST_BYTES:
             raise ValueError(f"it has {size} bytes, and the limit is {MOST_BYTES}")
-        return _interpret(json.loads(_model.read_tensor(path, TENSOR, size)[0]), sharding, optimizers)
+        return _interpret(
+            json.loads(_model.read_tensor(path, TENSOR, size)[0]), sharding, optimizers
+        )
     except errors.Error:
         raise
     except _Differs as error:
         raise errors.ArgumentError(f'cannot load "{path}": {error}') from None
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
-        raise errors.ArgumentError(f'cannot load "{path}": "{TENSOR}" is damaged: {error!r}') from None
+        raise errors.ArgumentError(
+            f'cannot load "{path}": "{TENSOR}" is damaged: {error!r}'
+        ) from None

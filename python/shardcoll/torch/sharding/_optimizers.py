@@ -49,7 +49,7 @@ def fit_state(slot: Slot, state: dict[str, Any]) -> None:
     """Cuts down a state that was made for the whole parameter, and refuses another rank's."""
     if PART in state and tuple(state[PART]) != part_label(slot):
         raise errors.StateError(
-            f'the optimizer\'s state of "{slot.name}" is another rank\'s part. Its state_dict() is '
+            f"the optimizer's state of \"{slot.name}\" is another rank's part. Its state_dict() is "
             "not whole: use shardcoll.torch.save() and load()"
         )
     shape = slot.values.shape if PART in state else slot.parameter.shape
@@ -161,7 +161,9 @@ def _evaluate_closure(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
 
 
 @torch._disable_dynamo
-def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call | None:
+def _before_step(
+    optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> _Call | None:
     if optimizer in _steps:
         _steps[optimizer].depth += 1
         return None

@@ -18,7 +18,7 @@ from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from shardcoll import errors
-from shardcoll.torch.sharding._slot import Slot, name_of_key, slot_of_key
+from shardcoll.torch.sharding._slot import Slot, is_traced, name_of_key, slot_of_key
 
 aten = torch.ops.aten
 
@@ -89,7 +89,7 @@ class ShardedTensor(torch.Tensor):
     @classmethod
     def standing_for(cls, slot: Slot, dtype: torch.dtype, device: torch.device) -> "ShardedTensor":
         whole = _Whole(slot.parameter.numel(), dtype, device)
-        return cls(torch.tensor(slot.key, device="cpu"), whole, dtype, slot.parameter.shape)
+        return cls(slot.key_as_tensor(), whole, dtype, slot.parameter.shape)
 
     # ---- For torch.compile ----
 
@@ -111,7 +111,7 @@ class ShardedTensor(torch.Tensor):
 
     @property
     def _is_traced(self) -> bool:
-        return type(self._key) is not torch.Tensor
+        return is_traced(self._key)
 
     # ---- Operators ----
 
@@ -212,7 +212,9 @@ def _call(
 
 
 def _traced_gather(tensor: ShardedTensor) -> torch.Tensor:
-    whole: torch.Tensor = _gather(tensor._key, *tensor._whole, torch._C._current_graph_task_id() >= 0)
+    whole: torch.Tensor = _gather(
+        tensor._key, *tensor._whole, torch._C._current_graph_task_id() >= 0
+    )
     return whole
 
 
@@ -252,14 +254,17 @@ def _view(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> Any:
 
     # In a trace, the outline takes no memory either: nothing uses it, so it is dropped.
     elements, dtype, device = base._whole
-    outline = torch.empty(elements, dtype=dtype, device=device if base._is_traced else "meta")
-    return pytree.tree_map_only(torch.Tensor, wrap, _call(operator, args, kwargs, lambda _: outline))
+    place = device if base._is_traced else "meta"
+    outline = base._key.new_empty(elements, dtype=dtype, device=place)
+    return pytree.tree_map_only(
+        torch.Tensor, wrap, _call(operator, args, kwargs, lambda _: outline)
+    )
 
 
 def _use_shape(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> Any:
     if not isinstance(like := args[0], ShardedTensor):
         return _read(operator, args, kwargs)
-    hollow = torch.empty((), dtype=like.dtype, device=like.device).expand(like.shape)
+    hollow = like._key.new_empty((), dtype=like.dtype, device=like.device).expand(like.shape)
     return operator(hollow, *args[1:], **kwargs)
 
 

@@ -4,14 +4,13 @@ import atexit
 import contextlib
 import math
 import os
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 
 import torch
 import torch.distributed as dist
 
-from shardcoll import _model, errors
+from shardcoll import _exit, _model, errors
 from shardcoll.torch._types import stream_of
 from shardcoll.torch.sharding._backward import Backward
 from shardcoll.torch.sharding._parameter import ShardedTensor
@@ -87,7 +86,6 @@ class Sharding:
         changed = [slot.parameter for slot in self.slots if slot.is_trained]
         keys = [tensor._key for tensor in changed if isinstance(tensor, ShardedTensor)]
         torch.autograd.graph.increment_version(changed + keys)
-        self.loss_was_scaled = False
 
     def measure_gradients(self) -> bool:
         """Returns whether they have overflowed the loss scale."""
@@ -115,10 +113,10 @@ def sharding_of(module: torch.nn.Module) -> Sharding:
 @atexit.register
 def _leave() -> None:
     """Other ranks may still be reading this one's shards."""
-    error = getattr(sys, "last_value", None)
+    error = _exit.uncaught()
     for sharding in list(_open):
         if error is not None:
-            sharding.model.abort(f"uncaught {type(error).__name__}: {error}")
+            sharding.model.abort(_exit.announce(error))
         with contextlib.suppress(errors.Error):
             sharding.close()
 

@@ -46,6 +46,9 @@ class Slot:
         _by_key[self.key] = self.name
         del _by_identity[id(self.parameter)]
 
+    def key_as_tensor(self) -> torch.Tensor:
+        return torch.tensor(self.key, device="cpu")
+
     def part_of(self, whole: torch.Tensor) -> torch.Tensor:
         return whole.reshape(-1)[self.first : self.first + len(self.values)]
 
@@ -59,6 +62,11 @@ class Slot:
 
 def slot_of(parameter: object) -> Slot | None:
     return _by_identity.get(id(parameter))
+
+
+def is_traced(key: torch.Tensor) -> bool:
+    """Whether it is one of the compiler's stand-ins, which have no value."""
+    return type(key) is not torch.Tensor
 
 
 def name_of_key(key: int) -> str:

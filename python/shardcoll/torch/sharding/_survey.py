@@ -62,10 +62,14 @@ def _check_is_free(found: Found, known_references: set[int]) -> None:
 def _check_are_apart(parameters: list[Found]) -> None:
     def extent(found: Found) -> tuple[int, int, str]:
         tensor = found.parameter
-        last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+        last = sum(
+            (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
+        )
         return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.itemsize, found.names[0]
 
-    real = [each for each in parameters if each.parameter.numel() > 0 and not each.parameter.is_meta]
+    real = [
+        each for each in parameters if each.parameter.numel() > 0 and not each.parameter.is_meta
+    ]
     for (_, end, name), (start, _, other) in itertools.pairwise(sorted(map(extent, real))):
         if start < end:
             raise _refuse(
@@ -77,7 +81,9 @@ def find_parameters(module: nn.Module) -> list[Found]:
     by_identity: dict[int, Found] = {}
     for name, parameter in module.named_parameters(remove_duplicate=False):
         if _is_wanted(parameter, _own_name(name)):
-            by_identity.setdefault(id(parameter), Found(parameter, [])).names.append(_own_name(name))
+            by_identity.setdefault(id(parameter), Found(parameter, [])).names.append(
+                _own_name(name)
+            )
     parameters = list(by_identity.values())
     if not parameters:
         raise errors.ArgumentError(f"this {type(module).__name__} has no parameters to shard")

@@ -43,7 +43,12 @@ class Update:
         if sharding.measures_gradients:
             self.overflowed = sharding.measure_gradients()
 
-    def end(self) -> None:
+    def drop_gradients(self) -> None:
+        """Collective. It changes no value, so it may come between a forward and a backward pass."""
+        self.begin()
+        self.end(has_new_values=False)
+
+    def end(self, *, has_new_values: bool = True) -> None:
         """Collective. It drops the gradients."""
         sharding = self._sharding
         clashes = [slot for slot in self._settled if self._was_written(slot)]
@@ -55,7 +60,9 @@ class Update:
         self.stepped.clear()
         self.norms.clear()
         sharding.backward.forget()
-        sharding.note_new_values()
+        sharding.loss_was_scaled = False
+        if has_new_values:
+            sharding.note_new_values()
         self._versions = {slot: slot.parameter._version for slot in self._persistent}
         for slot in clashes:
             raise errors.StateError(
@@ -66,7 +73,7 @@ class Update:
     def check_is_closed(self, what: str) -> None:
         """A step that was given up after a look at the gradients ends here."""
         if self.is_open and not self.is_explicit and self._sharding.backward.are_all_zeroed():
-            self.end()
+            self.drop_gradients()
         if self.is_open:
             until = (
                 "inside shardcoll.torch.update()"
