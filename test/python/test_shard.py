@@ -246,6 +246,33 @@ def test_other_uses_of_a_gradient_are_refused_by_name():
             gradient.norm()
 
 
+def test_an_optimizer_in_the_backward_pass_is_refused():
+    with Twins(perceptron, **MIXED) as twins:
+        hook = twins.model[3].bias.register_post_accumulate_grad_hook(lambda _: None)
+        with pytest.raises(shardcoll.UnsupportedError, match='"3.bias" .* post_accumulate'):
+            twins.backward()
+        hook.remove()
+        twins.train(1)
+
+
+def test_a_step_that_has_raised_can_be_taken_again():
+    class Fickle(torch.optim.SGD):
+        problems = [MemoryError()]
+
+        def step(self):
+            if self.problems:
+                raise self.problems.pop()
+            super().step()
+
+    with Twins(perceptron, **MIXED) as twins:
+        twins.optimizer = Fickle(twins.model.parameters(), lr=0.1, momentum=0.9)
+        twins.backward()
+        with pytest.raises(MemoryError):
+            twins.optimizer.step()
+        twins.step()
+        twins.train(2)
+
+
 def test_two_optimizers_step_in_one_update():
     def two(model):
         return [

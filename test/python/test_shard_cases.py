@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import shardcoll
 import shardcoll.torch as zero
-from twins import NOTHING_PERSISTS, Twins, sgd
+from twins import NOTHING_PERSISTS, Twins, perceptron, seeded, sgd
 
 pytestmark = pytest.mark.ranks(2, full=(3,))
 
@@ -76,6 +76,50 @@ def test_layer_norm_compiled(backend, threshold, compiles_forward, compiles_back
         assert twins.model.norm.weight.shape == (128,)
 
 
+def test_a_whole_step_in_one_compiled_function():
+    def step(model, optimizer, inputs):
+        model(inputs).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    def build():
+        return nn.Sequential(nn.Linear(8, 6, bias=False), nn.LayerNorm(6, bias=False))
+
+    torch.compiler.reset()
+    with Twins(build, optimizer=adamw, parameter_persistence_elements=6) as twins:
+        with torch._dynamo.config.patch(compiled_autograd=True):
+            compiled = torch.compile(step, backend="aot_eager")
+            for number in range(3):
+                batches = torch.randn(dist.get_world_size(), 5, 8, generator=seeded(number))
+                compiled(twins.model, twins.optimizer, batches[dist.get_rank()])
+                step(twins.plain, twins.plain_optimizer, batches)
+
+
+def test_hugging_faces_gpt2_compiled_with_checkpointing():
+    from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    def build():
+        sizes = {"n_layer": 1, "n_embd": 16, "n_head": 2, "vocab_size": 50, "n_positions": 12}
+        dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], 0.0)
+        model = GPT2LMHeadModel(GPT2Config(**sizes, **dropout, use_cache=False))
+        for block in model.transformer.h:
+            block.mlp = checkpoint_wrapper(block.mlp)
+        return model
+
+    def loss_of(model, generator):
+        tokens = torch.randint(50, (2, 9), generator=generator)
+        return model(tokens, labels=tokens).loss
+
+    torch.compiler.reset()
+    config = {"zero_optimization": {"stage": 3, "stage3_param_persistence_threshold": "auto"}}
+    with Twins(build, loss_of, config) as twins:
+        twins.train(1)
+        twins.run = torch.compile(twins.model, backend="aot_eager")
+        twins.train(2)
+        assert type(twins.model.lm_head.weight) is not nn.Parameter
+
+
 def test_a_compiled_graph_gathers_again_for_its_backward_pass():
     def build():
         return nn.Sequential(nn.Linear(8, 64), nn.Tanh(), nn.Linear(64, 64), nn.Linear(64, 3))
@@ -92,6 +136,14 @@ def test_a_compiled_graph_gathers_again_for_its_backward_pass():
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
             twins.run(torch.randn(5, 8))
         assert max(saved) == 5 * 64
+
+
+def test_a_graph_is_compiled_anew_between_two_passes():
+    torch.compiler.reset()
+    with Twins(perceptron, **NOTHING_PERSISTS) as twins:
+        twins.backward()
+        twins.run = torch.compile(twins.model, backend="aot_eager", fullgraph=True)
+        twins.train(1)
 
 
 def test_compiled_slices_of_any_length_and_graph_breaks():

@@ -7,6 +7,7 @@ to be wrapped would train nothing, in silence, where someone forgot.
 
 import functools
 import re
+import traceback
 from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -129,13 +130,16 @@ class _Step:
         part.grad = slot.gradient.to(dtype)
         return part
 
-    def finish(self, optimizer: Optimizer) -> None:
+    def put_back(self, optimizer: Optimizer) -> None:
         for group, parameters in zip(optimizer.param_groups, self.lists, strict=True):
             group["params"] = parameters
         for slot, part in self.parts.items():
             if state := optimizer.state.pop(part):
                 optimizer.state[slot.parameter] = state | {PART: part_label(slot)}
             slot.values.copy_(part.detach())  # nothing, unless it is a master or was replaced
+
+    def finish(self, optimizer: Optimizer) -> None:
+        self.put_back(optimizer)
         for sharding in self.shardings:
             if not sharding.update.is_explicit:
                 with sharding.using():
@@ -145,6 +149,11 @@ class _Step:
 _steps: WeakKeyDictionary[Optimizer, _Step] = WeakKeyDictionary()
 
 _Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+def _is_inside_step(optimizer: Optimizer) -> bool:
+    frames = (frame for frame, _ in traceback.walk_stack(None) if "step" in frame.f_code.co_name)
+    return any(frame.f_locals.get("self") is optimizer for frame in frames)
 
 
 def _evaluate_closure(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
@@ -164,9 +173,11 @@ def _evaluate_closure(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
 def _before_step(
     optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> _Call | None:
-    if optimizer in _steps:
+    if optimizer in _steps and _is_inside_step(optimizer):
         _steps[optimizer].depth += 1
         return None
+    if optimizer in _steps:  # which has raised
+        _steps.pop(optimizer).put_back(optimizer)
     slots = list(slots_of(optimizer))
     if not slots:
         return None
