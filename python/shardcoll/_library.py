@@ -1,6 +1,6 @@
 """Loads libshardcoll, and turns its statuses into exceptions.
 
-ctypes releases the GIL for every call.
+ctypes releases the GIL for every call that may wait.
 """
 
 import ctypes
@@ -48,6 +48,11 @@ def function(name: str, *arguments: Any, returns: Any = ctypes.c_int) -> Callabl
     declared.argtypes = arguments
     declared.restype = returns
     return declared
+
+
+def brief_function(name: str, *arguments: Any) -> Callable[..., Any]:
+    """One that never waits, and keeps the GIL: taking that back from a busy thread takes 5 ms."""
+    return ctypes.PYFUNCTYPE(ctypes.c_int, *arguments)((name, _library))
 
 
 _last_error = function("shc_last_error", returns=ctypes.c_char_p)

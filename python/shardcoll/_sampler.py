@@ -17,7 +17,7 @@ from shardcoll import _library, _sites, _threads
 INTERVAL_SECONDS = 0.25
 MOST_FRAMES = 8  # that a record keeps of a thread
 
-_set_thread_frames = _library.function(
+_set_thread_frames = _library.brief_function(
     "shc_set_thread_frames", ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t
 )
 

@@ -25,7 +25,7 @@ class _Frame(ctypes.Structure):
     _fields_ = (("function", ctypes.c_char_p), ("file", ctypes.c_char_p), ("line", ctypes.c_int))
 
 
-_set_frames = _library.function("shc_set_frames", ctypes.c_void_p, ctypes.c_size_t)
+_set_frames = _library.brief_function("shc_set_frames", ctypes.c_void_p, ctypes.c_size_t)
 
 _is_users: dict[str, bool] = {}  # by file
 

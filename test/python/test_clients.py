@@ -145,7 +145,7 @@ def test_ddp_with_a_hook(hook):
 
 @everywhere
 def test_a_hooks_callback_makes_its_call_before_the_next_bucket_does():
-    """Rank 0's callbacks are late, and the two calls for a bucket cannot be told apart."""
+    """Rank 0's callbacks start late, and the other ranks' hooks do."""
     size = dist.get_world_size()
 
     def hook(group, bucket):

@@ -14,9 +14,11 @@ DTYPES: dict[torch.dtype, int] = {
     torch.int64: 8,
 }
 
+_CPU = torch.device("cpu")
+
 
 def stream_of(device: torch.device) -> int | None:
     """The handle of the device's current CUDA stream, or None for the CPU."""
-    if device.type != "cuda":
+    if device == _CPU or device.type != "cuda":  # the first is much the faster test
         return None
     return int(torch.cuda.current_stream(device).cuda_stream)
