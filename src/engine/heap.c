@@ -155,8 +155,11 @@ shc_status shc_mem_free(shc_comm *comm, void *memory)
                         __func__, comm->name);
     }
 
-    /* A rank that got NULL learns the region from the others. Calls end in order, so after this
-     * one, no earlier call still reads the memory. */
+    SHC_TRY(own >= 0 ? shc_messages_vacate(comm, memory, shc_heap_segment(comm, own)->key.bytes)
+                     : SHC_OK);
+
+    /* A rank that got NULL learns the region from the others. Collectives end in order, so after
+     * this one, no earlier one still reads the memory. */
     int32_t region = own;
     SHC_TRY(shc_exchange_reduce(comm, __func__, &region, 1, SHC_I32, SHC_MAX));
     shc_status status = SHC_OK;

@@ -17,8 +17,8 @@ void shc_lane_start(shc_comm *comm, shc_lane *lane, shc_request *request)
 {
     const shc_program *program = request->program;
     const shc_schedule *schedule = program->schedule;
-    size_t place =
-        (size_t)lane->index % SHC_LANES; /* in the program, which one track has at most */
+    /* Its place in the program. A message's program runs on one track at a time. */
+    size_t place = (size_t)lane->index % SHC_LANES;
     lane->request = request;
     lane->step = schedule->steps;
     lane->end = schedule->steps + schedule->step_count;

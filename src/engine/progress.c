@@ -328,9 +328,10 @@ void shc_progress_for(shc_comm *comm, shc_condition condition, const void *argum
         is_over = comm->fault.status != SHC_OK || condition(comm, argument);
     }
     comm->watch.waiters--;
-    comm->watch.paused_ns = is_over ? 0 : d.now_ns;
     if (is_over) {
         shc_watch_moved(comm);
+    } else {
+        shc_watch_pause(comm, d.now_ns);
     }
 }
 

@@ -229,6 +229,7 @@ void shc_request_wait_for(shc_request *request, uint64_t timeout_ns)
 {
     shc_comm *comm = request->comm;
     comm->watch.tested = request;
+    comm->watch.paused_ns = 0;
     if (timeout_ns > 0) {
         request->has_waiter = true;
         shc_progress_for(comm, is_done, request, timeout_ns);

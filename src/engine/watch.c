@@ -174,9 +174,15 @@ static void show_stall(shc_comm *comm, uint64_t now_ns)
     shc_timer_show(&watch->timer, now_ns);
 }
 
+static bool is_between_timed_waits(const shc_watch *watch, uint64_t now_ns)
+{
+    return watch->tested != NULL && !watch->tested->done && watch->paused_ns != 0 &&
+           now_ns < watch->paused_ns + PAUSE_NS;
+}
+
 static shc_waiting find_waiting(const shc_watch *watch, uint64_t now_ns)
 {
-    if (watch->waiters > 0 || (watch->paused_ns != 0 && now_ns < watch->paused_ns + PAUSE_NS)) {
+    if (watch->waiters > 0 || is_between_timed_waits(watch, now_ns)) {
         return SHC_WAITING_BLOCKED;
     }
     bool polls = watch->tested_ns != 0 && now_ns - watch->tested_ns < POLLING_NS;
@@ -188,6 +194,22 @@ void shc_watch_moved(shc_comm *comm)
     comm->watch.moved = true;
     if (comm->fault.status == SHC_OK) {
         shc_timer_reset(&comm->watch.timer);
+    }
+}
+
+/* Where the background thread may not look, nobody would notice that no further wait has come. So
+ * the record says at once that the thread is free, until the next wait shows the stall again. */
+void shc_watch_pause(shc_comm *comm, uint64_t now_ns)
+{
+    shc_watch *watch = &comm->watch;
+    shc_comm_entry *entry = watch->timer.entry;
+    if (!(entry->facts.flags & SHC_COMM_NEEDS_CALLER)) {
+        watch->paused_ns = now_ns;
+    } else if (watch->waiters == 0 && watch->timer.stall.epoch != 0 &&
+               entry->stall.waiting == SHC_WAITING_BLOCKED) {
+        shc_stall shown = watch->timer.stall;
+        shown.waiting = SHC_WAITING_POLLED;
+        shc_recorder_set_stall(entry, &shown);
     }
 }
 

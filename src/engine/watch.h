@@ -16,9 +16,10 @@ typedef struct shc_watch {
     int waiters;        /* threads that wait on the communicator */
     bool is_testing;    /* this pass is made by one that polls it */
     uint64_t tested_ns; /* when one last did, or 0 if something has moved since */
-    uint64_t paused_ns; /* when a timed wait last gave up, or 0 */
-    const shc_request
-        *tested; /* by the latest test or timed wait, unless a plain wait came since */
+
+    /* The request of the latest test or timed wait, unless a plain wait has come since. */
+    const shc_request *tested;
+    uint64_t paused_ns; /* when that timed wait gave up, or 0 */
 
     /* The first data that came under another signature than the one that was expected. */
     int stranger_rank; /* or -1 */
@@ -57,6 +58,9 @@ void shc_watch_broken(shc_comm *comm, const shc_transfer *transfer, int rank);
 
 /* Something has moved, so a stall is over. */
 void shc_watch_moved(shc_comm *comm);
+
+/* A timed wait has given up, and may or may not be followed by another. */
+void shc_watch_pause(shc_comm *comm, uint64_t now_ns);
 
 /* Called every so often; `is_caller` if by a thread that is in a call on this communicator. It
  * returns an error only if a verdict is long overdue. */

@@ -37,8 +37,7 @@ typedef enum shc_collective {
     SHC_COLLECTIVE_END
 } shc_collective;
 
-/* The first so many are those of sharded training, whose speed is measured and whose cost reckoned.
- */
+/* The first so many are those of sharded training, which `bench` times and `topo` shows. */
 #define SHC_CORE_COLLECTIVES (SHC_BROADCAST + 1)
 
 static inline bool shc_collective_reduces(shc_collective collective)

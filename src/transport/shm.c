@@ -1,5 +1,4 @@
-/* Lays out a rank's segment: its board, its lanes' scratch, and a slot for each mate and channel.
- */
+/* Lays out a rank's segment: its board, its scratch, and a slot for each mate and channel. */
 #include "transport/shm.h"
 
 #include <stdlib.h>

@@ -258,6 +258,63 @@ static void one_thread_may_wait_while_another_starts_calls(const test_rank *self
     expect_ok(shc_comm_destroy(on.comm));
 }
 
+/* Nobody but its own thread looks at a funneled rank's waits, and that thread is away. */
+static void a_timed_wait_that_was_given_up_is_no_part_of_a_deadlock(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    int last = self->ranks - 1;
+    if (self->rank == 0) {
+        side answer = start_receive(comm, last, 0, 5, 8);
+        int done;
+        expect_ok(shc_wait_for(&answer.request, 100000000, &done));
+        rank_meet(self);
+        rank_sleep_ms(2000); /* in which the other's stall is surveyed */
+        finish(start_send(comm, last, 0, 5, 9));
+        finish(answer);
+    } else {
+        rank_meet(self);
+    }
+    if (self->rank == last) {
+        finish(start_receive(comm, 0, 0, 5, 9));
+        finish(start_send(comm, 0, 0, 5, 8));
+    }
+    expect_ok(shc_comm_destroy(comm));
+}
+
+/* The message that is not in that memory could not end before the free does. */
+static void shared_memory_is_freed_once_its_messages_have_ended(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    int32_t *shared = NULL;
+    size_t count = 4 * (size_t)LONG_COUNT;
+    expect_ok(shc_mem_alloc(comm, 2 * count * sizeof *shared, (void **)&shared));
+    side elsewhere = start_receive(comm, previous_rank(self), 1, 3, 4);
+    shc_request *send;
+    shc_request *receive;
+    expect_ok(shc_isend(shared, count, SHC_I32, next_rank(self), 0, comm, NULL, &send));
+    expect_ok(
+        shc_ireceive(shared + count, count, SHC_I32, previous_rank(self), 0, comm, NULL, &receive));
+    expect_ok(shc_mem_free(comm, shared));
+    expect_ok(shc_wait(&send));
+    expect_ok(shc_wait(&receive));
+    finish(start_send(comm, next_rank(self), 1, 3, 4));
+    finish(elsewhere);
+    expect_ok(shc_comm_destroy(comm));
+}
+
+static void freeing_the_memory_of_a_message_with_no_match_is_a_deadlock(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    int32_t *shared = NULL;
+    shc_request *send;
+    expect_ok(shc_mem_alloc(comm, 8 * sizeof *shared, (void **)&shared));
+    expect_ok(self->rank == 0 ? shc_isend(shared + 6, 2, SHC_I32, 1, 5, comm, NULL, &send)
+                              : SHC_OK);
+    expect_error(shc_mem_free(comm, shared), SHC_ERR_DEADLOCK,
+                 "send of i32 x 2 to rank 1 with tag 5", "shc_mem_free");
+    expect_error(shc_comm_destroy(comm), SHC_ERR_DEADLOCK, "tag 5");
+}
+
 static void destroy_finishes_messages_that_match(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
@@ -303,6 +360,10 @@ static void a_ring_whose_counts_differ_is_a_mismatch(const test_rank *self)
 static void timed_waits_for_other_tags_are_a_deadlock(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
+    if (self->rank > 1) {
+        expect_error(shc_comm_destroy(comm), SHC_ERR_DEADLOCK, "tag 1");
+        return;
+    }
     side s = start(
         comm,
         (side){.sends = self->rank == 0, .peer = 1 - self->rank, .tag = self->rank, .count = 2});
@@ -400,11 +461,17 @@ const rank_case message_cases[] = {
      .full_on = ON_SEVERAL},
     {CASE(a_send_of_one_element_waits_for_its_receive), .on = ON_2X2, .full_on = ON_3_1_2},
     {CASE(one_thread_may_wait_while_another_starts_calls), .on = ON_3 | ON_2X2},
+    {CASE(a_timed_wait_that_was_given_up_is_no_part_of_a_deadlock), .on = ON_FUNNELED,
+     .full_on = ON_2, .is_host_only = true},
+    {CASE(shared_memory_is_freed_once_its_messages_have_ended), .on = ON_2X2,
+     .full_on = ON_EACH_TRANSPORT, .is_host_only = true},
+    {CASE(freeing_the_memory_of_a_message_with_no_match_is_a_deadlock), .on = ON_2,
+     .is_host_only = true},
     {CASE(destroy_finishes_messages_that_match), .on = ON_EACH_TRANSPORT,
      .full_on = ON_SEVERAL | ON_FUNNELED},
     {CASE(destroy_names_a_message_that_has_no_match), .on = ON_2X2, .full_on = ON_EACH_TRANSPORT},
     {CASE(a_ring_whose_counts_differ_is_a_mismatch), .on = ON_2 | ON_2X2, .full_on = ON_3_1_2},
-    {CASE(timed_waits_for_other_tags_are_a_deadlock), .on = ON_2, .full_on = ON_2X1},
+    {CASE(timed_waits_for_other_tags_are_a_deadlock), .on = ON_2 | ON_FUNNELED, .full_on = ON_2X1},
     {CASE(an_abort_ends_pending_messages), .on = ON_2X2, .full_on = ON_EACH_TRANSPORT},
     {CASE(repeated_messages_and_all_to_alls_allocate_nothing), .on = ON_3, .is_host_only = true,
      .obstacle = allocations_obstacle},

@@ -46,21 +46,15 @@ void shc_account_end(const shc_request *request, shc_status status)
     }
 }
 
-/* The first that is pending, or with `is_waited_for` that a thread is blocked on; or NULL. */
-static const shc_request *find_pending(const shc_office *office, bool is_waited_for)
+static bool holds_up_a_thread(const shc_request *request)
 {
-    for (const shc_partner *partner = TAILQ_FIRST(&office->partners); partner != NULL;
-         partner = TAILQ_NEXT(partner, link)) {
-        for (shc_stage stage = 0; stage < SHC_STAGE_END; stage++) {
-            for (const shc_request *request = shc_partner_first(partner, stage); request != NULL;
-                 request = TAILQ_NEXT(request, message.link)) {
-                if (request->has_waiter || !is_waited_for) {
-                    return request;
-                }
-            }
-        }
-    }
-    return NULL;
+    return request->has_waiter || shc_message_must_vacate(request);
+}
+
+static bool is_any(const shc_request *request)
+{
+    (void)request;
+    return true;
 }
 
 /* The message that the program waits for. If it waits for nothing, a collective says more. */
@@ -68,11 +62,12 @@ static const shc_request *find_stalled(const shc_office *office)
 {
     const shc_comm *comm = office->comm;
     const shc_request *tested = comm->watch.tested;
-    const shc_request *found = find_pending(office, true);
+    const shc_request *found = shc_office_find_pending(office, holds_up_a_thread);
     if (found == NULL && tested != NULL && tested->message.partner != NULL && !tested->done) {
         found = tested;
     }
-    return found == NULL && comm->queue.oldest == NULL ? find_pending(office, false) : found;
+    return found == NULL && comm->queue.oldest == NULL ? shc_office_find_pending(office, is_any)
+                                                       : found;
 }
 
 static void name_activity(const shc_signature *call, shc_stall *stall)

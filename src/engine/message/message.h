@@ -2,7 +2,7 @@
  * is buffered:
  *
  *   1. The sender makes an *offer*, which says what it has. The receiver keeps offers until a
- * receive with that tag is posted.
+ *      receive with that tag is posted.
  *   2. The receiver takes one of its tracks, and *grants* the offer.
  *   3. The sender takes one of its own, and the waves run.
  *
@@ -36,6 +36,9 @@ void shc_message_post(shc_request *request);
 
 /* Ends every pending message with `status`. Nothing touches their buffers afterwards. */
 void shc_messages_fail(shc_comm *comm, shc_status status);
+
+/* Without the lock. Waits for the pending messages whose buffers lie in those bytes. */
+shc_status shc_messages_vacate(shc_comm *comm, const void *memory, size_t bytes);
 
 /* Collective, as part of `function`, and without the lock. It is a barrier that also ends all
  * messages, or fails with the name of one that has no match. */

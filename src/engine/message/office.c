@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "engine/message/parts.h"
+#include "engine/progress.h"
 
 /* Whether an offer or its receive comes first depends on timing, and a repeated call must not
  * allocate. */
@@ -151,6 +152,51 @@ void shc_message_end(shc_request *request, shc_status status)
     shc_account_end(request, status);
     request->status = status;
     request->done = true;
+}
+
+const shc_request *shc_office_find_pending(const shc_office *office,
+                                           bool (*passes)(const shc_request *request))
+{
+    for (const shc_partner *partner = TAILQ_FIRST(&office->partners); partner != NULL;
+         partner = TAILQ_NEXT(partner, link)) {
+        for (shc_stage stage = 0; stage < SHC_STAGE_END; stage++) {
+            for (const shc_request *request = shc_partner_first(partner, stage); request != NULL;
+                 request = TAILQ_NEXT(request, message.link)) {
+                if (passes(request)) {
+                    return request;
+                }
+            }
+        }
+    }
+    return NULL;
+}
+
+bool shc_message_must_vacate(const shc_request *request)
+{
+    const shc_office *office = request->comm->office;
+    const shc_buffer *buffer = request->blocks.parts;
+    return buffer->count > 0 &&
+           (uintptr_t)buffer->recv - office->vacated_start < office->vacated_bytes;
+}
+
+static bool has_vacated(const shc_comm *comm, const void *unused)
+{
+    (void)unused;
+    return shc_office_find_pending(comm->office, shc_message_must_vacate) == NULL;
+}
+
+shc_status shc_messages_vacate(shc_comm *comm, const void *memory, size_t bytes)
+{
+    shc_status status = SHC_OK;
+    shc_engine_enter(comm->engine);
+    if (comm->office != NULL) {
+        comm->office->vacated_start = (uintptr_t)memory;
+        comm->office->vacated_bytes = bytes;
+        status = shc_progress_until(comm, has_vacated, NULL);
+        comm->office->vacated_bytes = 0;
+    }
+    shc_engine_leave(comm->engine);
+    return status;
 }
 
 void shc_messages_fail(shc_comm *comm, shc_status status)

@@ -71,6 +71,10 @@ struct shc_office {
     int64_t offers_read;
     bool is_concluding; /* it reads slips though it has nothing pending */
 
+    /* Memory that a thread waits to free, and so for every message in it; or no bytes. */
+    uintptr_t vacated_start;
+    size_t vacated_bytes;
+
     shc_partner *by_rank[]; /* NULL for the others */
 };
 
@@ -89,6 +93,12 @@ static inline shc_request *shc_partner_first(const shc_partner *partner, shc_sta
 /* Each makes what is not there yet. */
 shc_status shc_office_open(shc_comm *comm);
 shc_status shc_office_find_partner(shc_office *office, int rank, shc_partner **result);
+
+/* The first pending message that passes the test, or NULL. */
+const shc_request *shc_office_find_pending(const shc_office *office,
+                                           bool (*passes)(const shc_request *request));
+
+bool shc_message_must_vacate(const shc_request *request);
 
 void shc_message_move(shc_request *request, shc_stage stage);
 void shc_message_end(shc_request *request, shc_status status);
