@@ -180,15 +180,20 @@ static bool is_quiet(const shc_comm *comm, const void *unused)
     return !shc_comm_is_busy(comm);
 }
 
+static shc_status await_quiet(shc_comm *comm)
+{
+    shc_engine_enter(comm->engine);
+    shc_status status = shc_progress_until(comm, is_quiet, NULL);
+    shc_engine_leave(comm->engine);
+    return status;
+}
+
 /* The conclusion checks that all ranks have made the same calls. What this rank still has on the
  * network after that has been received, and only needs to be seen to end. */
 static shc_status say_goodbye(shc_comm *comm, const char *function)
 {
     SHC_TRY(shc_messages_conclude(comm, function));
-    shc_engine_enter(comm->engine);
-    shc_status status = shc_progress_until(comm, is_quiet, NULL);
-    shc_engine_leave(comm->engine);
-    return status;
+    return await_quiet(comm);
 }
 
 shc_status shc_comm_end(shc_comm *comm, const char *function)
@@ -209,11 +214,16 @@ shc_status shc_comm_end(shc_comm *comm, const char *function)
     return status;
 }
 
+shc_status shc_comm_part(shc_comm *comm)
+{
+    SHC_TRY(await_quiet(comm));
+    shc_comm_unmap_mates(comm);
+    return SHC_OK;
+}
+
 void shc_comm_leave(shc_comm *comm)
 {
-    shc_engine_enter(comm->engine);
-    (void)shc_progress_until(comm, is_quiet, NULL); /* its calls have returned any failure */
-    shc_engine_leave(comm->engine);
+    (void)await_quiet(comm); /* its calls have returned any failure */
     shc_comm_free(comm);
 }
 

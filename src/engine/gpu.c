@@ -56,6 +56,19 @@ static void await_mates(const shc_comm *comm)
     }
 }
 
+void shc_comm_unmap_mates(shc_comm *comm)
+{
+    if (comm->gpu.gpu == NULL) {
+        return;
+    }
+    shc_shares_leave_mates(comm, &comm->gpu.scratch);
+    shc_shares_leave_mates(comm, &comm->gpu.window);
+    if (comm->gpu.lends) { /* a mate's program may free its buffers once we have said so below */
+        shc_gpu_close_kept(comm->gpu.gpu);
+    }
+    atomic_store(&shc_shm_own_board(&comm->shm)->gpu.has_mappings, false);
+}
+
 void shc_comm_close_gpu(shc_comm *comm)
 {
     if (comm->gpu.gpu == NULL) {
@@ -64,12 +77,7 @@ void shc_comm_close_gpu(shc_comm *comm)
     for (const shc_request *made = comm->queue.made; made != NULL; made = made->made_next) {
         (void)shc_mark_drain(comm->gpu.gpu, made->gate.ready); /* a call may have timed out there */
     }
-    shc_shares_leave_mates(comm, &comm->gpu.scratch);
-    shc_shares_leave_mates(comm, &comm->gpu.window);
-    if (comm->gpu.lends) { /* a mate's program may free its buffers once we have said so below */
-        shc_gpu_close_kept(comm->gpu.gpu);
-    }
-    atomic_store(&shc_shm_own_board(&comm->shm)->gpu.has_mappings, false);
+    shc_comm_unmap_mates(comm);
     await_mates(comm);
     unbind(comm);
 }

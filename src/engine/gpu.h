@@ -21,8 +21,8 @@ typedef struct shc_loan {
 
 typedef struct shc_comm_gpu {
     shc_gpu *gpu;
-    shc_device
-        lanes[SHC_LANES + 2 * SHC_TRACKS * SHC_TRACK_LANES]; /* a track's open on first use */
+    /* Those of the collectives, and then the tracks', whose streams open on first use. */
+    shc_device lanes[SHC_LANES + 2 * SHC_TRACKS * SHC_TRACK_LANES];
     bool goes_direct; /* every rank's network takes device memory; agreed at creation */
 
     shc_shares scratch; /* laid out as that in host memory */
@@ -56,6 +56,10 @@ shc_status shc_comm_equip_lane(shc_comm *comm, int lane);
 
 /* Tells the host-mates whether it has work, which a failure ends. It needs a GPU. */
 void shc_comm_show_gpu_work(shc_comm *comm);
+
+/* Without the lock, once the communicator has done its last work. Gives up the mates' device
+ * memory, and tells them. */
+void shc_comm_unmap_mates(shc_comm *comm);
 
 /* Without the lock, once the communicator has left its engine. It first waits a little for its
  * mates, since CUDA forbids freeing what another process has mapped. */

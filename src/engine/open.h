@@ -42,6 +42,10 @@ SHC_PRIVATE void shc_engine_finalize(uint64_t job_id, int job_rank);
  * Data under the wrong signature then fails it at once, and no fault of the job does. */
 SHC_PRIVATE void shc_comm_hide(shc_comm *comm);
 
+/* For a communicator whose ranks have all made their last call. Gives up all that would keep
+ * another rank from freeing its own. Only shc_comm_leave() may follow. */
+shc_status shc_comm_part(shc_comm *comm);
+
 /* Frees a communicator that has no pending call, without waiting for the other ranks. */
 SHC_PRIVATE void shc_comm_leave(shc_comm *comm);
 

@@ -5,7 +5,6 @@
 
 #include "engine/exchange.h"
 #include "engine/open.h"
-#include "engine/progress.h"
 
 static shc_status follow(shc_service *service, bool *moved)
 {
@@ -82,20 +81,16 @@ bool shc_team_has_failed(shc_team *team)
     return team->all->fault.status != SHC_OK;
 }
 
-static bool is_quiet(const shc_comm *comm, const void *unused)
-{
-    (void)unused;
-    return !shc_comm_is_busy(comm);
-}
-
 shc_status shc_team_part(shc_team *team, const char *function)
 {
     SHC_TRY(shc_exchange_barrier(team->all, function));
-    shc_engine_enter(team->all->engine);
-    shc_status status = shc_progress_until(team->all, is_quiet, NULL);
-    shc_engine_leave(team->all->engine);
-    team->has_parted = status == SHC_OK;
-    return status;
+    shc_comm *parts[] = {team->replicas, team->shards};
+    for (size_t i = 0; i < SHC_COUNT_OF(parts); i++) {
+        SHC_TRY(parts[i] != NULL && parts[i] != team->all ? shc_comm_part(parts[i]) : SHC_OK);
+    }
+    SHC_TRY(shc_comm_part(team->all));
+    team->has_parted = true;
+    return SHC_OK;
 }
 
 static shc_status end(const shc_team *team, shc_comm *comm, const char *function)

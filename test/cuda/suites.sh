@@ -21,6 +21,7 @@ cases[least]='every_collective_is_right|destroy_finishes_pending|views_are_align
 cases[few]="${cases[least]}|random_mixtures|a_buffer_may_be_overwritten|a_call_that_meets_an_abort"
 cases[few]+='|a_step_is_right|a_read_never_sees|rows_or_columns|gradients_are_unscaled'
 cases[few]+='|any_number_of_ranks_loads|floats_convert|calls_of_all_kinds|a_ring_of_messages'
+cases[few]+='|a_closed_model'
 cases[all]=' on '
 
 # A row that means to use IPC must not pass by falling back on staging.

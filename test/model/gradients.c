@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "model/model.h"
 #include "model/toy.h"
 #include "support/numbers.h"
 
@@ -273,6 +274,8 @@ static void a_closed_model_keeps_its_memory_and_is_destroyed_alone(const test_ra
             toy_submit(net, 1, 0, 0);
         }
         expect_ok(shc_model_close(net->model));
+        expect(!shc_shm_own_board(&net->model->state.team.shards->shm)->gpu.has_mappings,
+               "a host-mate's destroy would wait for this rank to unmap its GPU's memory");
         expect_error(shc_model_acquire(net->model, 0), SHC_ERR_STATE, "is closed");
         expect_error(shc_model_close(net->model), SHC_ERR_STATE, "is closed");
         for (int rank = 0; rank < self->ranks; rank++) {
@@ -313,7 +316,7 @@ const rank_case gradient_cases[] = {
     {CASE(a_rank_that_never_finishes_is_named), .on = ON_2 | ON_2X2},
     {CASE(a_collective_before_the_gradients_are_finished_is_a_deadlock), .on = ON_3_1_2},
     {CASE(ranks_that_have_ended_a_pass_may_make_any_collective), .on = ON_2 | ON_3_1_2},
-    {CASE(a_closed_model_keeps_its_memory_and_is_destroyed_alone), .on = ON_2X2},
+    {CASE(a_closed_model_keeps_its_memory_and_is_destroyed_alone), .on = ON_3 | ON_2X2},
     {CASE(a_gather_from_a_rank_that_waits_in_its_update_is_a_deadlock), .on = ON_3_1_2},
     {0},
 };
