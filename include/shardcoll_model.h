@@ -396,6 +396,11 @@ SHC_API shc_status shc_model_parameter_span(shc_model *model, int parameter, shc
 SHC_API shc_status shc_model_scatter(shc_model *model, int parameter, const void *data,
                                      shc_dtype dtype, size_t first, size_t elements, int root);
 
+/* Collective, in an update. A rank that passes another `label`, or makes no such call, is a
+ * mismatch. So an update that only drops gradients cannot be taken for the others' optimizer step.
+ */
+SHC_API shc_status shc_model_barrier(shc_model *model, const char *label);
+
 /* Collective. Publishes the shards as the next version, refreshes the persistent parameters, and
  * starts the gradients from zero. */
 SHC_API shc_status shc_model_end_update(shc_model *model);

@@ -12,7 +12,7 @@ from shardcoll._communicator import Communicator
 from shardcoll._library import Sized, check, function
 
 MAX_DIMENSIONS = 8
-NO_LIMIT = 2 ** (8 * ctypes.sizeof(c_size_t)) - 1
+NO_LIMIT: int = 2 ** (8 * ctypes.sizeof(c_size_t)) - 1
 SUM, AVG = 1, 2
 HOST, CUDA = 0, 1
 _PERSISTENT = 3
@@ -186,6 +186,7 @@ _measure_gradients = _method("measure_gradients", c_void_p)
 _span = _method("span", c_int, c_void_p)
 _parameter_span = _method("parameter_span", c_int, c_void_p)
 _scatter = _method("scatter", c_int, c_void_p, c_int, c_size_t, c_size_t, c_int)
+_barrier = _method("barrier", c_char_p)
 _end_update = _method("end_update")
 _save = _method("save", c_char_p, c_void_p)
 _load = _method("load", c_char_p, c_void_p)
@@ -332,6 +333,9 @@ class Model:
     def scatter(self, parameter: int, address: int, dtype: int, elements: int) -> None:
         """From rank 0."""
         self._wait(_scatter, parameter, address, dtype, 0, elements, 0)
+
+    def barrier(self, label: str) -> None:
+        self._wait(_barrier, label.encode())
 
     def end_update(self) -> None:
         self._wait(_end_update)

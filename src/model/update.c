@@ -54,6 +54,16 @@ shc_status shc_model_begin_update(shc_model *model)
     return SHC_OK;
 }
 
+shc_status shc_model_barrier(shc_model *model, const char *label)
+{
+    SHC_NOTE_CALLER();
+    SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
+    shc_options options = SHC_OPTIONS_INIT;
+    options.label = label;
+    shc_call call = {.kind = SHC_CALL_BARRIER, .dtype = SHC_U8, .options = &options};
+    return shc_model_note(model, shc_exchange(model->state.comm, &call));
+}
+
 /* A shard is a whole number of words. */
 static shc_status fingerprint(shc_model *model, const char *function, const shc_flat *flat,
                               int64_t *result)

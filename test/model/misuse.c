@@ -304,6 +304,21 @@ static void ranks_that_declare_differently_fail_at_commit(const test_rank *self)
     }
 }
 
+static void updates_with_different_labels_are_a_mismatch(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    toy *net = toy_stack(self, comm, toy_config(), 2, 1000);
+    expect_untimely(shc_model_barrier(net->model, "early"), "shc_model_begin_update");
+    expect_ok(shc_model_begin_update(net->model));
+    expect_ok(shc_model_barrier(net->model, NULL));
+    expect_ok(shc_model_barrier(net->model, "alike"));
+    expect_error(shc_model_barrier(net->model, self->rank == 1 ? "skipped" : "stepped"),
+                 SHC_ERR_MISMATCH, "skipped", "stepped");
+    (void)shc_model_destroy(net->model);
+    free(net);
+    (void)shc_comm_destroy(comm);
+}
+
 static void a_model_needs_a_background_thread_to_span_hosts(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
@@ -329,6 +344,7 @@ const rank_case misuse_cases[] = {
     {CASE(a_call_in_the_wrong_state_says_what_to_call_first), .on = ON_2 | ON_2X2},
     {CASE(a_fork_leaves_the_model_to_the_parent), .on = ON_2 | ON_2X2, .is_host_only = true},
     {CASE(ranks_that_declare_differently_fail_at_commit), .on = ON_EACH_TRANSPORT},
+    {CASE(updates_with_different_labels_are_a_mismatch), .on = ON_2 | ON_2X2},
     {CASE(a_model_needs_a_background_thread_to_span_hosts), .on = ON_FUNNELED},
     {0},
 };

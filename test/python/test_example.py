@@ -19,7 +19,9 @@ def test_finetuned_distilgpt2_loads_with_from_pretrained_and_knows_its_text(tmp_
     (sharded,), (loaded,) = (re.findall(f"{who}: +(.*)", output) for who in ("sharded", "loaded"))
     assert sharded == loaded
 
-    tuned, notes = AutoModelForCausalLM.from_pretrained(tmp_path / "tuned", output_loading_info=True)
+    tuned, notes = AutoModelForCausalLM.from_pretrained(
+        tmp_path / "tuned", output_loading_info=True
+    )
     assert not any(notes.values()), notes
     original = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "tuned")

@@ -94,7 +94,7 @@ def update(model: nn.Module) -> Iterator[None]:
     parameters cannot be read there. The gradients are cleared at the end.
     """
     sharding = sharding_of(model)
-    with sharding.using(), sharding.update.explicit():
+    with sharding.using(), sharding.update.explicit("update()"):
         yield
 
 

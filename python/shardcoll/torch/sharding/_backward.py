@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
+from torch._compile import _disable_dynamo
 
 from shardcoll import errors
 from shardcoll.torch._types import DTYPES
@@ -44,7 +45,11 @@ class Backward:
     def is_zeroed(self, slot: Slot) -> bool:
         """Whether the program has dropped what has been taken of this gradient."""
         gradient = slot.parameter.grad
-        if not self.has_gradients or isinstance(gradient, ShardedGradient) and gradient.slot is slot:
+        if (
+            not self.has_gradients
+            or isinstance(gradient, ShardedGradient)
+            and gradient.slot is slot
+        ):
             return False
         if gradient is not None:
             raise errors.StateError(f'parameter "{slot.name}" is sharded: its .grad cannot be set')
@@ -64,7 +69,7 @@ class Backward:
         self._left[slot] = slot.parameter.grad
 
     def restore(self, slot: Slot) -> None:
-        """Compiled autograd puts back the .grad of before the pass, which looks like zero_grad()."""
+        """Compiled autograd puts back the .grad of before the pass, as if it were zeroed."""
         slot.parameter.grad = self._left.pop(slot)
 
     def _take(self, slot: Slot, gradient: torch.Tensor) -> None:
@@ -133,7 +138,7 @@ class Backward:
         hook = node.register_prehook(once)
 
 
-@torch._disable_dynamo
+@_disable_dynamo
 def _intercept(slot: Slot, gradients: Sequence[torch.Tensor | None]) -> tuple[None]:
     """Runs in place of the accumulation into .grad, and so not for torch.autograd.grad()."""
     with slot.sharding.using():
@@ -141,6 +146,6 @@ def _intercept(slot: Slot, gradients: Sequence[torch.Tensor | None]) -> tuple[No
     return (None,)
 
 
-@torch._disable_dynamo
+@_disable_dynamo
 def _restore(slot: Slot, *_: object) -> None:
     slot.sharding.backward.restore(slot)

@@ -79,7 +79,7 @@ def _between_steps(sharding: Sharding, verb: str) -> Iterator[None]:
         raise errors.StateError(
             f"cannot {verb} now, or gradients would be lost: call step() or zero_grad() first"
         )
-    with sharding.using(), sharding.update.explicit():
+    with sharding.using(), sharding.update.explicit(f"{verb}()"):
         sharding.update.settle_all(frozen_too=True)
         yield
 

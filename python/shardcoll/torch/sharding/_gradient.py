@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._compile import _disable_dynamo
 from torch._ops import OpOverload
 
 from shardcoll import errors
@@ -22,7 +23,7 @@ class ShardedGradient(torch.Tensor):
 
     _key: torch.Tensor
 
-    __torch_function__ = torch._C._disabled_torch_function_impl
+    __torch_function__: Any = torch._C._disabled_torch_function_impl
 
     @staticmethod
     def __new__(
@@ -61,8 +62,8 @@ class ShardedGradient(torch.Tensor):
         return repr((self.__tensor_flatten__(), self.shape))
 
     @classmethod
-    @torch._disable_dynamo
-    def __torch_dispatch__(
+    @_disable_dynamo
+    def __torch_dispatch__(  # type: ignore[override]
         cls,
         operator: OpOverload,
         types: Sequence[type],
@@ -94,7 +95,7 @@ class ShardedGradient(torch.Tensor):
             return args[0]
         raise _refusal(slot, f"{operator.name()} cannot use it")
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         name = "" if is_traced(self._key) else name_of_key(int(self._key))
         return f'ShardedGradient("{name}", size={tuple(self.shape)})'
 

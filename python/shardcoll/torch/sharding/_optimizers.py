@@ -13,6 +13,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
+from torch._compile import _disable_dynamo
 from torch.optim import Optimizer
 from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
@@ -169,7 +170,7 @@ def _evaluate_closure(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
     return args, {**kwargs, "closure": lambda: loss}
 
 
-@torch._disable_dynamo
+@_disable_dynamo
 def _before_step(
     optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> _Call | None:
@@ -187,7 +188,7 @@ def _before_step(
     return call
 
 
-@torch._disable_dynamo
+@_disable_dynamo
 def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     step = _steps.get(optimizer)
     if step is not None and step.depth > 0:

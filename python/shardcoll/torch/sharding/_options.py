@@ -46,7 +46,7 @@ class Options(TypedDict, total=False):
 
 
 _C_TYPES = {field[0]: field[1] for field in _model.Config._fields_}
-_DTYPE_CHOICES = {None: 0, **{dtype: DTYPES[dtype] for dtype in FLOATS}}
+_DTYPE_CHOICES = {None: 0} | {dtype: DTYPES[dtype] for dtype in FLOATS}
 _CHOICES: dict[str, dict[Any, int]] = {
     "dtype": _DTYPE_CHOICES,
     "gradient_dtype": _DTYPE_CHOICES,
@@ -64,7 +64,7 @@ def _number(name: str, value: object) -> float:
     if not isinstance(value, int | float):
         raise _refuse(name, value, "a number")
     if _C_TYPES[name] is ctypes.c_double:
-        return value
+        return float(value)
     is_size = _C_TYPES[name] is ctypes.c_size_t
     if is_size and value >= _model.NO_LIMIT:
         return _model.NO_LIMIT

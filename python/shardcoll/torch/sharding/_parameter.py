@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import torch
+from torch._compile import _disable_dynamo
 from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
@@ -21,6 +22,7 @@ from shardcoll import errors
 from shardcoll.torch.sharding._slot import Slot, is_traced, name_of_key, slot_of_key
 
 aten = torch.ops.aten
+_is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
 
 # These read no element of their first argument.
 _SHAPE_ONLY = {
@@ -64,7 +66,7 @@ class ShardedTensor(torch.Tensor):
     _key: torch.Tensor
     _whole: _Whole
 
-    __torch_function__ = torch._C._disabled_torch_function_impl
+    __torch_function__: Any = torch._C._disabled_torch_function_impl
 
     @staticmethod
     def __new__(
@@ -74,7 +76,7 @@ class ShardedTensor(torch.Tensor):
         dtype: torch.dtype,
         size: Sequence[int],
         stride: Sequence[int] | None = None,
-        offset: int | None = None,
+        offset: int | torch.SymInt | None = None,
     ) -> "ShardedTensor":
         made = torch.Tensor._make_wrapper_subclass(
             cls, size, stride, offset, dtype=dtype, device=whole.device
@@ -116,8 +118,8 @@ class ShardedTensor(torch.Tensor):
     # ---- Operators ----
 
     @classmethod
-    @torch._disable_dynamo
-    def __torch_dispatch__(
+    @_disable_dynamo
+    def __torch_dispatch__(  # type: ignore[override]
         cls,
         operator: OpOverload,
         types: Sequence[type],
@@ -178,7 +180,7 @@ class ShardedTensor(torch.Tensor):
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._plain().__reduce_ex__(protocol)
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"ShardedTensor({self._name}, size={tuple(self.shape)}, dtype={self.dtype})"
 
 
@@ -232,7 +234,7 @@ def _read(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> Any:
 
         def unshare(result: torch.Tensor) -> torch.Tensor:
             """Some operators return their input or a view of it, and do not say so."""
-            is_alias = any(torch._C._is_alias_of(result, whole) for whole in wholes.values())
+            is_alias = any(_is_alias_of(result, whole) for whole in wholes.values())
             return result.clone() if is_alias else result
 
         results = _call(operator, args, kwargs, lambda tensor: wholes[int(tensor._key)])

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 class Update:
     """A persistent parameter is an ordinary tensor, which the program may have written. So each
-    rank takes its own part from there, once in each update, before anything else changes that."""
+    rank takes its own part from there, once in each update, before anything else changes that.
+
+    An update that is not an optimizer's step says what it is for, in a labelled barrier. Otherwise
+    one that a rank made alone would pair with the others' next step, in silence.
+    """
 
     def __init__(self, sharding: "Sharding") -> None:
         self._sharding = sharding
@@ -46,6 +50,7 @@ class Update:
     def drop_gradients(self) -> None:
         """Collective. It changes no value, so it may come between a forward and a backward pass."""
         self.begin()
+        self._sharding.model.barrier("zero_grad() without a step")
         self.end(has_new_values=False)
 
     def end(self, *, has_new_values: bool = True) -> None:
@@ -83,12 +88,13 @@ class Update:
             raise errors.StateError(f"{what} {until}")
 
     @contextlib.contextmanager
-    def explicit(self) -> Iterator[None]:
+    def explicit(self, purpose: str) -> Iterator[None]:
         """After an exception, too, the update ends: the other ranks will be ending theirs."""
         if self.is_explicit:
             yield
             return
         self.begin()
+        self._sharding.model.barrier(purpose)
         self.is_explicit = True
         try:
             yield
