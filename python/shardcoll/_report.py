@@ -171,8 +171,10 @@ def describe(report: Report) -> str:
         lines += _party(party, report["parties"])
     for link in report["links"][:MOST_PARTIES]:
         lines.append(f"  {link.get('from')} cannot reach {link.get('to')}")
-    for stack in report["stacks"][:MOST_STACKS]:
+    # Where no stack was taken, a lone frame would only repeat the site of a call.
+    stacks = [one for one in report["stacks"] if one["state"] != "unknown" or one["frames"][1:]]
+    for stack in stacks[:MOST_STACKS]:
         lines += _stack(stack)
-    if len(report["parties"]) > MOST_PARTIES or len(report["stacks"]) > MOST_STACKS:
+    if len(report["parties"]) > MOST_PARTIES or len(stacks) > MOST_STACKS:
         lines.append("  The rest is in this exception's `report`.")
     return "\n".join(lines)

@@ -495,6 +495,16 @@ def test_it_shares_a_group_with_another_backend(size, pairs):
     dist.destroy_process_group(group)
 
 
+def test_it_claims_none_of_pytorchs_optional_features():
+    backend = dist.group.WORLD._get_backend(torch.device("cpu"))
+    features = {
+        name: feature.fget(backend)  # through C++, as PyTorch asks
+        for name, feature in vars(torch._C._distributed_c10d.Backend).items()
+        if isinstance(feature, property) and "supports_" in name
+    }
+    assert features and not any(features.values()), features
+
+
 def test_a_group_of_any_backend_has_one_communicator(rank, size):
     from shardcoll.torch._bootstrap import communicator_of
 

@@ -115,6 +115,12 @@ def test_different_experts_of_equal_size_are_a_mismatch(run, version):
         says(side(rank.error, "rank 1"), '"experts.1"', line("expert"))
 
 
+def test_a_work_that_is_only_polled_fails_too(run):
+    for rank in run(2, "polled"):
+        assert rank.out == "False\n"
+        says(rank.error, "MismatchError: mismatch: ")
+
+
 def test_a_job_can_start_over_after_each_fault(run):
     for rank in run(2, "recovery"):
         assert (rank.status, rank.out) == (0, "[1, 2]\n[3, 4]\n")

@@ -119,6 +119,14 @@ def different_experts(version):
         torch.optim.SGD(model.parameters()).step()
 
 
+def polled():
+    work = dist.all_reduce(torch.ones(1 + start()), async_op=True)
+    while not work.is_completed():
+        time.sleep(0.01)
+    print(work.is_success())
+    work.wait()
+
+
 def recovery():
     rank = start()
     for attempt in range(2):

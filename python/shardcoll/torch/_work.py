@@ -134,6 +134,13 @@ class Work(dist.Work):
     def is_completed(self) -> bool:
         return all(request.wait(0) for request in self.requests)
 
+    def is_success(self) -> bool:
+        try:
+            self.ends_within(0)
+        except Exception:
+            return False
+        return True
+
     def source_rank(self) -> int:
         if self._peer < 0:
             raise errors.StateError("only a receive has a source rank")
@@ -199,6 +206,7 @@ def see_through_wrappers() -> None:
 
         setattr(dist.Work, name, method)
 
+    pass_on("is_success", "is_success")  # which even 2.16 answers itself, with True
     if torch.__version__ < "2.16":
         pass_on("is_completed", "is_completed")
         pass_on("result", "result")

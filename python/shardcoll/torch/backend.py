@@ -31,6 +31,10 @@ _open: list["Backend"] = []
 class Backend(Collectives):
     """One process group's. PyTorch makes it, and calls its methods."""
 
+    # In PyTorch 2.14, reading one of these that is inherited recurses until the stack overflows.
+    supports_coalescing = supports_reconfigure = supports_shrinking = False
+    supports_splitting = supports_time_estimate = supports_window = False
+
     def __init__(self, options: Any) -> None:
         comm, self._store = _bootstrap.start(options)
         super().__init__(comm)
