@@ -135,7 +135,7 @@ static shc_status prepare(loader *load)
 
 static shc_status read_part(loader *load, const shc_tensor *tensor, shc_tensor_part part)
 {
-    size_t stored_bytes = shc_dtype_bytes(tensor->dtype);
+    size_t stored_bytes = shc_dtype_size(tensor->dtype);
     size_t most = SHC_BOUNCE_BYTES / stored_bytes;
     for (size_t done = 0; done < part.elements; done += most) {
         size_t elements = shc_min(part.elements - done, most);
