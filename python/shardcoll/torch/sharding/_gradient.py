@@ -49,15 +49,18 @@ class ShardedGradient(torch.Tensor):
     def slot(self) -> Slot:
         return slot_of_key(int(self._key))
 
+    @_disable_dynamo
     def __tensor_flatten__(self) -> tuple[list[str], tuple[Any, ...]]:
         return ["_key"], (self.dtype, self.device)
 
     @staticmethod
+    @_disable_dynamo
     def __tensor_unflatten__(
         inner: dict[str, torch.Tensor], context: tuple[Any, ...], size: Sequence[int], _: object
     ) -> "ShardedGradient":
         return ShardedGradient(inner["_key"], size, *context)
 
+    @_disable_dynamo
     def _stable_hash_for_caching(self) -> str:
         return repr((self.__tensor_flatten__(), self.shape))
 

@@ -93,12 +93,14 @@ class ShardedTensor(torch.Tensor):
         whole = _Whole(slot.parameter.numel(), dtype, device)
         return cls(slot.key_as_tensor(), whole, dtype, slot.parameter.shape)
 
-    # ---- For torch.compile ----
+    # ---- For torch.compile, which must not compile these in turn ----
 
+    @_disable_dynamo
     def __tensor_flatten__(self) -> tuple[list[str], tuple[Any, ...]]:
         return ["_key"], (*self._whole, self.dtype, self.storage_offset())
 
     @staticmethod
+    @_disable_dynamo
     def __tensor_unflatten__(
         inner: dict[str, torch.Tensor],
         context: tuple[Any, ...],
@@ -108,6 +110,7 @@ class ShardedTensor(torch.Tensor):
         *whole, dtype, offset = context
         return ShardedTensor(inner["_key"], _Whole(*whole), dtype, size, stride, offset)
 
+    @_disable_dynamo
     def _stable_hash_for_caching(self) -> str:
         return repr((self.__tensor_flatten__(), self.shape, self.stride(), self.requires_grad))
 
