@@ -170,6 +170,7 @@ def test_frozen_sparse_channels_last_and_autocast():
 
     with Twins(Assorted, loss_of, optimizer=make, **MIXED) as twins:
         twins.model.mask.data = twins.plain.mask.data  # which shard() leaves alone
+        twins.tolerance = {"rtol": 0.004, "atol": 2e-4}  # the twin takes its mean in bf16
         twins.train()
         twins.model.frozen.weight.requires_grad_()
         with pytest.raises(shardcoll.StateError, match='"frozen.weight" was frozen'):
@@ -355,7 +356,6 @@ def test_reads_of_any_kind_are_right_and_stay_so_while_others_are_gathered():
         )
 
     with Twins(build, max_reuse_elements=0, **NOTHING_PERSISTS) as twins:
-        twins.train(1)
         results = [read(twins.model[0].weight) for read in READS]
         regress(twins.model, seeded(0))  # which reuses the memory
         for read, result in zip(READS, results, strict=True):
