@@ -2,7 +2,8 @@
 
     torchrun --nproc-per-node 2 python/benchmarks/collectives.py
 
-The backends take turns on the same ordinary tensors, and every result is checked.
+The backends take turns on the same ordinary tensors, and every result is checked. So does "local",
+in which each rank makes its result from tensors that it already has: that is the cost of memory.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 import shardcoll.torch  # noqa: F401
 
@@ -23,21 +25,27 @@ TURN_SECONDS = 0.05
 MOST_CALLS = 200  # in a turn
 
 
-def input_of(rank: int, count: int) -> torch.Tensor:
+def input_of(rank: int, count: int) -> Tensor:
     """Small whole numbers, whose sum is exact in any order."""
     return (torch.arange(count) % 251 + rank).float()
 
 
-def prepare(operation: str, kib: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """The input, the output, and what that must become."""
+def prepare(operation: str, kib: int) -> tuple[Tensor, list[Tensor], Tensor]:
+    """The input, what each rank adds to this one's output, and what that must become."""
     rank, ranks = dist.get_rank(), range(dist.get_world_size())
     count = kib * 1024 // 4 // len(ranks)
     if operation == "all-gather":
-        expected = torch.cat([input_of(other, count) for other in ranks])
-        return input_of(rank, count), torch.empty_like(expected), expected
+        blocks = [input_of(other, count) for other in ranks]
+        return blocks[rank], blocks, torch.cat(blocks)
     whole = count * len(ranks)
     blocks = [input_of(other, whole).chunk(len(ranks))[rank] for other in ranks]
-    return input_of(rank, whole), torch.empty(count), torch.stack(blocks).sum(0)
+    return input_of(rank, whole), blocks, torch.stack(blocks).sum(0)
+
+
+def add_up(blocks: list[Tensor], out: Tensor) -> None:
+    torch.add(blocks[0], blocks[1], out=out)
+    for block in blocks[2:]:
+        out += block
 
 
 def slowest(seconds: list[float]) -> list[float]:
@@ -47,7 +55,8 @@ def slowest(seconds: list[float]) -> list[float]:
 
 
 def time_calls(call: Callable[[], object], count: int) -> list[float]:
-    call()  # which also brings the ranks together
+    dist.barrier()
+    call()
     seconds = []
     for _ in range(count):
         start = time.perf_counter()
@@ -60,16 +69,19 @@ def measure(
     operation: str, kib: int, turns: int, groups: dict[str, dist.ProcessGroup]
 ) -> dict[str, float]:
     """Each backend's median, in microseconds."""
-    source, output, expected = prepare(operation, kib)
+    source, blocks, expected = prepare(operation, kib)
+    output = torch.empty_like(expected)
     function = dist.all_gather_single if operation == "all-gather" else dist.reduce_scatter_single
-    calls = {
+    calls: dict[str, Callable[[], object]] = {
         name: functools.partial(function, output, source, group=groups[name]) for name in groups
     }
+    local: Callable[..., object] = torch.cat if operation == "all-gather" else add_up
+    calls["local"] = functools.partial(local, blocks, out=output)
     counts = {
         name: max(2, min(MOST_CALLS, int(TURN_SECONDS / min(time_calls(call, 2)))))
         for name, call in calls.items()
     }
-    seconds: dict[str, list[float]] = {name: [] for name in groups}
+    seconds: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(turns):
         for name, call in calls.items():
             output.fill_(-1)
@@ -94,11 +106,13 @@ def main() -> None:
     arguments = parser.parse_args()
 
     dist.init_process_group("shardcoll")
+    if dist.get_world_size() < 2:
+        raise SystemExit("it needs 2 ranks or more: start it with torchrun --nproc-per-node 2")
     groups = {name: dist.new_group(backend=name) for name in BACKENDS}
     speaks = dist.get_rank() == 0
     if speaks and not arguments.json:
         print(f"PyTorch {torch.__version__}, {dist.get_world_size()} ranks, f32, median µs")
-        print(f"{'':15}{'KiB':>7}{'gloo':>11}{'shardcoll':>11}{'ratio':>8}")
+        print(f"{'':15}{'KiB':>7}{'gloo':>11}{'shardcoll':>11}{'ratio':>8}{'local':>11}")
     for operation in OPERATIONS:
         for kib in arguments.kib:
             us = measure(operation, kib, arguments.turns, groups)
@@ -106,9 +120,8 @@ def main() -> None:
             if speaks and arguments.json:
                 print(json.dumps({"operation": operation, "kib": kib, "median_us": us}), flush=True)
             elif speaks:
-                print(
-                    f"{operation:15}{kib:7}{gloo:11.1f}{ours:11.1f}{gloo / ours:7.1f}x", flush=True
-                )
+                figures = f"{gloo:11.1f}{ours:11.1f}{gloo / ours:7.1f}x{us['local']:11.1f}"
+                print(f"{operation:15}{kib:7}{figures}", flush=True)
     dist.destroy_process_group()
 
 

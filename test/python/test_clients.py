@@ -1,6 +1,7 @@
 """PyTorch's own clients and DeepSpeed, unmodified: each trains on shardcoll as it does on Gloo."""
 
 import functools
+import json
 import os
 import time
 
@@ -17,6 +18,8 @@ from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 from torch.distributed.tensor import DTensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
+
+from conftest import HERE, launch
 
 everywhere = pytest.mark.ranks(2, 4, full=("2x2",))
 
@@ -319,3 +322,12 @@ def test_deepspeed(shared_path, monkeypatch, stage):
 
     check(run, unsharded())
     start_over("shardcoll", "afterwards")
+
+
+def test_the_benchmark_against_gloo_checks_and_times_both_operations():
+    program = HERE.parents[1] / "python/benchmarks/collectives.py"
+    status, output = launch(2, [program, "--kib", "16", "--turns", "1", "--json"], {})
+    assert status == 0, output
+    rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    assert [row["operation"] for row in rows] == ["reduce-scatter", "all-gather"]
+    assert all(row["median_us"][name] > 0 for row in rows for name in ("gloo", "shardcoll"))
