@@ -396,10 +396,11 @@ SHC_API shc_status shc_model_parameter_span(shc_model *model, int parameter, shc
 SHC_API shc_status shc_model_scatter(shc_model *model, int parameter, const void *data,
                                      shc_dtype dtype, size_t first, size_t elements, int root);
 
-/* Collective, in an update. A rank that passes another `label`, or makes no such call, is a
- * mismatch. So an update that only drops gradients cannot be taken for the others' optimizer step.
- */
-SHC_API shc_status shc_model_barrier(shc_model *model, const char *label);
+/* Collective, in an update. Finds the first of `values`, in host memory, that is not the same on
+ * all ranks, or gives `count`. It is for what a framework must do alike everywhere, such as which
+ * parameters it steps. Another `label`, or no such call, is a mismatch. */
+SHC_API shc_status shc_model_compare(shc_model *model, const char *label, const int64_t *values,
+                                     size_t count, size_t *first_difference);
 
 /* Collective. Publishes the shards as the next version, refreshes the persistent parameters, and
  * starts the gradients from zero. */

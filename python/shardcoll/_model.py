@@ -186,7 +186,7 @@ _measure_gradients = _method("measure_gradients", c_void_p)
 _span = _method("span", c_int, c_void_p)
 _parameter_span = _method("parameter_span", c_int, c_void_p)
 _scatter = _method("scatter", c_int, c_void_p, c_int, c_size_t, c_size_t, c_int)
-_barrier = _method("barrier", c_char_p)
+_compare = _method("compare", c_char_p, c_void_p, c_size_t, c_void_p)
 _end_update = _method("end_update")
 _save = _method("save", c_char_p, c_void_p)
 _load = _method("load", c_char_p, c_void_p)
@@ -334,8 +334,11 @@ class Model:
         """From rank 0."""
         self._wait(_scatter, parameter, address, dtype, 0, elements, 0)
 
-    def barrier(self, label: str) -> None:
-        self._wait(_barrier, label.encode())
+    def compare(self, label: str, values: Sequence[int]) -> int | None:
+        """The index of the first that is not the same on all ranks."""
+        first, array = c_size_t(), array_of(ctypes.c_int64, values)
+        self._wait(_compare, label.encode(), array, len(values), byref(first))
+        return first.value if first.value < len(values) else None
 
     def end_update(self) -> None:
         self._wait(_end_update)

@@ -54,14 +54,51 @@ shc_status shc_model_begin_update(shc_model *model)
     return SHC_OK;
 }
 
-shc_status shc_model_barrier(shc_model *model, const char *label)
+enum {
+    COMPARED_AT_ONCE = 512
+};
+
+/* Gives `count` if all ranks have the same. The greatest complement is that of the least value. */
+static shc_status find_difference(shc_comm *comm, const shc_call *like, const int64_t *values,
+                                  size_t count, size_t *first)
+{
+    int64_t most[COMPARED_AT_ONCE][2];
+    for (size_t i = 0; i < count; i++) {
+        most[i][0] = values[i];
+        most[i][1] = ~values[i];
+    }
+    shc_call call = {.kind = SHC_CALL_ALL_REDUCE,
+                     .buffer = {most, most, 2 * count},
+                     .dtype = SHC_I64,
+                     .op = SHC_MAX,
+                     .options = like->options,
+                     .is_internal = like->is_internal};
+    SHC_TRY(shc_exchange(comm, &call));
+    for (*first = 0; *first < count && most[*first][0] == ~most[*first][1];) {
+        ++*first;
+    }
+    return SHC_OK;
+}
+
+shc_status shc_model_compare(shc_model *model, const char *label, const int64_t *values,
+                             size_t count, size_t *first_difference)
 {
     SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
-    shc_options options = SHC_OPTIONS_INIT;
-    options.label = label;
-    shc_call call = {.kind = SHC_CALL_BARRIER, .dtype = SHC_U8, .options = &options};
-    return shc_model_note(model, shc_exchange(model->state.comm, &call));
+    SHC_REQUIRE(values);
+    SHC_REQUIRE(first_difference);
+    shc_call like = {.options = &(shc_options){.size = sizeof(shc_options), .label = label}};
+    /* The last batch is never full, so a rank with another count makes another call. */
+    size_t done = 0;
+    size_t found = 0;
+    do {
+        size_t batch = shc_min(count - done, COMPARED_AT_ONCE);
+        SHC_TRY(shc_model_note(
+            model, find_difference(model->state.comm, &like, values + done, batch, &found)));
+        done += found;
+    } while (found == COMPARED_AT_ONCE);
+    *first_difference = done;
+    return SHC_OK;
 }
 
 /* A shard is a whole number of words. */
@@ -87,28 +124,23 @@ static shc_status fingerprint(shc_model *model, const char *function, const shc_
 /* Replicas that start apart, as from a seed for each rank, would stay so without a word. */
 static shc_status compare_replicas(shc_model *model, const char *function)
 {
-    enum {
-        BATCH = 256
-    };
     const shc_model_state *state = &model->state;
     const shc_flat *flats = state->layout.flats;
-    for (size_t first = 0; first < (size_t)state->layout.flat_count; first += BATCH) {
-        size_t count = shc_min(BATCH, (size_t)state->layout.flat_count - first);
-        int64_t most[BATCH][2];
+    shc_call like = {.options = &(shc_options){.size = sizeof(shc_options), .label = function},
+                     .is_internal = true};
+    for (size_t first = 0; first < (size_t)state->layout.flat_count; first += COMPARED_AT_ONCE) {
+        size_t count = shc_min(COMPARED_AT_ONCE, (size_t)state->layout.flat_count - first);
+        int64_t prints[COMPARED_AT_ONCE];
         for (size_t i = 0; i < count; i++) {
-            SHC_TRY(fingerprint(model, function, &flats[first + i], &most[i][0]));
-            most[i][1] = ~most[i][0];
+            SHC_TRY(fingerprint(model, function, &flats[first + i], &prints[i]));
         }
-        SHC_TRY(
-            shc_exchange_reduce(state->team.replicas, function, most, 2 * count, SHC_I64, SHC_MAX));
-        for (size_t i = 0; i < count; i++) {
-            if (most[i][0] != ~most[i][1]) {
-                return shc_fail(SHC_ERR_MISMATCH,
-                                "%s: the replicas have different first values in group \"%s\": "
-                                "let each element depend on its index alone, or use "
-                                "shc_model_scatter()",
-                                function, model->declaration.groups[flats[first + i].group].name);
-            }
+        size_t found = count;
+        SHC_TRY(find_difference(state->team.replicas, &like, prints, count, &found));
+        if (found < count) {
+            return shc_fail(SHC_ERR_MISMATCH,
+                            "%s: the replicas have different first values in group \"%s\": let "
+                            "each element depend on its index alone, or use shc_model_scatter()",
+                            function, model->declaration.groups[flats[first + found].group].name);
         }
     }
     return SHC_OK;

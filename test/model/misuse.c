@@ -304,16 +304,26 @@ static void ranks_that_declare_differently_fail_at_commit(const test_rank *self)
     }
 }
 
-static void updates_with_different_labels_are_a_mismatch(const test_rank *self)
+static void an_update_compares_values_and_labels(const test_rank *self)
 {
     shc_comm *comm = rank_open(self, NULL);
     toy *net = toy_stack(self, comm, toy_config(), 2, 1000);
-    expect_untimely(shc_model_barrier(net->model, "early"), "shc_model_begin_update");
+    int64_t values[1100] = {INT64_MIN, INT64_MAX, -1};
+    size_t found;
+    expect_untimely(shc_model_compare(net->model, "early", values, 1, &found), "begin_update");
     expect_ok(shc_model_begin_update(net->model));
-    expect_ok(shc_model_barrier(net->model, NULL));
-    expect_ok(shc_model_barrier(net->model, "alike"));
-    expect_error(shc_model_barrier(net->model, self->rank == 1 ? "skipped" : "stepped"),
-                 SHC_ERR_MISMATCH, "skipped", "stepped");
+    expect_refused(shc_model_compare(net->model, NULL, NULL, 1, &found), "values");
+    const size_t places[] = {1099, 1024, 512, 511, 2, 0};
+    for (size_t i = 0; i < SHC_COUNT_OF(places); i++) {
+        values[places[i]] ^= self->rank == 1;
+        expect_ok(shc_model_compare(net->model, NULL, values, places[i], &found));
+        expect_equal(found, places[i]);
+        expect_ok(shc_model_compare(net->model, "all", values, SHC_COUNT_OF(values), &found));
+        expect_equal(found, places[i]);
+    }
+    expect_error(
+        shc_model_compare(net->model, self->rank == 1 ? "skipped" : "stepped", values, 1, &found),
+        SHC_ERR_MISMATCH, "skipped", "stepped");
     (void)shc_model_destroy(net->model);
     free(net);
     (void)shc_comm_destroy(comm);
@@ -344,7 +354,7 @@ const rank_case misuse_cases[] = {
     {CASE(a_call_in_the_wrong_state_says_what_to_call_first), .on = ON_2 | ON_2X2},
     {CASE(a_fork_leaves_the_model_to_the_parent), .on = ON_2 | ON_2X2, .is_host_only = true},
     {CASE(ranks_that_declare_differently_fail_at_commit), .on = ON_EACH_TRANSPORT},
-    {CASE(updates_with_different_labels_are_a_mismatch), .on = ON_2 | ON_2X2},
+    {CASE(an_update_compares_values_and_labels), .on = ON_2 | ON_2X2},
     {CASE(a_model_needs_a_background_thread_to_span_hosts), .on = ON_FUNNELED},
     {0},
 };

@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.nn.utils import prune
 from torch.utils.checkpoint import checkpoint
 
 import shardcoll
@@ -169,12 +170,62 @@ def test_frozen_sparse_channels_last_and_autocast():
         return torch.optim.SGD(model.parameters(), 0.1)
 
     with Twins(Assorted, loss_of, optimizer=make, **MIXED) as twins:
-        twins.model.mask.data = twins.plain.mask.data  # which shard() leaves alone
         twins.tolerance = {"rtol": 0.004, "atol": 2e-4}  # the twin takes its mean in bf16
         twins.train()
         twins.model.frozen.weight.requires_grad_()
         with pytest.raises(shardcoll.StateError, match='"frozen.weight" was frozen'):
             twins.optimizer.step()
+
+
+def test_complex_views_and_weights_that_hooks_derive():
+    def build():
+        model = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8))
+        model.register_parameter("modes", nn.Parameter(torch.randn(5, 5, 2)))
+        return model
+
+    def derive(model):
+        with pytest.warns(FutureWarning):
+            nn.utils.weight_norm(model[0])
+        prune.l1_unstructured(model[1], "weight", 0.5)
+
+    def loss_of(model, generator):
+        spectrum = torch.fft.rfft(model(torch.randn(5, 8, generator=generator)))
+        return torch.fft.irfft(spectrum * torch.view_as_complex(model.modes)).square().mean()
+
+    with Twins(build, loss_of, alter=derive, **MIXED) as twins:
+        twins.train()
+
+
+def test_an_optimizers_own_hooks_and_tables_see_what_they_would():
+    class Lookahead(torch.optim.SGD):
+        @torch.no_grad()
+        def step(self):
+            slow = vars(self).setdefault("slow", {})
+            for parameter in self.param_groups[0]["params"]:
+                slow.setdefault(parameter, parameter.clone())
+                slow[parameter].lerp_(parameter - parameter.grad, 0.1)
+                parameter.lerp_(slow[parameter], 0.5)
+
+    def make(model):
+        def after(*_):
+            seen.append(torch.cat([model[0].weight.flatten(), model[0].bias]).detach())
+            model[0].bias.data.clamp_(-0.1, 0.1)
+
+        optimizer = Lookahead(model.parameters())
+        optimizer.register_step_pre_hook(lambda *_: clip(model.parameters(), 0.01))
+        optimizer.register_step_post_hook(after)
+        return optimizer
+
+    seen, clip = [], nn.utils.clip_grad_value_
+    with Twins(perceptron, optimizer=make, **MIXED) as twins:
+        twins.train()
+        torch.testing.assert_close(seen[::2], seen[1::2])
+
+
+def test_a_step_after_every_pass_draws_a_warning_if_passes_should_add_up():
+    with Twins(perceptron, accumulation_steps=4) as twins:
+        with pytest.warns(UserWarning, match="accumulation_steps is 4"):
+            twins.train(3, weight=1 / 4)
 
 
 def test_a_gradient_penalty():
@@ -245,6 +296,51 @@ def test_other_uses_of_a_gradient_are_refused_by_name():
         twins.step()
         with pytest.raises(shardcoll.StateError, match='"3.weight" ended'):
             gradient.norm()
+
+
+def test_gradients_that_are_set_by_hand_are_refused_and_can_be_added():
+    with Twins(perceptron, **MIXED) as twins:
+        weight = twins.model[3].weight
+        weight.grad = torch.ones(3, 16)
+        for use in twins.optimizer.step, twins.backward:
+            with pytest.raises(shardcoll.StateError, match='"3.weight" .* cannot be set'):
+                use()
+        weight.grad = None
+        for model in twins.model, twins.plain:
+            torch.autograd.backward(model[3].weight, torch.ones(3, 16))
+        with pytest.raises(shardcoll.UnsupportedError, match="cannot be replaced"):
+            weight.grad.data = torch.zeros(3, 16)
+        twins.step()
+
+
+def test_gradients_that_one_rank_zeroes_are_a_mismatch():
+    with Twins(perceptron, **MIXED) as twins:
+        twins.backward()
+        if dist.get_rank() == 1:
+            twins.model[3].zero_grad()
+        with pytest.raises(shardcoll.MismatchError, match='some ranks would step .* "3.weight"'):
+            twins.optimizer.step()
+        for model in twins.model, twins.plain:
+            model[3].zero_grad()
+        twins.step()
+
+
+def test_parameters_that_came_after_shard_are_refused(shared_path):
+    model = zero.shard(perceptron(), **MIXED)
+    loose = nn.Parameter(torch.ones(7))
+    (regress(model, seeded(0)) + loose.sum()).backward()
+    with pytest.raises(shardcoll.UnsupportedError, match=r"one of shape \[7\] that is not"):
+        torch.optim.SGD([loose, *model.parameters()]).step()
+    torch.optim.SGD([loose]).step()
+    for other in nn.Sequential(model), model[0]:
+        with pytest.raises(shardcoll.ArgumentError, match='"0.weight" of this'):
+            zero.save(other, shared_path)
+    model[3] = nn.Linear(16, 3)
+    regress(model, seeded(0)).backward()
+    for use in torch.optim.SGD(model[3].parameters()).step, lambda: zero.save(model, shared_path):
+        with pytest.raises(shardcoll.StateError, match='"3.weight" was added or replaced'):
+            use()
+    zero.close(model)
 
 
 def test_an_optimizer_in_the_backward_pass_is_refused():
@@ -336,6 +432,8 @@ READS = [
     lambda w: w.detach().expand(2, -1, -1).diagonal(),
     lambda w: w.detach().unsafe_chunk(2)[1],
     lambda w: torch.ops.aten._unsafe_view(w.detach(), (-1,)),
+    lambda w: torch.view_as_complex(w.detach().view(16, 4, 2)).conj(),
+    lambda w: torch.view_as_complex(w.detach().view(16, 4, 2)).conj().imag,
     lambda w: w[w > 0].detach(),
     lambda w: w[3, 4].item(),
     lambda w: w.tolist(),
@@ -377,6 +475,7 @@ def test_writes_addresses_and_moves_are_refused_by_name():
             lambda: torch.Tensor.data_ptr(weight.t()),
             lambda: torch.utils.dlpack.to_dlpack(weight.detach()),
             lambda: dist.broadcast(weight.detach(), 0),
+            lambda: torch.empty(0).set_(weight.detach()),
             lambda: twins.model.load_state_dict(twins.plain.state_dict()),
             twins.model.double,
         ):
@@ -404,6 +503,27 @@ def test_writes_in_an_update_and_to_persistent_parameters_last(stage):
         for model in (twins.model, twins.plain):
             model[1].weight.data.mul_(2)
         twins.train(1)
+
+
+def test_writes_on_one_rank_are_a_mismatch():
+    model = zero.shard(perceptron(1024), parameter_persistence_elements=1024)
+    optimizer = torch.optim.SGD(model.parameters())
+    for parameter, name in (model[0].weight, "0.weight"), (model[1].bias, "1.bias"):
+        with pytest.raises(shardcoll.MismatchError, match=f'only a part of parameter "{name}"'):
+            with zero.update(model):
+                if dist.get_rank() == 0:
+                    parameter.data.fill_(1)
+    model[1].weight.data.mul_(1 + min(dist.get_rank(), 1))
+    with pytest.raises(shardcoll.MismatchError, match='different values of parameter "1.weight"'):
+        optimizer.step()
+    dist.broadcast(model[1].weight.data, 0)
+    optimizer.step()
+    regress(model, seeded(0)).backward()
+    with pytest.raises(shardcoll.StateError, match='"3.bias" was written after its step'):
+        with zero.update(model):
+            optimizer.step()
+            model[3].bias.data.zero_()
+    zero.close(model)
 
 
 def test_a_step_inside_gathered_and_a_read_inside_update_are_refused():
@@ -477,6 +597,7 @@ def test_models_that_cannot_be_sharded_are_refused_by_name():
         (running, '"0.weight": a view, an autograd graph'),
         (nn.LazyLinear(3), '"weight": its lazy module'),
         (nn.Linear(3, 3, dtype=torch.cfloat), '"weight": it is torch.complex64'),
+        (nn.Embedding(3, 3, max_norm=1), '"weight": with max_norm'),
         (nn.Tanh(), "no parameters"),
     ]:
         with pytest.raises(shardcoll.ArgumentError, match=words):

@@ -193,6 +193,7 @@ def tag(model, generator):
 @pytest.mark.parametrize(("layer", "stage"), [(nn.GRU, 3), (nn.GRU, 2), (nn.LSTM, 3)])
 def test_a_bidirectional_recurrent_layer_with_packed_sequences(layer, stage):
     options = {"communication_dtype": torch.float32, "predivide_factor": 2, **NOTHING_PERSISTS}
+    options["bucket_bytes"] = 25e6 if stage == 2 else 4000
     with Twins(lambda: Tagger(layer), tag, stage=stage, max_reuse_elements=0, **options) as twins:
         twins.train()
         parameters = len(list(twins.model.parameters()))
@@ -274,6 +275,12 @@ class Shifted(nn.Module):
         return self.second(self.first(inputs).tanh()) * self.three
 
 
+@torch.library.custom_op("tests::address_of", mutates_args=())
+def address_of(tensor: torch.Tensor) -> int:
+    """As a kernel gets it."""
+    return tensor.data_ptr()
+
+
 class WithMasters:
     """Mixed precision by hand: the reference for a 16-bit model's optimizer."""
 
@@ -306,6 +313,8 @@ def test_bf16_parameters_are_aligned_whatever_comes_before_them(stage):
         twins.train(5)
         resident = [p for p in twins.model.parameters() if type(p) is nn.Parameter]
         assert [parameter.data_ptr() % 256 for parameter in resident] == [0] * (7 - stage)
+        if stage == 3:
+            assert address_of(twins.model.first.weight) % 256 == 0
 
 
 def test_steps_that_are_too_small_for_bf16_add_up_in_the_master():

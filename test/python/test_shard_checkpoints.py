@@ -2,6 +2,7 @@
 
 import copy
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -87,10 +88,14 @@ def test_buffers_start_from_rank_0_and_come_back(shared_path):
         model.register_buffer("mask", torch.arange(3) == value)
         model.register_buffer("short", torch.tensor(value, dtype=torch.int16))
         model.register_buffer("cache", torch.tensor(value), persistent=False)
+        model[1].register_parameter("flags", nn.Parameter(torch.arange(2) == value, False))
         return model
 
-    model = zero.shard(build(dist.get_rank()), **MIXED)
+    with torch.device("cpu" if dist.get_rank() == 0 else "meta"):
+        model = build(dist.get_rank())
+    zero.shard(model, **MIXED)
     assert (model.mask.tolist(), model.short, model.cache) == ([True, False, False], 0, 0)
+    assert model[1].flags.tolist() == [True, False]
     train(model, torch.optim.SGD(model.parameters(), 0.1), range(2))
     zero.save(model, shared_path)
     assert "cache" not in load_file(shared_path / "model.safetensors")
@@ -108,11 +113,44 @@ def test_a_model_on_the_meta_device_must_get_values_first(shared_path):
     for use in (lambda: regress(model, seeded(0)), lambda: zero.save(model, shared_path)):
         with pytest.raises(shardcoll.StateError, match="meta device"):
             use()
+    for unset, words in (model[4].bias, '"4.bias" was on'), (None, None):
+        with zero.update(model):
+            for parameter in model.parameters():
+                if parameter is not unset:
+                    nn.init.normal_(parameter, generator=seeded(dist.get_rank()))
+        with pytest.raises(shardcoll.StateError, match=words) if words else nullcontext():
+            assert regress(model, seeded(0)).isfinite()
     with zero.update(model):
         for parameter in model.parameters():
             nn.init.constant_(parameter, 0.25)
     train(model, torch.optim.SGD(model.parameters(), 0), range(1))
     assert {value for p in model.parameters() for value in p.flatten().tolist()} == {0.25}
+    zero.close(model)
+
+
+def test_a_meta_parameter_that_is_only_partly_set_is_refused():
+    model = zero.shard(nn.Linear(40, 40, bias=False, device="meta"), **MIXED)
+    with pytest.raises(shardcoll.MismatchError, match='only a part of parameter "weight"'):
+        with zero.update(model):
+            model.weight.data[:-1].zero_()
+    zero.close(model)
+
+
+def test_what_is_rounded_or_left_out_draws_a_warning(shared_path):
+    class Rotary(nn.Linear):
+        def get_extra_state(self):
+            return 1
+
+    model = nn.Sequential(Rotary(8, 3))
+    model.register_buffer("frequencies", torch.tensor(0.001), persistent=False)
+    zero.shard(model, dtype=torch.bfloat16)
+    assert model.frequencies.dtype == torch.float32
+    train(model, optimizer := torch.optim.Adam(model.parameters()), range(1))
+    with pytest.warns(UserWarning, match="lacks 0._extra_state"):
+        zero.save(model, shared_path)
+    optimizer.load_state_dict(optimizer.state_dict())
+    with pytest.warns(UserWarning, match="rounded the optimizer's fp32 states"):
+        train(model, optimizer, range(1))
     zero.close(model)
 
 

@@ -29,12 +29,14 @@ def regress(model, generator):
 
 
 class Twins:
-    """`loss_of(model, generator)` draws its batch from the generator."""
+    """`loss_of(model, generator)` draws its batch from the generator. `alter` gets each copy."""
 
-    def __init__(self, build, loss_of=regress, config=None, optimizer=sgd, **options):
+    def __init__(self, build, loss_of=regress, config=None, optimizer=sgd, alter=id, **options):
         torch.manual_seed(0)
         self.plain = build()
         self.model = copy.deepcopy(self.plain)
+        alter(self.plain)
+        alter(self.model)
         if dist.get_rank() > 0:  # only rank 0's values may count
             for parameter in self.model.parameters():
                 parameter.data.fill_(3)

@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 from typing_extensions import Unpack
 
 from shardcoll import errors
-from shardcoll.torch.sharding import _checkpoint, _conversion, _optimizers, _slices
+from shardcoll.torch.sharding import _checkpoint, _conversion, _optimizers, _slices, _survey
 from shardcoll.torch.sharding._options import Configuration, Options
 from shardcoll.torch.sharding._sharding import Sharding, sharding_of
 from shardcoll.torch.sharding._slot import Slot, slot_of
@@ -128,12 +128,18 @@ def _listed(optimizers: _Optimizers) -> Sequence[Optimizer]:
     return optimizers if isinstance(optimizers, Sequence) else [optimizers]
 
 
+def _whole_sharding_of(model: nn.Module) -> Sharding:
+    sharding = sharding_of(model)
+    _survey.check_is_as_sharded(model, sharding.slots)
+    return sharding
+
+
 def save(model: nn.Module, path: _Path, optimizer: _Optimizers = (), *, step: int = 0) -> None:
     """Writes one safetensors file of whole tensors, which any number of ranks loads. Collective.
 
     A `path` that does not end in .safetensors is a folder, and gets a model.safetensors.
     """
-    _checkpoint.save(sharding_of(model), os.fspath(path), _listed(optimizer), step)
+    _checkpoint.save(_whole_sharding_of(model), os.fspath(path), _listed(optimizer), step)
 
 
 def load(model: nn.Module, path: _Path, optimizer: _Optimizers = ()) -> int:
@@ -141,7 +147,7 @@ def load(model: nn.Module, path: _Path, optimizer: _Optimizers = ()) -> int:
 
     Each rank reads only its own part. A load that is refused changes nothing.
     """
-    return _checkpoint.load(sharding_of(model), os.fspath(path), _listed(optimizer))
+    return _checkpoint.load(_whole_sharding_of(model), os.fspath(path), _listed(optimizer))
 
 
 def close(model: nn.Module) -> None:

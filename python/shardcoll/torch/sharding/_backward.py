@@ -1,6 +1,7 @@
 """Takes each gradient from autograd as it comes, and hands it to the C model."""
 
 import functools
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,8 @@ class Backward:
             self._hooks.append(node.register_prehook(functools.partial(_intercept, slot)))
             self._hooks.append(node.register_hook(functools.partial(_restore, slot)))
         self.has_gradients = False
+        self._passes = 0  # that have ended since the last update
+        self._hasty_steps = 0  # in a row, which came after a single pass
 
     def close(self) -> None:
         self.forget()
@@ -45,20 +48,30 @@ class Backward:
     def is_zeroed(self, slot: Slot) -> bool:
         """Whether the program has dropped what has been taken of this gradient."""
         gradient = slot.parameter.grad
-        if (
-            not self.has_gradients
-            or isinstance(gradient, ShardedGradient)
-            and gradient.slot is slot
-        ):
-            return False
-        if gradient is not None:
-            raise errors.StateError(f'parameter "{slot.name}" is sharded: its .grad cannot be set')
-        return True
+        is_ours = isinstance(gradient, ShardedGradient) and gradient.slot is slot
+        if gradient is not None and not is_ours:
+            raise errors.StateError(
+                f'parameter "{slot.name}" is sharded, so its .grad cannot be set: '
+                "torch.autograd.backward(parameters, gradients) adds gradients of your own"
+            )
+        return self.has_gradients and gradient is None
 
     def are_all_zeroed(self) -> bool:
         return self.has_gradients and all(map(self.is_zeroed, self._tokens))
 
+    def note_step(self) -> None:
+        wanted = self._sharding.accumulation_steps
+        self._hasty_steps = self._hasty_steps + 1 if self._passes == 1 < wanted else 0
+        self._passes = 0
+        if self._hasty_steps == 3:
+            warnings.warn(
+                f"accumulation_steps is {wanted}, and divides the gradients, but step() comes "
+                "after every pass. Unlike DeepSpeed's engine, it steps whenever it is called",
+                stacklevel=1,
+            )
+
     def forget(self) -> None:
+        self._passes = 0
         self.has_gradients = False
         for slot in self._tokens:
             slot.parameter.grad = None
@@ -83,6 +96,8 @@ class Backward:
             self._start_over(slot)
         self._sharding.update.check_is_closed(f'a gradient of "{slot.name}" cannot be added')
         if not self.has_gradients:
+            for each in self._tokens:
+                self.is_zeroed(each)  # which refuses a .grad of the program's
             self.has_gradients = True
             self._tasks.clear()
             for each, token in self._tokens.items():
@@ -127,6 +142,7 @@ class Backward:
                     self._await_end_from(node)
             return
         with self._sharding.using():
+            self._passes += 1
             self.submit_the_rest()
             self._sharding.model.end_pass()
 

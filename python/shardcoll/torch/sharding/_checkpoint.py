@@ -3,16 +3,19 @@
 import contextlib
 import functools
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from ctypes import c_void_p
 from typing import Any
 
 import torch
+from torch.nn import Parameter
 from torch.optim import Optimizer
 
 from shardcoll import _model, errors
 from shardcoll.torch._types import DTYPES
 from shardcoll.torch.sharding import _note, _survey
+from shardcoll.torch.sharding._memory import give_memory
 from shardcoll.torch.sharding._optimizers import (
     PART,
     fit_state,
@@ -21,7 +24,7 @@ from shardcoll.torch.sharding._optimizers import (
     stepped_dtype,
 )
 from shardcoll.torch.sharding._sharding import Sharding
-from shardcoll.torch.sharding._slot import Slot
+from shardcoll.torch.sharding._slot import Slot, slot_of
 
 MASTER = "master"
 
@@ -68,8 +71,18 @@ def _storable(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _wholes(sharding: Sharding) -> dict[str, torch.Tensor]:
-    """What every rank has whole."""
-    return dict(_survey.find_buffers(sharding.module, saved_only=True))
+    return {w.name: w.tensor for w in _survey.find_wholes(sharding.module) if w.is_saved}
+
+
+def _warn_of_omissions(module: torch.nn.Module) -> None:
+    odd = [
+        n for n, p in module.named_parameters() if slot_of(p) is None and type(p) is not Parameter
+    ]
+    for path, layer in module.named_modules():
+        if type(layer).get_extra_state is not torch.nn.Module.get_extra_state:
+            odd.append(f"{path}._extra_state".lstrip("."))
+    if odd:
+        warnings.warn(f"a checkpoint lacks {', '.join(odd)}: save that yourself", stacklevel=4)
 
 
 @contextlib.contextmanager
@@ -134,6 +147,7 @@ def _file_in(path: str) -> str:
 def save(sharding: Sharding, path: str, optimizers: Sequence[Optimizer], step: int) -> None:
     if not 0 <= step < 2**64:
         raise errors.ArgumentError(f"step is {step}, and must be from 0 to 2**64 - 1")
+    _warn_of_omissions(sharding.module)
     with _between_steps(sharding, "save"):
         for slot in sharding.slots:
             slot.check_has_values()
@@ -190,7 +204,7 @@ def load(sharding: Sharding, path: str, optimizers: Sequence[Optimizer]) -> int:
             _take_values(slot, states.get(MASTER))
         for name, tensor in wholes.items():
             if tensor.is_meta:
-                torch.utils.swap_tensors(tensor, loaded[name])
+                give_memory(tensor, loaded[name])
             else:
                 tensor.detach().copy_(loaded[name])
         _restore(optimizers, note, states)

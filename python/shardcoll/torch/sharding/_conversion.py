@@ -10,7 +10,7 @@ from shardcoll import _model
 from shardcoll.torch._bootstrap import communicator_of
 from shardcoll.torch._types import DTYPES
 from shardcoll.torch.sharding import _guards, _survey
-from shardcoll.torch.sharding._memory import tensor_at
+from shardcoll.torch.sharding._memory import give_memory, tensor_at
 from shardcoll.torch.sharding._options import Configuration, Options, configure
 from shardcoll.torch.sharding._parameter import ShardedTensor
 from shardcoll.torch.sharding._sharding import Sharding
@@ -70,6 +70,7 @@ def _find_part(slot: Slot) -> None:
     if slot.is_trained:
         dtype = _DTYPE_OF[span.gradient_dtype]
         slot.gradient = tensor_at(model, span.gradient, span.elements, dtype, device)
+        slot.part = nn.Parameter(slot.values)
 
 
 def _scatter(slot: Slot) -> None:
@@ -88,6 +89,8 @@ def _replace(slot: Slot) -> None:
     old, model, like = slot.parameter, slot.sharding.model, slot.values
     if model.persists(slot.number):
         slot.whole = tensor_at(model, model.data(slot.number), old.numel(), like.dtype, like.device)
+        words = math.ceil(slot.whole.nbytes / 8)
+        slot.words = tensor_at(model, model.data(slot.number), words, torch.int64, like.device)
         new: torch.Tensor = nn.Parameter(slot.whole.data.view(old.shape), slot.is_trained)
     else:
         new = ShardedTensor.standing_for(slot, like.dtype, like.device)
@@ -101,24 +104,30 @@ def _replace(slot: Slot) -> None:
         old.register_hook(hook)
 
 
-def _learn_which_have_values(sharding: Sharding) -> None:
-    has_values = torch.tensor([slot.has_values for slot in sharding.slots], device=sharding.device)
-    dist.broadcast(has_values, group=sharding.group, group_src=0)
-    for slot, answer in zip(sharding.slots, has_values.tolist(), strict=True):
-        slot.has_values = answer
+def _as_on_rank_0(sharding: Sharding, flags: list[bool]) -> list[bool]:
+    tensor = torch.tensor(flags, dtype=torch.bool, device=sharding.device)
+    dist.broadcast(tensor, group=sharding.group, group_src=0)
+    return tensor.tolist()
 
 
-def _spread_buffers(sharding: Sharding, dtype: torch.dtype | None) -> None:
-    for _, buffer in _survey.find_buffers(sharding.module, saved_only=False):
-        if not buffer.is_meta and buffer.layout == torch.strided:
-            moved = buffer.detach().to(sharding.device, _cast(buffer, dtype)).contiguous()
+def _spread_wholes(sharding: Sharding, dtype: torch.dtype | None) -> None:
+    """A buffer that is not saved keeps its dtype: rotary frequencies need more than 16 bits."""
+    wholes = [w for w in _survey.find_wholes(sharding.module) if w.tensor.layout == torch.strided]
+    are_real = _as_on_rank_0(sharding, [not whole.tensor.is_meta for whole in wholes])
+    for (_, tensor, is_saved), is_real in zip(wholes, are_real, strict=True):
+        if is_real:
+            form = sharding.device, _cast(tensor, dtype if is_saved else None)
+            source = torch.empty_like(tensor, device=form[0]) if tensor.is_meta else tensor.detach()
+            moved = source.to(*form).contiguous()
             dist.broadcast(moved.view(-1).view(torch.uint8), group=sharding.group, group_src=0)
-            buffer.data = moved
+            give_memory(tensor, moved)
 
 
 def _fill(sharding: Sharding) -> None:
     """Each old parameter is freed as soon as its shard has been taken."""
-    _learn_which_have_values(sharding)
+    have_values = _as_on_rank_0(sharding, [slot.has_values for slot in sharding.slots])
+    for slot, has_values in zip(sharding.slots, have_values, strict=True):
+        slot.has_values = has_values
     sharding.model.begin_update()
     _guards.release_references(sharding.module)
     for slot in sharding.slots:
@@ -129,6 +138,8 @@ def _fill(sharding: Sharding) -> None:
             slot.values.fill_(math.nan)
         _replace(slot)
     _guards.install(sharding.module)
+    if not all(have_values):
+        sharding.guard_of_values = sharding.module.register_forward_pre_hook(_guards.check_values)
     sharding.model.end_update()
 
 
@@ -149,6 +160,6 @@ def convert(
     _declare(sharding, parameters, shared, dtype)
     model.commit()
     sharding.keep()
-    _spread_buffers(sharding, dtype)
     _fill(sharding)
     sharding.start(len(set(shared.values())))
+    _spread_wholes(sharding, dtype)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
@@ -98,6 +98,14 @@ class ShardedGradient(torch.Tensor):
             return args[0]
         raise _refusal(slot, f"{operator.name()} cannot use it")
 
+    @property
+    def data(self) -> torch.Tensor:
+        return super().data
+
+    @data.setter
+    def data(self, _: torch.Tensor) -> NoReturn:
+        raise _refusal(self.slot, "its .data cannot be replaced")
+
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         name = "" if is_traced(self._key) else name_of_key(int(self._key))
         return f'ShardedGradient("{name}", size={tuple(self.shape)})'
@@ -125,7 +133,7 @@ def _own_part(slot: Slot) -> torch.Tensor:
     """Collective, if it is the first use of the step's gradients."""
     if slot.gradient is None or not slot.sharding.backward.has_gradients:
         raise errors.StateError(f'this gradient of "{slot.name}" ended with the optimizer\'s step')
-    slot.sharding.update.begin()
+    slot.sharding.update.open()
     return slot.gradient
 
 

@@ -52,6 +52,13 @@ def _copy_gathered(module: nn.Module, state: dict[str, Any], prefix: str, metada
                 state[name] = copies[slot.key]
 
 
+def check_values(module: nn.Module, inputs: object) -> None:
+    """Before a forward pass, until all have them. Nothing else sees a persistent one being read."""
+    for slot in map(slot_of, module.parameters()):
+        if slot is not None:
+            slot.check_has_values()
+
+
 def release_references(module: nn.Module) -> None:
     """Before the parameters change."""
     for layer in module.modules():

@@ -1,4 +1,4 @@
-"""Tensors on the C model's memory."""
+"""Tensors on the C model's memory, and on memory that they did not start with."""
 
 import ctypes
 
@@ -31,3 +31,13 @@ def tensor_at(
     on_host = (ctypes.c_char * size).from_address(address)
     vars(on_host)["owner"] = model
     return torch.frombuffer(on_host, dtype=dtype)
+
+
+def give_memory(tensor: torch.Tensor, source: torch.Tensor) -> None:
+    """It stays the same object, even if it was on the meta device."""
+    if not tensor.is_meta:
+        tensor.data = source
+    elif isinstance(tensor, torch.nn.Parameter):
+        torch.utils.swap_tensors(tensor, torch.nn.Parameter(source, requires_grad=False))
+    else:
+        torch.utils.swap_tensors(tensor, source)

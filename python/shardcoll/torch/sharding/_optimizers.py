@@ -1,13 +1,14 @@
 """Lets an unmodified optimizer step a sharded model.
 
 For the length of its step(), each parameter in its groups is replaced by this rank's part, which
-has that part of the gradient. The hooks that do so are PyTorch's global ones: an optimizer that had
-to be wrapped would train nothing, in silence, where someone forgot.
+has that part of the gradient. A global hook of PyTorch's sees to that: an optimizer that had to be
+wrapped would train nothing, in silence, where someone forgot.
 """
 
 import functools
 import re
 import traceback
+import warnings
 from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,13 +16,12 @@ from weakref import WeakKeyDictionary
 import torch
 from torch._compile import _disable_dynamo
 from torch.optim import Optimizer
-from torch.optim.optimizer import (
-    register_optimizer_step_post_hook,
-    register_optimizer_step_pre_hook,
-)
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from shardcoll import errors
+from shardcoll.torch.sharding._sharding import Sharding, open_shardings
 from shardcoll.torch.sharding._slot import Slot, slot_of
+from shardcoll.torch.sharding._survey import check_none_was_added
 
 # In a parameter's state: which part of the parameter its tensors are for.
 PART = "shardcoll.part"
@@ -32,6 +32,11 @@ _NOT_ELEMENTWISE = re.compile(
 )
 # The states of torch.optim that are one number, even for a parameter that is one number too.
 _COUNTS = ("step", "mu_product", "eta", "mu")
+_ROUNDED = (
+    "load_state_dict() has rounded the optimizer's fp32 states to the parameters' 16 bits: "
+    "shardcoll.torch.save() and load() keep them"
+)
+_HOOK_KEY = -1  # PyTorch counts its own from 0
 
 
 def slots_of(optimizer: Optimizer) -> Iterator[Slot]:
@@ -59,6 +64,8 @@ def fit_state(slot: Slot, state: dict[str, Any]) -> None:
         if isinstance(value, torch.Tensor) and value.shape == shape and name not in _COUNTS:
             part = value if PART in state else slot.part_of(value).clone()
             dtype = stepped_dtype(slot) if part.is_floating_point() else part.dtype
+            if PART in state and part.itemsize < dtype.itemsize:
+                warnings.warn(_ROUNDED, stacklevel=1)
             state[name] = part.to(slot.values.device, dtype)
     if state:
         state[PART] = part_label(slot)
@@ -77,7 +84,24 @@ def _check(optimizer: Optimizer, slots: list[Slot]) -> None:
                 "to thaw it later, freeze it only after shard()"
             )
         if slot.is_trained:
+            slot.sharding.backward.is_zeroed(slot)  # which refuses a .grad of the program's
             fit_state(slot, optimizer.state.get(slot.parameter, {}))
+
+
+def _check_strangers(optimizer: Optimizer, slots: list[Slot]) -> None:
+    """A parameter that is not sharded would follow this rank's gradient alone."""
+    parameters = (each for group in optimizer.param_groups for each in group["params"])
+    strangers = [each for each in parameters if slot_of(each) is None and each.grad is not None]
+    if not strangers:
+        return
+    for sharding in open_shardings():
+        check_none_was_added(sharding.module)
+    if slots:
+        raise errors.UnsupportedError(
+            f"the optimizer has sharded parameters, and one of shape {list(strangers[0].shape)} "
+            "that is not, whose gradient is neither averaged, clipped nor unscaled: shard the "
+            "module that has it, or give it an optimizer of its own"
+        )
 
 
 def _has_gradient(slot: Slot) -> bool:
@@ -97,15 +121,24 @@ def _check_came_in_time(slots: list[Slot]) -> None:
             )
 
 
+def _begin(sharding: Sharding, slots: list[Slot]) -> list[Slot]:
+    """Returns those of its own that have a gradient."""
+    own = [slot for slot in slots if slot.sharding is sharding]
+    with sharding.using():
+        _check_came_in_time(own)
+        sharding.backward.note_step()
+        sharding.update.open()
+        changed = list(filter(_has_gradient, own))
+        sharding.update.begin_step(changed)
+    return changed
+
+
 class _Step:
     def __init__(self, optimizer: Optimizer, slots: list[Slot]) -> None:
         self.depth = 0  # a subclass's step() may call that of its base
         self.shardings = list(dict.fromkeys(slot.sharding for slot in slots))
-        for sharding in self.shardings:
-            with sharding.using():
-                _check_came_in_time([s for s in slots if s.sharding is sharding])
-                sharding.update.begin()
-        self.parts = {slot: self._part_of(slot) for slot in slots if _has_gradient(slot)}
+        changed = [slot for each in self.shardings for slot in _begin(each, slots)]
+        self.parts = {slot: self._part_of(slot) for slot in changed}
         self.lists = [group["params"] for group in optimizer.param_groups]
         for slot in slots:
             slot.sharding.update.stepped.add(slot)
@@ -123,13 +156,12 @@ class _Step:
     @staticmethod
     def _part_of(slot: Slot) -> torch.Tensor:
         assert slot.gradient is not None
-        slot.sharding.update.settle(slot)
         dtype = stepped_dtype(slot)
         if slot.master is None and dtype != slot.values.dtype:
             slot.master = slot.values.to(dtype)
-        part = torch.nn.Parameter(slot.values if slot.master is None else slot.master)
-        part.grad = slot.gradient.to(dtype)
-        return part
+        slot.part.data = slot.values if slot.master is None else slot.master
+        slot.part.grad = slot.gradient.to(dtype)
+        return slot.part
 
     def put_back(self, optimizer: Optimizer) -> None:
         for group, parameters in zip(optimizer.param_groups, self.lists, strict=True):
@@ -138,6 +170,7 @@ class _Step:
             if state := optimizer.state.pop(part):
                 optimizer.state[slot.parameter] = state | {PART: part_label(slot)}
             slot.values.copy_(part.detach())  # nothing, unless it is a master or was replaced
+            part.grad = None
 
     def finish(self, optimizer: Optimizer) -> None:
         self.put_back(optimizer)
@@ -180,10 +213,11 @@ def _before_step(
     if optimizer in _steps:  # which has raised
         _steps.pop(optimizer).put_back(optimizer)
     slots = list(slots_of(optimizer))
-    if not slots:
+    if not slots:  # any longer
         return None
-    _check(optimizer, slots)
     call = _evaluate_closure(args, kwargs)
+    _check_strangers(optimizer, slots)
+    _check(optimizer, slots)
     _steps[optimizer] = _Step(optimizer, slots)
     return call
 
@@ -197,7 +231,18 @@ def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, A
         _steps.pop(optimizer).finish(optimizer)
 
 
+@_disable_dynamo
+def _add_hooks(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """They come innermost, so that the program's own hooks see its parameters."""
+    if not any(slots_of(optimizer)):
+        return _check_strangers(optimizer, [])
+    before: Any = optimizer._optimizer_step_pre_hooks
+    after: Any = optimizer._optimizer_step_post_hooks
+    before[_HOOK_KEY], after[_HOOK_KEY] = _before_step, _after_step
+    before.move_to_end(_HOOK_KEY)
+    after.move_to_end(_HOOK_KEY, last=False)
+
+
 @functools.cache
 def install() -> None:
-    register_optimizer_step_pre_hook(_before_step)
-    register_optimizer_step_post_hook(_after_step)
+    register_optimizer_step_pre_hook(_add_hooks)

@@ -145,7 +145,8 @@ class ShardedTensor(torch.Tensor):
     def _has_no_address(self) -> str:
         return (
             f"{self._name} is sharded, and has no memory of its own: only PyTorch's operators can "
-            "read it, and .clone() gives an ordinary tensor"
+            "read it. Its .clone() is an ordinary tensor, and so is what state_dict() gives inside "
+            "shardcoll.torch.gathered()"
         )
 
     # ---- What does not go through an operator ----
@@ -244,6 +245,11 @@ def _read(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> Any:
         return pytree.tree_map_only(torch.Tensor, unshare, results)
 
 
+def _is_geometry(view: torch.Tensor) -> bool:
+    """Whether its sizes, strides and dtype say all about it."""
+    return view.layout == torch.strided and not (view.is_conj() or view.is_neg() or view.is_nested)
+
+
 def _view(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> Any:
     base = args[0]
     if not isinstance(base, ShardedTensor):
@@ -261,9 +267,10 @@ def _view(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> Any:
     elements, dtype, device = base._whole
     place = device if base._is_traced else "meta"
     outline = base._key.new_empty(elements, dtype=dtype, device=place)
-    return pytree.tree_map_only(
-        torch.Tensor, wrap, _call(operator, args, kwargs, lambda _: outline)
-    )
+    views = _call(operator, args, kwargs, lambda _: outline)
+    if all(map(_is_geometry, views if isinstance(views, list | tuple) else [views])):
+        return pytree.tree_map_only(torch.Tensor, wrap, views)
+    return _read(operator, args, kwargs)
 
 
 def _use_shape(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> Any:
@@ -290,8 +297,8 @@ def _write(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> Any:
     raise _cannot_write(target, f"{operator.name()} cannot write to it")
 
 
-def _refuse_collective(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> NoReturn:
-    """Those write to their arguments, or read them after they have returned."""
+def _refuse(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> NoReturn:
+    """For one that would still use the gathered copy after it has returned."""
     name = _sharded_among((args, kwargs))[0]._name
     raise errors.StateError(f"{name} is sharded, so {operator.name()} needs a .clone() of it")
 
@@ -302,8 +309,8 @@ def _decompose(operator: OpOverload, args: _Arguments, kwargs: _Keywords) -> Any
 
 @functools.cache
 def _handler_of(operator: OpOverload) -> Callable[[OpOverload, _Arguments, _Keywords], Any]:
-    if operator.namespace == "c10d":
-        return _refuse_collective
+    if operator.namespace == "c10d" or operator.overloadpacket is aten.set_:
+        return _refuse
     if operator._schema.is_mutable:
         return _write
     if operator.is_view:

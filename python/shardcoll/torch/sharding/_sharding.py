@@ -39,7 +39,10 @@ class Sharding:
         self.device = device
         ranks = dist.get_world_size(group)
         self.replicas = ranks if config.stage == 0 else ranks // (config.shard_ranks or ranks)
+        self.has_one_shard = self.replicas == ranks  # which is then the persistent copy too
+        self.accumulation_steps = config.accumulation_steps
         self.slots: list[Slot] = []
+        self.guard_of_values: torch.utils.hooks.RemovableHandle | None = None
         self.residents = Residents(model)
         self.scales_loss = config.loss_scale != 1 or config.loss_scale_window != 0
         self.loss_was_scaled = False
@@ -86,6 +89,9 @@ class Sharding:
         changed = [slot.parameter for slot in self.slots if slot.is_trained]
         keys = [tensor._key for tensor in changed if isinstance(tensor, ShardedTensor)]
         torch.autograd.graph.increment_version(changed + keys)
+        if self.guard_of_values is not None and all(slot.has_values for slot in self.slots):
+            self.guard_of_values.remove()
+            self.guard_of_values = None
 
     def measure_gradients(self) -> bool:
         """Returns whether they have overflowed the loss scale."""
@@ -100,6 +106,10 @@ class Sharding:
                 "the configuration has a loss scale, by which these gradients would be divided: "
                 "call shardcoll.torch.scale_loss(model, loss).backward()"
             )
+
+
+def open_shardings() -> Sequence[Sharding]:
+    return _open
 
 
 def sharding_of(module: torch.nn.Module) -> Sharding:

@@ -20,6 +20,8 @@ class Slot:
 
     values: torch.Tensor
     gradient: torch.Tensor | None
+    part: torch.nn.Parameter  # what an optimizer sees: the same object at every step
+    words: torch.Tensor  # `whole` as int64, with some of the zeros that follow it
     first: int  # where that part starts in the whole
     flat_index: int  # the flat span that it lies in, and where
     flat_first: int
@@ -55,7 +57,7 @@ class Slot:
     def check_has_values(self) -> None:
         if not self.has_values:
             raise errors.StateError(
-                f'parameter "{self.name}" was on the meta device, and has no values yet: call '
+                f'parameter "{self.name}" was on the meta device, and is not all set yet: call '
                 "shardcoll.torch.load(), or set it inside shardcoll.torch.update()"
             )
 

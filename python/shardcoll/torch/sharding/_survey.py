@@ -11,7 +11,7 @@ from torch import nn
 
 from shardcoll import errors
 from shardcoll.torch._types import DTYPES
-from shardcoll.torch.sharding._slot import slot_of
+from shardcoll.torch.sharding._slot import Slot, slot_of
 
 _WRAPPERS = re.compile(r"\b(_orig_mod|_checkpoint_wrapped_module)\.")
 
@@ -19,6 +19,14 @@ _WRAPPERS = re.compile(r"\b(_orig_mod|_checkpoint_wrapped_module)\.")
 class Found(NamedTuple):
     parameter: nn.Parameter
     names: list[str]  # more than one if it is tied
+
+
+class Whole(NamedTuple):
+    """What every rank has all of: a buffer, or a frozen parameter that the C model cannot take."""
+
+    name: str
+    tensor: torch.Tensor
+    is_saved: bool  # as in state_dict()
 
 
 def _own_name(name: str) -> str:
@@ -77,7 +85,25 @@ def _check_are_apart(parameters: list[Found]) -> None:
             )
 
 
+def _check_layers(module: nn.Module) -> None:
+    for path, layer in module.named_modules():
+        if isinstance(layer, nn.Embedding | nn.EmbeddingBag) and layer.max_norm is not None:
+            name = _own_name(f"{path}.weight".lstrip("."))
+            raise _refuse(name, "with max_norm, each rank's forward pass would write other rows")
+
+
+def _detach_derived_weights(module: nn.Module) -> None:
+    """weight_norm() and prune keep one, with its graph, and make it anew for each forward pass."""
+    for layer in module.modules():
+        for hook in layer._forward_pre_hooks.values():
+            name = getattr(hook, "_tensor_name", None) or getattr(hook, "name", None)
+            if isinstance(name, str) and isinstance(vars(layer).get(name), torch.Tensor):
+                vars(layer)[name] = vars(layer)[name].detach()
+
+
 def find_parameters(module: nn.Module) -> list[Found]:
+    _check_layers(module)
+    _detach_derived_weights(module)
     by_identity: dict[int, Found] = {}
     for name, parameter in module.named_parameters(remove_duplicate=False):
         if _is_wanted(parameter, _own_name(name)):
@@ -107,9 +133,33 @@ def find_device(parameters: list[Found], wanted: torch.device | str | None) -> t
     return torch.empty(0, device=device).device  # which has an index
 
 
-def find_buffers(module: nn.Module, *, saved_only: bool) -> Iterator[tuple[str, torch.Tensor]]:
-    """Each one once. Those that state_dict() leaves out are not saved."""
+def find_wholes(module: nn.Module) -> Iterator[Whole]:
+    """Each one once."""
     for name, buffer in module.named_buffers():
         path, _, own = name.rpartition(".")
-        if not (saved_only and own in module.get_submodule(path)._non_persistent_buffers_set):
-            yield _own_name(name), buffer
+        is_saved = own not in module.get_submodule(path)._non_persistent_buffers_set
+        yield Whole(_own_name(name), buffer, is_saved)
+    for name, parameter in module.named_parameters():
+        if type(parameter) is nn.Parameter and slot_of(parameter) is None:
+            yield Whole(_own_name(name), parameter, True)
+
+
+def check_none_was_added(module: nn.Module) -> None:
+    for name, parameter in module.named_parameters():
+        if parameter.requires_grad and slot_of(parameter) is None:
+            raise errors.StateError(
+                f'parameter "{_own_name(name)}" was added or replaced after shard(), and each rank '
+                "would train its own: change the model before shard(), or shard the new part too"
+            )
+
+
+def check_is_as_sharded(module: nn.Module, slots: list[Slot]) -> None:
+    """So that a checkpoint is of this module, as it is now."""
+    check_none_was_added(module)
+    named = {_own_name(n): p for n, p in module.named_parameters(remove_duplicate=False)}
+    for slot in slots:
+        if named.get(slot.name) is not slot.parameter:
+            raise errors.ArgumentError(
+                f'"{slot.name}" of this {type(module).__name__} is not the parameter that was '
+                "sharded under that name: pass the module that shard() got, and leave it as it was"
+            )

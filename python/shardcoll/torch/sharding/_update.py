@@ -1,7 +1,7 @@
 """The update: the only time when shards can be written, and when no parameter can be gathered."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import torch
@@ -13,18 +13,26 @@ if TYPE_CHECKING:
     from shardcoll.torch.sharding._sharding import Sharding
 
 
+def _checksums(slots: Sequence[Slot]) -> dict[Slot, int]:
+    """Of persistent parameters. A write through .data or NumPy leaves no other trace."""
+    sums = torch.stack([slot.words.sum() for slot in slots]).tolist() if slots else []
+    return dict(zip(slots, sums, strict=True))
+
+
 class Update:
     """A persistent parameter is an ordinary tensor, which the program may have written. So each
     rank takes its own part from there, once in each update, before anything else changes that.
 
-    An update that is not an optimizer's step says what it is for, in a labelled barrier. Otherwise
-    one that a rank made alone would pair with the others' next step, in silence.
+    What one rank does alone would thus reach only its own parts. So the ranks compare what each
+    update is for, their persistent parameters, and which ones they step and write.
     """
 
     def __init__(self, sharding: "Sharding") -> None:
         self._sharding = sharding
         self._persistent = [slot for slot in sharding.slots if slot.whole is not None]
-        self._versions = {slot: slot.parameter._version for slot in self._persistent}
+        self._checksums: dict[Slot, int] = {}  # as last seen
+        self._versions: dict[Slot, int] = {}
+        self._written: set[Slot] = set()
         self._settled: set[Slot] = set()
         self.is_open = False
         self.is_explicit = False  # the program is inside shardcoll.torch.update()
@@ -33,8 +41,10 @@ class Update:
         self.missed: set[Slot] = set()  # those that no optimizer stepped in the last update
         self.norms: dict[float, dict[Slot, torch.Tensor]] = {}  # by order
 
-    def begin(self) -> None:
-        """Collective, unless it has begun."""
+    # ---- Beginning and ending, which are collective ----
+
+    def open(self) -> None:
+        """Enough to use the gradients. It does nothing a second time."""
         if self.is_open:
             return
         sharding = self._sharding
@@ -47,33 +57,47 @@ class Update:
         if sharding.measures_gradients:
             self.overflowed = sharding.measure_gradients()
 
+    def _begin(self, purpose: str) -> None:
+        self.open()
+        self._written |= self._look()
+        if slot := self._compare(purpose, self._checksums):
+            raise errors.MismatchError(
+                f'the ranks have different values of parameter "{slot.name}": it has been written '
+                "on only some, or with other values. Write it alike on all ranks, or on all of "
+                "them inside shardcoll.torch.update()"
+            )
+
+    def begin_step(self, slots: Collection[Slot]) -> None:
+        """`slots` are those that the optimizer is to change."""
+        if self.is_explicit:
+            self._look_for_writes()
+        else:
+            self._begin("step()")
+        if slot := self._compare("step()", dict.fromkeys(slots, 1)):
+            raise errors.MismatchError(
+                f'only some ranks would step parameter "{slot.name}". Its gradient is the mean of '
+                "all, so all must zero it or none. To leave a batch out, skip its backward()"
+            )
+        for slot in slots:
+            self._settle(slot)
+
     def drop_gradients(self) -> None:
-        """Collective. It changes no value, so it may come between a forward and a backward pass."""
-        self.begin()
-        self._sharding.model.barrier("zero_grad() without a step")
+        """It changes no value, so it may come between a forward and a backward pass."""
+        self._begin("zero_grad() without a step")
         self.end(has_new_values=False)
 
     def end(self, *, has_new_values: bool = True) -> None:
-        """Collective. It drops the gradients."""
+        """It drops the gradients."""
         sharding = self._sharding
-        clashes = [slot for slot in self._settled if self._was_written(slot)]
-        self.settle_all(frozen_too=any(not s.is_trained for s in self._written()))
+        self.settle_all(frozen_too=any(not slot.is_trained for slot in self._written))
         sharding.model.end_update()
-        self.is_open = self.overflowed = False
+        self.is_open = self.overflowed = sharding.loss_was_scaled = False
         self.missed = {slot for slot in sharding.slots if self.stepped and slot not in self.stepped}
-        self._settled.clear()
-        self.stepped.clear()
-        self.norms.clear()
+        for each in self._written, self._settled, self.stepped, self.norms:
+            each.clear()
         sharding.backward.forget()
-        sharding.loss_was_scaled = False
         if has_new_values:
             sharding.note_new_values()
-        self._versions = {slot: slot.parameter._version for slot in self._persistent}
-        for slot in clashes:
-            raise errors.StateError(
-                f'parameter "{slot.name}" was written after its step, while it still had the old '
-                "values, and that write is lost: make it in an update() of its own"
-            )
 
     def check_is_closed(self, what: str) -> None:
         """A step that was given up after a look at the gradients ends here."""
@@ -93,18 +117,40 @@ class Update:
         if self.is_explicit:
             yield
             return
-        self.begin()
-        self._sharding.model.barrier(purpose)
+        self._begin(purpose)
+        earlier, self._written = self._written, set()
         self.is_explicit = True
         try:
             yield
         except BaseException:
-            self.is_explicit = False
             with contextlib.suppress(errors.Error):
-                self.end()
+                self._end_explicit(purpose, earlier)
             raise
+        self._end_explicit(purpose, earlier)
+
+    def _end_explicit(self, purpose: str, earlier: set[Slot]) -> None:
         self.is_explicit = False
-        self.end()
+        try:
+            self._look_for_writes()
+        finally:
+            for slot in self._written.union(self._persistent):
+                self._find_whether_set(slot)
+            states = {slot: 1 + slot.has_values for slot in self._written}
+            odd = self._compare(f"the end of {purpose}", states)
+            self._written |= earlier
+            self.end()
+        if odd is not None:
+            raise errors.MismatchError(
+                f'only a part of parameter "{odd.name}" has been set. Each rank keeps its own '
+                "part, so all must write it, and all of it if it was on the meta device"
+            )
+
+    def _compare(self, label: str, values: dict[Slot, int]) -> Slot | None:
+        slots = self._sharding.slots
+        first = self._sharding.model.compare(label, [values.get(slot, 0) for slot in slots])
+        return None if first is None else slots[first]
+
+    # ---- The program's writes ----
 
     @contextlib.contextmanager
     def writing(self, slot: Slot) -> Iterator[torch.Tensor]:
@@ -114,27 +160,46 @@ class Update:
             slot.part_of(whole).copy_(slot.values)
             yield whole
             self._adopt(slot, whole)
-            slot.has_values = True
+            self._written.add(slot)
 
-    def settle(self, slot: Slot) -> None:
+    def _look(self) -> set[Slot]:
+        """The persistent parameters that are not as they last were."""
+        checksums = _checksums(self._persistent)
+        versions = {slot: slot.parameter._version for slot in self._persistent}
+        changes = checksums.items() - self._checksums.items()
+        changes |= versions.items() - self._versions.items()
+        self._checksums, self._versions = checksums, versions
+        return {slot for slot, _ in changes}
+
+    def _look_for_writes(self) -> None:
+        written = self._look()
+        self._written |= written
+        for slot in () if self._sharding.has_one_shard else written & self._settled:
+            raise errors.StateError(
+                f'parameter "{slot.name}" was written after its step, while it still had the old '
+                "values, and that write is lost: make it in an update() of its own"
+            )
+
+    @staticmethod
+    def _find_whether_set(slot: Slot) -> None:
+        """Floats from the meta device start as NaN."""
+        if slot.has_values:
+            return
+        known = slot.values if slot.whole is None else slot.whole
+        is_touched = known.is_floating_point() or slot.whole is None or slot.parameter._version > 0
+        slot.has_values = is_touched and not known.isnan().any()
+
+    def _settle(self, slot: Slot) -> None:
         if slot.whole is not None and slot not in self._settled:
             if not slot.is_trained:
                 self._sharding.model.parameter_span(slot.number)  # which has it refreshed
-            slot.has_values |= self._was_written(slot)
             self._adopt(slot, slot.whole)
-            self._versions[slot] = slot.parameter._version
             self._settled.add(slot)
 
     def settle_all(self, *, frozen_too: bool) -> None:
         for slot in self._persistent:
             if slot.is_trained or frozen_too:
-                self.settle(slot)
-
-    def _was_written(self, slot: Slot) -> bool:
-        return bool(slot.parameter._version != self._versions[slot])
-
-    def _written(self) -> list[Slot]:
-        return [slot for slot in self._persistent if self._was_written(slot)]
+                self._settle(slot)
 
     @staticmethod
     def _adopt(slot: Slot, whole: torch.Tensor) -> None:
