@@ -310,7 +310,8 @@ static void an_update_compares_values_and_labels(const test_rank *self)
     toy *net = toy_stack(self, comm, toy_config(), 2, 1000);
     int64_t values[1100] = {INT64_MIN, INT64_MAX, -1};
     size_t found;
-    expect_untimely(shc_model_compare(net->model, "early", values, 1, &found), "begin_update");
+    expect_untimely(shc_model_compare(net->model, "early", values, 1, &found),
+                    "shc_model_begin_update");
     expect_ok(shc_model_begin_update(net->model));
     expect_refused(shc_model_compare(net->model, NULL, NULL, 1, &found), "values");
     const size_t places[] = {1099, 1024, 512, 511, 2, 0};
