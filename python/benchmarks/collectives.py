@@ -12,6 +12,7 @@ import json
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -108,7 +109,7 @@ def main() -> None:
     dist.init_process_group("shardcoll")
     if dist.get_world_size() < 2:
         raise SystemExit("it needs 2 ranks or more: start it with torchrun --nproc-per-node 2")
-    groups = {name: dist.new_group(backend=name) for name in BACKENDS}
+    groups: dict[str, Any] = {name: dist.new_group(backend=name) for name in BACKENDS}
     speaks = dist.get_rank() == 0
     if speaks and not arguments.json:
         print(f"PyTorch {torch.__version__}, {dist.get_world_size()} ranks, f32, median µs")

@@ -56,7 +56,7 @@ def place_of(frame: FrameType) -> Place:
 
 
 def pack(places: Sequence[Place]) -> "ctypes.Array[_Frame]":
-    frames = [(name.encode(errors="replace"), os.fsencode(file), n) for name, file, n in places]
+    frames = [_Frame(name.encode(errors="replace"), os.fsencode(at), n) for name, at, n in places]
     return (_Frame * len(frames))(*frames)
 
 

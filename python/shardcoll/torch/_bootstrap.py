@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore, Store
 from torch.distributed import distributed_c10d
 
 from shardcoll import _report, errors
@@ -30,8 +31,8 @@ class _Meeting:
     gets the same prefix. So all keys lie under a random name, which the ranks first agree on.
     """
 
-    def __init__(self, store: dist.Store, rank: int, size: int) -> None:
-        self.store = dist.PrefixStore("shardcoll", store)
+    def __init__(self, store: Store, rank: int, size: int) -> None:
+        self.store: Any = PrefixStore("shardcoll", store)  # its stub denies that it takes bytes
         self.rank = rank
         self.size = size
         self.name = ""
@@ -67,17 +68,17 @@ class _Meeting:
             if self.store.check(["latest"]) and (name := self.store.get("latest")) not in answered:
                 answered.add(name)
                 self.store.set(f"{name.decode()}/{self.rank}", token)
-            return self.store.check([token])
+            return bool(self.store.check([token]))
 
         self._wait(is_confirmed)
-        return self.store.get(token).decode()
+        return str(self.store.get(token).decode())
 
     def _collect(self, prefix: str) -> list[bytes]:
         keys = [f"{prefix}/{rank}" for rank in range(1, self.size)]
         if not keys:
             return []
         self._wait(lambda: self.store.check(keys))
-        return self.store.multi_get(keys)
+        return list(self.store.multi_get(keys))
 
     def _wait(self, is_over: Callable[[], bool]) -> None:
         """Store.wait() would not hear Ctrl-C."""
@@ -90,11 +91,11 @@ class _Meeting:
 
 
 def _create(
-    name: str, store: dist.Store, rank: int, job_ranks: Sequence[int], timeout: timedelta
-) -> tuple[Communicator, dist.Store]:
+    name: str, store: Store, rank: int, job_ranks: Sequence[int], timeout: timedelta
+) -> tuple[Communicator, Store]:
     meeting = _Meeting(store, rank, len(job_ranks))
     made = Communicator(name, rank, job_ranks, meeting.all_gather, timeout.total_seconds())
-    private = dist.PrefixStore(meeting.name, meeting.store)
+    private = PrefixStore(meeting.name, meeting.store)
     if len(job_ranks) == (dist.get_world_size() if dist.is_initialized() else len(job_ranks)):
         _report.relay_through(private)
     return made, private
@@ -107,7 +108,7 @@ def _title(group_name: str, description: str) -> str:
     return f"group {group_name}" if description in ("", "undefined") else description
 
 
-def start(options: Any) -> tuple[Communicator, dist.Store]:
+def start(options: Any) -> tuple[Communicator, Store]:
     """For one of the backend's own groups: its communicator, and a store that has no old keys."""
     made, store = _create(
         _title(options.group_id, getattr(options, "group_desc", "")),

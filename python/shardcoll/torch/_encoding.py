@@ -1,8 +1,9 @@
 """How each of PyTorch's dtypes and reductions is expressed in those that the library has."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,8 +33,9 @@ _INTEGERS = {torch.bool, torch.int8, torch.int16, torch.int32, torch.int64}
 _INTEGERS |= {torch.uint8, torch.uint16, torch.uint32, torch.uint64}
 _QUANTIZED = {torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.quint2x4}
 
-_NAMES = {int(value): name for name, value in ReduceOp.RedOpType.__members__.items()}
-_PREMUL_SUM = int(ReduceOp.RedOpType.__members__["PREMUL_SUM"])
+_KINDS: Mapping[str, Any] = ReduceOp.RedOpType.__members__
+_NAMES = {int(value): name for name, value in _KINDS.items()}
+_PREMUL_SUM = int(_KINDS["PREMUL_SUM"])
 
 Conversion = Callable[[Tensor], Tensor]  # of a flat, contiguous tensor into another
 
@@ -114,7 +116,8 @@ def _for_operator(dtype: torch.dtype, number: int) -> Encoding:
     raise errors.UnsupportedError(f"shardcoll cannot reduce {dtype} with ReduceOp.{name}")
 
 
-def for_reducing(dtype: torch.dtype, operator: ReduceOp) -> Encoding:
+def for_reducing(dtype: torch.dtype, operator: Any) -> Encoding:
+    """`operator` is a ReduceOp, whose stub lacks its fields."""
     number = int(operator.op)
     if number != _PREMUL_SUM:
         return _for_operator(dtype, number)

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -103,7 +104,7 @@ def all_reduce(call: Call, tensor: Tensor, op: ReduceOp) -> None:
     call.run("all_reduce", buffers, send, recv, tensor.numel() * width, *kind)
 
 
-def all_reduce_sparse(call: Call, tensor: Tensor, op: ReduceOp) -> None:
+def all_reduce_sparse(call: Call, tensor: Tensor, op: Any) -> None:
     """Gathers every rank's entries. The call must be a blocking one."""
     if op.op != ReduceOp.SUM or tensor.layout != torch.sparse_coo:
         raise errors.UnsupportedError("of sparse tensors, shardcoll can only sum those in COO form")

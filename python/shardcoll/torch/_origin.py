@@ -43,7 +43,7 @@ def _name_within(root: nn.Module, module: nn.Module) -> str:
 
 
 def _fsdp2_unit(frame: FrameType) -> str:
-    group = frame.f_locals.get("self")
+    group: Any = frame.f_locals.get("self")
     if not hasattr(group, "_module_fqn"):
         return ""
     name = _unit_names.get(group)
@@ -56,7 +56,7 @@ def _fsdp2_unit(frame: FrameType) -> str:
 
 def _fsdp1_unit(frame: FrameType) -> str:
     """A unit does not know its path, but is first gathered within its root's forward pass."""
-    handle = frame.f_locals.get("handle")
+    handle: Any = frame.f_locals.get("handle")
     if not hasattr(handle, "_fully_sharded_module"):
         return ""
     if handle not in _unit_names:

@@ -155,7 +155,7 @@ class Work(dist.Work):
             _this_thread.asked.append(self)
             return Future()
         if self._futures is None:
-            devices = list({tensor.device for tensor in self.outputs if tensor.is_cuda})
+            devices: list[Any] = list({tensor.device for tensor in self.outputs if tensor.is_cuda})
             inner: Future[Any] = Future(devices=devices or None)
             # C++ takes an exception that Python has set for a value, and a raised one for an error.
             self._futures = inner, inner.then(lambda done: done.wait())
@@ -188,7 +188,8 @@ def see_through_wrappers() -> None:
     """
 
     def unwrapped(work: dist.Work) -> Work | None:
-        _this_thread.asked = asked = []
+        asked: list[Work] = []
+        _this_thread.asked = asked
         try:
             work.get_future()
         except RuntimeError:  # another backend's, which has no future
