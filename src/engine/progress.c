@@ -7,13 +7,14 @@
 #include "engine/comm.h"
 #include "engine/lobby.h"
 
-/* Waking costs tens of microseconds, so a rank that has a CPU to itself spins for longer. */
-#define SPIN_NS (200 * SHC_MICROSECOND)
+/* A rank that has a CPU to itself spins for longer than a mate takes to wake, or each would fall
+ * asleep while it waits for the other to. In a virtual machine that is hundreds of microseconds. */
+#define SPIN_NS SHC_MILLISECOND
 /* A network that rings no bell is polled, less and less often as it stays quiet. */
 #define SHORTEST_NAP_NS (50 * SHC_MICROSECOND)
 #define LONGEST_NAP_NS SHC_MILLISECOND
 /* Polling for the program's own messages can cost more than a short wait does. */
-#define NEGLECT_NS (500 * SHC_MICROSECOND)
+#define NEGLECT_NS SHC_MILLISECOND
 #define CROWDED_NEGLECT_NS (10 * SHC_MILLISECOND)
 /* Deadlines are looked at this often. */
 #define LOOK_NS (20 * SHC_MILLISECOND)
@@ -222,6 +223,14 @@ static bool should_yield(const driver *d)
            d->yields < MOST_YIELDS;
 }
 
+/* Ranks that no launcher has bound, such as torchrun's, may be woken on one CPU. If each spun there
+ * and then slept, they would take turns for seconds. Two that stay runnable are soon moved apart.
+ */
+static bool is_in_mates_way(const driver *d)
+{
+    return d->comm != NULL && !d->engine->crowded && shc_shm_shares_cpu(&d->comm->shm);
+}
+
 static uint64_t nap_ns(const driver *d)
 {
     if (!d->must_poll) {
@@ -274,12 +283,14 @@ static void drive(driver *d)
         d->may_sleep = false;
     }
     bool sleeps = d->may_sleep && let_networks_rest(d);
+    bool makes_way = false;
     if (sleeps || d->awaits_messages || d->must_poll || ++d->passes % PASSES_PER_CLOCK == 0) {
         read_clock(d); /* a failure that this raises rings the bell */
         d->may_sleep = !moved && d->now_ns - d->quiet_since_ns >= spin_ns(d) && !should_yield(d);
+        makes_way = !moved && is_in_mates_way(d);
     }
 
-    bool yields = !moved && !sleeps && should_yield(d);
+    bool yields = !moved && !sleeps && (makes_way || should_yield(d));
     bool shares = has_company(d);
     uint64_t sleep_ns = sleeps ? shc_min(nap_ns(d), time_left_ns(d)) : 0; /* it needs the lock */
     if (moved && shares) {

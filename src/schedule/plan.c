@@ -26,6 +26,9 @@ enum {
     MOST_LANE_BYTES = 8 << 20,
     /* A slice stays in cache between its writer and its reader. */
     LOCAL_SLICE_BYTES = 128 * 1024,
+    /* A large all-gather only copies, and is up to 1.5 times as fast in slices of this size, as
+     * long as each lane still gets two waves. */
+    MOST_LOCAL_GATHER_SLICE_BYTES = 512 * 1024,
     /* With its header, a slice fits Open MPI's eager limit over TCP, and so needs no handshake. */
     NETWORK_SLICE_BYTES = 63 * 1024,
     /* The wire idles while hosts work on the first wave or the last. So a call gets this many
@@ -135,9 +138,13 @@ static size_t cell_element_bytes(const shc_plan *plan)
 }
 
 static size_t wanted_slice_bytes(const shc_placement *placement, const shc_settings *settings,
-                                 size_t block_bytes)
+                                 shc_collective collective, size_t block_bytes)
 {
     bool is_for_gpu = settings->slices == SHC_SLICES_GPU;
+    if (placement->host_count == 1 && !is_for_gpu && collective == SHC_ALL_GATHER) {
+        return shc_min(shc_max(block_bytes / SHC_LANES / 2, LOCAL_SLICE_BYTES),
+                       MOST_LOCAL_GATHER_SLICE_BYTES);
+    }
     if (placement->host_count == 1) {
         return is_for_gpu ? GPU_LOCAL_SLICE_BYTES : LOCAL_SLICE_BYTES;
     }
@@ -228,8 +235,8 @@ shc_plan shc_plan_with(shc_algorithm_id algorithm, const shc_placement *placemen
         lane_bytes = ample_lane_bytes(placement->ranks); /* it runs only if it is forced */
     }
     size_t block_bytes = task->block_elements * cell_element_bytes(&plan);
-    cut_into_waves(&plan, wanted_slice_bytes(placement, settings, block_bytes), lane_bytes,
-                   task->block_elements);
+    cut_into_waves(&plan, wanted_slice_bytes(placement, settings, task->collective, block_bytes),
+                   lane_bytes, task->block_elements);
     shc_speeds speeds = shc_plan_speeds(placement, settings);
     plan.cost = estimate(&plan, &speeds, task);
     return plan;

@@ -1,6 +1,7 @@
 /* Lays out a rank's segment: its board, its scratch, and a slot for each mate and channel. */
 #include "transport/shm.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -74,6 +75,25 @@ void shc_shm_close(shc_shm *shm)
         shc_segment_release(shm->mates[mate].bell_segment);
     }
     free(shm->mates);
+}
+
+bool shc_shm_shares_cpu(const shc_shm *shm)
+{
+    int cpu = 1 + sched_getcpu();
+    bool shares = false;
+    for (int mate = 0; cpu > 0 && shm->mates != NULL && mate < shm->size; mate++) {
+        shc_board *board = shm->mates[mate].board;
+        if (board == NULL) {
+            continue;
+        }
+        bool is_same = atomic_load_explicit(&board->cpu, memory_order_relaxed) == cpu;
+        if (mate != shm->self) {
+            shares |= is_same;
+        } else if (!is_same) {
+            atomic_store_explicit(&board->cpu, cpu, memory_order_relaxed);
+        }
+    }
+    return shares;
 }
 
 void shc_shm_ring_all(const shc_shm *shm)

@@ -75,6 +75,8 @@ typedef struct shc_board {
         shc_export scratch;        /* with no bytes if it has none to show */
         shc_export loans[SHC_LANES][2]; /* published as `calls` is */
     } gpu;
+    /* 1 + the CPU on which it last spun. It is only a hint, and publishes nothing. */
+    _Alignas(SHC_CACHE_LINE) _Atomic int cpu;
 } shc_board;
 
 /* This rank's view of one channel with one mate. */
@@ -124,6 +126,9 @@ static inline shc_board *shc_shm_own_board(const shc_shm *shm)
 }
 
 void shc_shm_ring_all(const shc_shm *shm);
+
+/* For a rank that spins: shows its CPU, and says whether a mate has last spun on the same. */
+bool shc_shm_shares_cpu(const shc_shm *shm);
 
 /* Whether the letter of that number has been released. */
 static inline bool shc_channel_is_released(shc_channel *channel, uint32_t number)
