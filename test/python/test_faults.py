@@ -237,3 +237,42 @@ def test_a_program_that_has_caught_ctrl_c_can_go_on(run):
 def test_torchrun_restarts_a_job_whose_rank_was_killed(tmp_path):
     status, output = launch(2, ["--max-restarts=1", JOBS, "restarted"], {"SHC_DIR": str(tmp_path)})
     assert (status, output.count("attempt 1 got 2.0")) == (0, 2), output
+
+
+# ---- Sharded models ----
+
+
+@pytest.mark.parametrize(
+    ("manner", "words"),
+    [
+        ("saves", ["MismatchError: mismatch: ", '"save()"', line("save")]),
+        ("skips", ["MismatchError: mismatch: ", '"zero_grad() without a step"', line("skip")]),
+        ("leaves", ["MismatchError: mismatch: ", "shc_model_close"]),
+        ("raises", ["AbortedError: rank 1 ", "raised ValueError: a bad batch"]),
+        ("is killed", ["PeerError: dead_rank: rank 1 "]),
+        ("sleeps", ["StallError: straggler: ", "  rank 1, thread", line("nap")]),
+    ],
+)
+def test_a_sharded_models_step_says_what_another_rank_did_instead(run, manner, words):
+    stepper = run(2, "sharded_and_odd", manner)[0]
+    says(stepper.error, *words)
+    if manner != "raises":
+        says(side(stepper.error, "rank 0"), line("step"))
+
+
+def test_ctrl_c_ends_a_sharded_models_step(run):
+    interrupted, _ = run(2, "sharded_and_odd", "is interrupted", **WARN_SOON)
+    assert interrupted.status == -signal.SIGINT
+
+
+@pytest.mark.parametrize("manner", ["exit", "destroy"])
+def test_a_rank_that_is_done_still_serves_its_shards(run, manner):
+    ranks = run(2, "sharded_to_the_end", manner)
+    assert [(rank.status, rank.out) for rank in ranks] == [(0, "True\n"), (0, "")]
+    assert not any("shardcoll:" in rank.err for rank in ranks)
+
+
+def test_a_forked_child_cannot_use_a_sharded_model_or_harm_it(run):
+    for rank in run(2, "sharded_and_forked"):
+        assert rank.status == 0
+        says(rank.error, "StateError: this process is a forked child")

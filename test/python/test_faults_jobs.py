@@ -295,6 +295,66 @@ def restarted():
     dist.destroy_process_group()
 
 
+# ---- Sharded models ----
+
+
+def sharded(seconds=PATIENCE_SECONDS):
+    """A model that has taken one step, and a function that takes another."""
+
+    def train():
+        model(torch.ones(4)).sum().backward()
+        optimizer.step()  # step
+
+    start(seconds)
+    model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+    shardcoll.torch.shard(model, parameter_persistence_elements=4)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    train()
+    return model, train
+
+
+def sharded_and_odd(manner):
+    model, train = sharded(3 if manner == "sleeps" else PATIENCE_SECONDS)
+    if dist.get_rank() == 1:
+        if manner == "saves":
+            shardcoll.torch.save(model, "alone")  # save
+        elif manner == "skips":
+            model(torch.ones(4)).sum().backward()
+            model.zero_grad()
+            model(torch.ones(4)).sum().backward()  # skip
+        elif manner == "is killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif manner == "raises":
+            raise ValueError("a bad batch")
+        elif manner == "leaves":
+            return
+        linger()  # nap
+    elif manner == "is interrupted":
+        interrupt_after_the_warning()
+    train()
+
+
+def sharded_to_the_end(manner):
+    """Rank 0 still reads rank 1's shards when that has nothing left to do."""
+    model, _ = sharded()
+    if dist.get_rank() == 1:
+        Path("ending").touch()
+    else:
+        await_text("ending")
+        time.sleep(0.3)
+        print(model(torch.ones(4)).isfinite().all().item())
+    if manner == "destroy":
+        dist.destroy_process_group()
+
+
+def sharded_and_forked():
+    model, train = sharded()
+    if (child := os.fork()) == 0:
+        model(torch.ones(4))
+    os.waitpid(child, 0)
+    train()
+
+
 # ---- The launcher ----
 
 

@@ -4,7 +4,7 @@ import itertools
 import re
 import weakref
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -57,7 +57,7 @@ def _is_wanted(parameter: nn.Parameter, name: str) -> bool:
 
 def _check_is_free(found: Found, known_references: set[int]) -> None:
     """It is to keep its identity and change its nature, which torch.utils.swap_tensors() does."""
-    parameter = found.parameter
+    parameter: Any = found.parameter
     is_watched = any(id(ref) not in known_references for ref in weakref.getweakrefs(parameter))
     if is_watched or parameter._use_count() > 1:
         raise _refuse(
