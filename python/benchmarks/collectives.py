@@ -21,7 +21,7 @@ from torch import Tensor
 import shardcoll.torch  # noqa: F401
 
 BACKENDS = ("gloo", "shardcoll")
-OPERATIONS = ("reduce-scatter", "all-gather")
+OPERATIONS = ("reduce-scatter", "all-gather", "all-reduce")
 TURN_SECONDS = 0.05
 MOST_CALLS = 200  # in a turn
 
@@ -39,8 +39,15 @@ def prepare(operation: str, kib: int) -> tuple[Tensor, list[Tensor], Tensor]:
         blocks = [input_of(other, count) for other in ranks]
         return blocks[rank], blocks, torch.cat(blocks)
     whole = count * len(ranks)
-    blocks = [input_of(other, whole).chunk(len(ranks))[rank] for other in ranks]
+    blocks = [input_of(other, whole) for other in ranks]
+    if operation == "reduce-scatter":
+        blocks = [block.chunk(len(ranks))[rank] for block in blocks]
     return input_of(rank, whole), blocks, torch.stack(blocks).sum(0)
+
+
+def all_reduce(output: Tensor, source: Tensor, group: dist.ProcessGroup) -> None:
+    """PyTorch's is in place, so both backends pay for a copy."""
+    dist.all_reduce(output.copy_(source), group=group)
 
 
 def add_up(blocks: list[Tensor], out: Tensor) -> None:
@@ -72,7 +79,8 @@ def measure(
     """Each backend's median, in microseconds."""
     source, blocks, expected = prepare(operation, kib)
     output = torch.empty_like(expected)
-    function = dist.all_gather_single if operation == "all-gather" else dist.reduce_scatter_single
+    functions: list[Any] = [dist.reduce_scatter_single, dist.all_gather_single, all_reduce]
+    function = functions[OPERATIONS.index(operation)]
     calls: dict[str, Callable[[], object]] = {
         name: functools.partial(function, output, source, group=groups[name]) for name in groups
     }
@@ -103,6 +111,7 @@ def main() -> None:
     sizes = [16 * 4**step for step in range(7)]
     parser.add_argument("--kib", type=positive, nargs="+", default=sizes, help="of a whole buffer")
     parser.add_argument("--turns", type=positive, default=7, help="that each backend takes")
+    parser.add_argument("--all-reduce", action="store_true", help="time that too")
     parser.add_argument("--json", action="store_true", help="print an object for each row")
     arguments = parser.parse_args()
 
@@ -114,7 +123,7 @@ def main() -> None:
     if speaks and not arguments.json:
         print(f"PyTorch {torch.__version__}, {dist.get_world_size()} ranks, f32, median µs")
         print(f"{'':15}{'KiB':>7}{'gloo':>11}{'shardcoll':>11}{'ratio':>8}{'local':>11}")
-    for operation in OPERATIONS:
+    for operation in OPERATIONS[: 3 if arguments.all_reduce else 2]:
         for kib in arguments.kib:
             us = measure(operation, kib, arguments.turns, groups)
             gloo, ours = us["gloo"], us["shardcoll"]

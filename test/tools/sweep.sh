@@ -35,6 +35,11 @@ prints_one_table_for_each_collective() {
     is_plain_text "$out"
 }
 
+times_a_copy_without_spoiling_the_checks() {
+    run_ranks 0 3 "$shardcoll" bench all_gather all_reduce --min 1K --max 1K "${quick[@]}" --copy --json
+    json_holds '.wrong_elements == 0 and ([.collectives[].sizes[].copy_seconds > 0] == [true, true])'
+}
+
 finds_both_sides_right() {
     run_ranks 0 3 "$shardcoll" bench "${all[@]}" --min 1 --max 300K --factor 512 "${quick[@]}" \
         --json "$@"
@@ -123,6 +128,7 @@ if [[ ${CHECK_FULL-} == 1 ]]; then
         done
     done
 fi
+check times_a_copy_without_spoiling_the_checks
 check runs_one_side_alone shardcoll mpi
 check runs_one_side_alone mpi shardcoll
 check names_the_forced_algorithm
@@ -143,6 +149,7 @@ check command_refuses 2 '--dtype is "fp8"' bench --dtype fp8
 check command_refuses 2 '--only is "nccl"' bench --only nccl
 check command_refuses 2 '--algorithms is "ring,"' bench --algorithms ring,
 check command_refuses 2 'cannot go with --shared' bench --algorithms all --shared
+check command_refuses 2 '--copy needs an input' bench broadcast --copy
 check command_refuses 2 'MPI counts at most' bench --max 8G
 check command_refuses 1 'is available: lower --max' bench --max 1e6G --only shardcoll
 finish

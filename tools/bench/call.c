@@ -1,6 +1,8 @@
 /* Lays out, makes and checks one collective, on shardcoll or on MPI. */
 #include "bench/call.h"
 
+#include <string.h>
+
 enum {
     PAGE_BYTES = 4096,
     ROOT = 0
@@ -107,10 +109,20 @@ static void run_mpi(const bench_call *call)
     baseline_finish_mean(arithmetic, recv, call->output.elements, call->match->job.ranks);
 }
 
+static void run_copy(const bench_call *call)
+{
+    size_t bytes = shc_min(call->input.elements, call->output.elements) * element_bytes(call);
+    for (size_t at = 0; at < call->output.elements * element_bytes(call); at += bytes) {
+        memcpy(call->output.data + at, call->input.data, bytes);
+    }
+}
+
 void call_repeat(const bench_call *call, side_id side, size_t times)
 {
     for (size_t i = 0; i < times; i++) {
-        if (side == SIDE_SHARDCOLL) {
+        if (call->is_copy) {
+            run_copy(call);
+        } else if (side == SIDE_SHARDCOLL) {
             job_require(&call->match->job, run_shardcoll(call));
         } else {
             run_mpi(call);

@@ -18,6 +18,7 @@ typedef struct bench_call {
     shc_comm *comm; /* of shardcoll's side: the job's, or one with a forced algorithm */
     shc_collective collective;
     bool in_place;
+    bool is_copy; /* each rank only fills its output from its own input, for the machine's limit */
     size_t elements; /* of the whole unsharded buffer */
     call_region input;
     call_region output;

@@ -20,7 +20,7 @@ enum {
     MPI_TEMPORARIES = 2 /* whole buffers, in Open MPI's reductions */
 };
 
-/* One of those that take turns: a side, or shardcoll with a forced algorithm. */
+/* One of those that take turns: a side, shardcoll with a forced algorithm, or the copy. */
 typedef struct entrant {
     bench_call call;
     side_id side;
@@ -86,7 +86,16 @@ static size_t list_entrants(const sweep_table *table, const bench_call *call, sw
             entrants[count++].call.comm = table->forced_comms[id];
         }
     }
+    if (table->options->copies) {
+        entrants[count] = (entrant){.call = *call, .side = SIDE_SHARDCOLL, .result = &row->copy};
+        entrants[count++].call.is_copy = true;
+    }
     return count;
+}
+
+static uint64_t check(const entrant *e, uint64_t step)
+{
+    return e->call.is_copy ? 0 : call_check(&e->call, e->side, step);
 }
 
 /* Each entrant is checked before its timed calls and after them, each time with new values. Returns
@@ -96,12 +105,12 @@ static uint64_t measure(const sweep_table *table, const bench_call *call, sweep_
     const sweep_options *options = table->options;
     *row = (sweep_row){.bytes = call_bytes(call),
                        .algorithm = shc_algorithm_name(plan_of(call).algorithm)};
-    entrant entrants[SIDE_COUNT + SHC_ALGORITHM_END];
+    entrant entrants[SIDE_COUNT + SHC_ALGORITHM_END + 1];
     size_t count = list_entrants(table, call, row, entrants);
     uint64_t step = 0;
     for (entrant *e = entrants; e < entrants + count; e++) {
         e->result->predicted_seconds = e->side == SIDE_MPI ? NAN : plan_of(&e->call).cost.total;
-        e->result->wrong = call_check(&e->call, e->side, step++);
+        e->result->wrong = check(e, step++);
         e->result->iterations = warm_up(&e->call, e->side, options);
     }
     for (size_t round = 0; round < options->rounds; round++) {
@@ -117,7 +126,7 @@ static uint64_t measure(const sweep_table *table, const bench_call *call, sweep_
     uint64_t wrong = 0;
     for (entrant *e = entrants; e < entrants + count; e++) {
         e->result->per_call = median_interval(e->rounds, options->rounds);
-        e->result->wrong += call_check(&e->call, e->side, step++);
+        e->result->wrong += check(e, step++);
         wrong += e->result->wrong;
     }
     return wrong;
@@ -272,6 +281,16 @@ static shc_status parse_algorithms(const option_row *row, const char *text)
     return SHC_OK;
 }
 
+static bool names_broadcast(const sweep_options *options)
+{
+    for (int i = 0; i < options->collective_count; i++) {
+        if (options->collectives[i] == SHC_BROADCAST) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A default gives way to the other end of the range. */
 static shc_status complete_options(const contest *match, sweep_options *options)
 {
@@ -283,6 +302,10 @@ static shc_status complete_options(const contest *match, sweep_options *options)
         return shc_fail(SHC_ERR_ARGUMENT, "--algorithms cannot go with %s",
                         options->shared ? "--shared, whose memory belongs to one communicator"
                                         : "--only mpi");
+    }
+    if (options->copies && (options->in_place || names_broadcast(options))) {
+        return shc_fail(SHC_ERR_ARGUMENT, "--copy needs an input and an output: it cannot go with "
+                                          "--in-place or broadcast");
     }
     if (options->batch_ms == 0) {
         options->batch_ms = DEFAULT_BATCH_MS;
@@ -335,6 +358,8 @@ int bench_sweep(int argc, char **argv)
          .target = &options.in_place},
         {"--shared", NULL, "take the buffers from shc_mem_alloc()", option_flag,
          .target = &options.shared},
+        {"--copy", NULL, "also time a local copy into the output", option_flag,
+         .target = &options.copies},
         {"--rounds", "N", "timed batches for each side and size (5)", option_number,
          &options.rounds, .least = 1, .most = SWEEP_MAX_ROUNDS},
         {"--batch-ms", "N", "fit the calls in a batch to this time (40)", option_number,

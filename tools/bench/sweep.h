@@ -21,6 +21,7 @@ typedef struct sweep_options {
     shc_op op;
     bool in_place;
     bool shared;
+    bool copies;       /* a local copy takes turns too */
     size_t iterations; /* in a batch; 0 to fit `batch_ms` */
     size_t batch_ms;
     size_t rounds;
@@ -40,6 +41,7 @@ typedef struct sweep_row {
     const char *algorithm;
     sweep_side sides[SIDE_COUNT];
     sweep_side forced[SHC_ALGORITHM_END];
+    sweep_side copy;
 } sweep_row;
 
 typedef struct sweep_table {

@@ -95,7 +95,8 @@ void sweep_print_heading(const sweep_table *table)
 {
     print_heading(table, shc_collective_name(table->collective), "size  algorithm",
                   "time  bus GB/s  wrong");
-    printf("%s\n", compares(table) ? "  speed-up" : "");
+    printf("%s%s\n", compares(table) ? "  speed-up" : "",
+           table->options->copies ? "      copy" : "");
     fflush(stdout);
 }
 
@@ -111,6 +112,9 @@ void sweep_print_row(const sweep_table *table, const sweep_row *row)
     }
     if (compares(table)) {
         printf(" %8.2fx", speedup(table, row));
+    }
+    if (table->options->copies) {
+        printf(" %9s", format_seconds(row->copy.per_call.seconds).text);
     }
     printf("\n");
     fflush(stdout);
@@ -224,6 +228,7 @@ static void put_row(json_object *object, const sweep_table *table, const sweep_r
         put_figures(figures, table, row, &row->sides[side]);
     }
     put_real(object, "speedup", speedup(table, row));
+    put_real(object, "copy_seconds", table->options->copies ? row->copy.per_call.seconds : NAN);
     if (sweep_forces_any(table->options)) {
         put_forced(object, table, row);
     }

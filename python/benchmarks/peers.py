@@ -1,0 +1,148 @@
+"""Times shardcoll beside every peer, at each of its settings. `./quickstart peers` builds them.
+
+A machine's speed drifts, so each job has shardcoll and one peer take turns, and only their ratio is
+compared across jobs. What has been measured is kept in build-peers/results.json, by part.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from peers_report import write_report
+
+ROOT = Path(__file__).parents[2]
+BUILDS = ROOT / "build-peers"
+RESULTS = BUILDS / "results.json"
+JOB_SECONDS = 1800
+
+COLLECTIVES = ("reduce_scatter", "all_gather", "all_reduce")
+BATCHES = ("--factor=4", "--batch-ms=10")
+
+
+class Peer(NamedTuple):
+    name: str
+    setting: str
+    build: str
+    environment: dict[str, str]
+
+
+def _mca(**parameters: object) -> dict[str, str]:
+    return {f"OMPI_MCA_{name}": str(value) for name, value in parameters.items()}
+
+
+BUTTERFLY = _mca(coll_tuned_use_dynamic_rules=1, coll_tuned_reduce_scatter_block_algorithm=4)
+RING = BUTTERFLY | _mca(coll_tuned_allreduce_algorithm=4, coll_tuned_allgather_algorithm=4)
+OB1 = _mca(pml="ob1")
+UCX = _mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any")
+STAGED = _mca(btl_vader_single_copy_mechanism="none", smsc="^cma,xpmem,knem")
+UCC = _mca(coll_ucc_enable=1, coll_ucc_priority=100)
+
+PEERS = [
+    *(
+        Peer(f"Open MPI {version}", setting, f"openmpi{version}", environment)
+        for version in (4, 5)
+        for setting, environment in {
+            "defaults": {},
+            "ob1, butterfly": OB1 | BUTTERFLY,
+            "ob1, staged, ring": OB1 | STAGED | RING,
+            "ucx, butterfly": UCX | BUTTERFLY,
+        }.items()
+    ),
+    Peer("UCC", "on Open MPI 5", "openmpi5", UCX | UCC),
+    Peer("MPICH", "defaults", "mpich", {}),
+]
+# Test hosts are started by Open MPI, and meet over the TCP of ob1.
+PEERS_ON_HOSTS = [peer for peer in PEERS if peer.setting in ("defaults", "ob1, butterfly")][:-1]
+
+Record = dict[str, Any]
+
+
+def output_of(command: Sequence[object], environment: dict[str, str]) -> str:
+    words = ["timeout", "-s", "KILL", str(JOB_SECONDS), *map(str, command)]
+    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    environment = {**os.environ, **as_root, **environment}
+    job = subprocess.run(
+        words, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if job.returncode != 0:
+        said = job.stdout[-2000:] + job.stderr
+        raise SystemExit(f"{said}\n`{' '.join(words)}` ended with {job.returncode}")
+    return job.stdout
+
+
+def bench(peer: Peer, *arguments: str, hosts: Sequence[str] = ()) -> Record:
+    """One job of `shardcoll bench`, which fails if either side has a wrong element."""
+    print(f"{peer.name} ({peer.setting}):", *hosts, "bench", *arguments, flush=True)
+    build = BUILDS / peer.build
+    launcher = "mpirun.openmpi" if peer.build == "openmpi4" else build / "env/bin/mpirun"
+    start = [ROOT / "test/testbed", *hosts] if hosts else [launcher, "-np", 2, "--bind-to", "core"]
+    command = [*start, build / "tools/shardcoll", "bench", *arguments, "--json"]
+    text = output_of(command, {"MPIRUN": str(launcher), **peer.environment})
+    document, _ = json.JSONDecoder().raw_decode(text, text.index("{"))  # UCX prints there too
+    return {"peer": peer.name, "setting": peer.setting, **document}
+
+
+def gloo() -> Iterator[Record]:
+    """It has no interface but PyTorch's, and so runs in a job of its own."""
+    print("Gloo: through PyTorch", flush=True)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    script = Path(__file__).with_name("collectives.py")
+    keep_memory = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+    command = [*torchrun, script, "--turns=3", "--all-reduce", "--json"]
+    for line in output_of(command, keep_memory).splitlines():
+        yield {"peer": "Gloo", **json.loads(line)}
+
+
+def sweep() -> Iterator[Record]:
+    for peer in PEERS:
+        for memory in [], ["--shared"]:
+            yield bench(peer, *COLLECTIVES, "--min=4", *BATCHES, "--copy", *memory)
+    yield from gloo()
+
+
+def bf16() -> Iterator[Record]:
+    for dtype in "f32", "bf16":
+        yield bench(PEERS[0], *COLLECTIVES, *BATCHES, "--only=shardcoll", f"--dtype={dtype}")
+
+
+def step() -> Iterator[Record]:
+    for peer in PEERS:
+        yield bench(peer, "step")
+
+
+def hosts() -> Iterator[Record]:
+    sizes = "--min=16M", "--max=16M", "--rounds=3", "--link-rate=1gbit"
+    for peer in PEERS_ON_HOSTS:
+        yield bench(peer, *COLLECTIVES, *sizes, hosts=["--rate", "1gbit", "8,8,8,8"])
+        yield bench(peer, "step", "--steps=3", hosts=["8,8,8,8"])
+
+
+PARTS: dict[str, Callable[[], Iterator[Record]]] = {
+    part.__name__: part for part in (sweep, bf16, step, hosts)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("./quickstart peers", description=__doc__.partition("\n")[0])
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--runs", type=int, default=3, help="of each job; 0 only writes the report")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - PARTS.keys():
+        parser.error(f"there is no part {unknown.pop()!r}: the parts are {', '.join(PARTS)}")
+    if arguments.runs < 0:
+        parser.error(f"--runs is {arguments.runs}, and must be 0 or more")
+
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    for name in (arguments.parts or PARTS) if arguments.runs > 0 else ():
+        results[name] = [record for _ in range(arguments.runs) for record in PARTS[name]()]
+        RESULTS.write_text(json.dumps(results))
+    write_report(results, ROOT / "docs")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""The arithmetic of the report on the peers, on made-up records."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "python" / "benchmarks"))
+from peers_report import Case, Sweep, write_report  # noqa: E402
+
+
+def job(peer, setting, speedups):
+    own = {"shardcoll": {"seconds": 1e-5}}
+    sizes = [{"bytes": size, "speedup": speedup, **own} for size, speedup in speedups.items()]
+    collectives = [{"name": "all_gather", "sizes": sizes}]
+    return {"peer": peer, "setting": setting, "shared": False, "collectives": collectives}
+
+
+def test_each_size_counts_the_peer_and_setting_whose_median_is_best():
+    sweep = Sweep(
+        [
+            *(job("A", "noisy", {8: 0.1, 16384: each, 65536: 50}) for each in (0.5, 9, 10)),
+            job("A", "calm", {8: 0.1, 16384: 20, 65536: 16}),
+            job("B", "", {8: 0.1, 16384: 12, 65536: 4}),
+        ]
+    )
+    assert sweep.fastest(Case("all_gather", False, 16384)) == (9, "A", "noisy")
+    assert sweep.mean("all_gather", False, None) == pytest.approx(6)  # of 9 and 4
+    assert sweep.mean("all_gather", False, "A") == pytest.approx(12)  # of 9 and 16
+
+
+def test_a_table_replaces_only_its_own_place(tmp_path):
+    def step(setting, seconds):
+        times = {"shardcoll": {"seconds": 0.1}, "mpi": {"seconds": seconds}}
+        return {"peer": "A", "setting": setting, "plan": {}, "speedup": seconds / 0.1, **times}
+
+    page, results = tmp_path / "performance.md", {"step": [step("slow", 2), step("fast", 0.25)]}
+    page.write_text("before\n<!-- peers: step -->\nold\n<!-- end -->\nafter\n")
+    write_report(results, tmp_path)
+    lines = page.read_text().splitlines()
+    assert lines[0] == "before" and "old" not in lines
+    assert lines[-3:] == ["| A: fast | 100 ms | 250 ms | 2.50 |", "<!-- end -->", "after"]
+
+    page.write_text("no place\n")
+    with pytest.raises(SystemExit, match="no place for the table 'step'"):
+        write_report(results, tmp_path)
+    assert page.read_text() == "no place\n"
