@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
-LEAST_BYTES, LEAST_MEAN_BYTES = 8, 16 << 10
+LEAST_MEAN_BYTES = 16 << 10
 SIDES = ("shardcoll", "mpi")
 
 Records = Sequence[dict[str, Any]]
@@ -26,8 +26,9 @@ class Rival(NamedTuple):
 
 
 def _duration(seconds: float) -> str:
-    unit, scale = next(u for u in [("s", 1), ("ms", 1e-3), ("µs", 0)] if seconds >= u[1] * 0.9995)
-    return f"{seconds / (scale or 1e-6):.3g} {unit}"
+    units = [("s", 1), ("ms", 1e-3), ("µs", 1e-6)]
+    unit, scale = next((u for u in units if seconds >= u[1] * 0.9995), ("ns", 1e-9))
+    return f"{seconds / scale:.3g} {unit}"
 
 
 def _size(size: int) -> str:
@@ -66,7 +67,7 @@ class Sweep:
                 self.rivals[case].append(Rival(median(ratios), *names))
         self.collectives = list(dict.fromkeys(case.collective for case in self._rows))
 
-    def cases(self, collective: str, is_shared: bool, least: int = LEAST_BYTES) -> list[Case]:
+    def cases(self, collective: str, is_shared: bool, least: int = 0) -> list[Case]:
         alike = (case for case in self._rows if case[:2] == (collective, is_shared))
         return sorted(case for case in alike if case.size >= least)
 
