@@ -24,6 +24,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from collectives import positive
 
 import shardcoll.torch
 
@@ -214,12 +215,6 @@ def compare(arguments: argparse.Namespace) -> None:
     for name, row in rows.items():
         cells = [f"{value:10.0f}{value / first[key]:7.2f}x" for key, value in row.items()]
         print(f"{name:16}{''.join(cells)}")
-
-
-def positive(text: str) -> int:
-    if (number := int(text)) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is not 1 or more")
-    return number
 
 
 def contender(text: str) -> str:

@@ -59,8 +59,8 @@ enum {
 };
 
 /* Gives `count` if all ranks have the same. The greatest complement is that of the least value. */
-static shc_status find_difference(shc_comm *comm, const shc_call *like, const int64_t *values,
-                                  size_t count, size_t *first)
+static shc_status find_difference(shc_comm *comm, const char *label, bool is_internal,
+                                  const int64_t *values, size_t count, size_t *first)
 {
     int64_t most[COMPARED_AT_ONCE][2];
     for (size_t i = 0; i < count; i++) {
@@ -71,8 +71,8 @@ static shc_status find_difference(shc_comm *comm, const shc_call *like, const in
                      .buffer = {most, most, 2 * count},
                      .dtype = SHC_I64,
                      .op = SHC_MAX,
-                     .options = like->options,
-                     .is_internal = like->is_internal};
+                     .options = &(shc_options){.size = sizeof(shc_options), .label = label},
+                     .is_internal = is_internal};
     SHC_TRY(shc_exchange(comm, &call));
     for (*first = 0; *first < count && most[*first][0] == ~most[*first][1];) {
         ++*first;
@@ -87,14 +87,13 @@ shc_status shc_model_compare(shc_model *model, const char *label, const int64_t 
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
     SHC_REQUIRE(values);
     SHC_REQUIRE(first_difference);
-    shc_call like = {.options = &(shc_options){.size = sizeof(shc_options), .label = label}};
     /* The last batch is never full, so a rank with another count makes another call. */
     size_t done = 0;
     size_t found = 0;
     do {
         size_t batch = shc_min(count - done, COMPARED_AT_ONCE);
         SHC_TRY(shc_model_note(
-            model, find_difference(model->state.comm, &like, values + done, batch, &found)));
+            model, find_difference(model->state.comm, label, false, values + done, batch, &found)));
         done += found;
     } while (found == COMPARED_AT_ONCE);
     *first_difference = done;
@@ -126,8 +125,6 @@ static shc_status compare_replicas(shc_model *model, const char *function)
 {
     const shc_model_state *state = &model->state;
     const shc_flat *flats = state->layout.flats;
-    shc_call like = {.options = &(shc_options){.size = sizeof(shc_options), .label = function},
-                     .is_internal = true};
     for (size_t first = 0; first < (size_t)state->layout.flat_count; first += COMPARED_AT_ONCE) {
         size_t count = shc_min(COMPARED_AT_ONCE, (size_t)state->layout.flat_count - first);
         int64_t prints[COMPARED_AT_ONCE];
@@ -135,7 +132,7 @@ static shc_status compare_replicas(shc_model *model, const char *function)
             SHC_TRY(fingerprint(model, function, &flats[first + i], &prints[i]));
         }
         size_t found = count;
-        SHC_TRY(find_difference(state->team.replicas, &like, prints, count, &found));
+        SHC_TRY(find_difference(state->team.replicas, function, true, prints, count, &found));
         if (found < count) {
             return shc_fail(SHC_ERR_MISMATCH,
                             "%s: the replicas have different first values in group \"%s\": let "

@@ -13,12 +13,11 @@ from torch import nn
 
 import shardcoll
 import shardcoll.torch as zero
-from twins import Twins, regress, seeded
+from twins import MIXED, Twins, regress, seeded
 
 pytestmark = pytest.mark.ranks(2, full=(3,))
 
 SAMPLE = Path(__file__).with_name("optimizer-1.safetensors")
-MIXED = {"parameter_persistence_elements": 20}
 
 
 def network():

@@ -5,10 +5,12 @@ import copy
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import shardcoll.torch as zero
 
 NOTHING_PERSISTS = {"parameter_persistence_elements": 0}
+MIXED = {"parameter_persistence_elements": 20}  # the perceptron's weights are sharded
 
 
 def sgd(model):
@@ -26,6 +28,32 @@ def perceptron(width=16):
 def regress(model, generator):
     inputs = torch.randn(5, 8, generator=generator).to(next(model.parameters()).dtype)
     return (model(inputs).float() - torch.randn(5, 3, generator=generator)).square().mean()
+
+
+class Language(nn.Module):
+    """Attention uses out_proj's weight without calling that module."""
+
+    def __init__(self, reentrant=None):
+        super().__init__()
+        self.embedding = nn.Embedding(11, 8)
+        self.layers = nn.ModuleList(nn.TransformerEncoderLayer(8, 2, 16, 0.0) for _ in range(2))
+        self.head = nn.Linear(8, 11, bias=False)
+        self.head.weight = self.embedding.weight
+        self.reentrant = reentrant
+
+    def forward(self, words):
+        hidden = self.embedding(words)
+        for layer in [*self.layers, self.layers[0]]:
+            if self.reentrant is None:
+                hidden = layer(hidden)
+            else:
+                hidden = checkpoint(layer, hidden, use_reentrant=self.reentrant)
+        return self.head(hidden)
+
+
+def predict(model, generator):
+    words = torch.randint(11, (6,), generator=generator)
+    return nn.functional.cross_entropy(model(words[:-1]), words[1:])
 
 
 class Twins:

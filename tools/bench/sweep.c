@@ -236,6 +236,16 @@ static int run(contest *match, const sweep_options *options)
     return contest_finish(match, wrong);
 }
 
+static bool is_named(const sweep_options *options, shc_collective collective)
+{
+    for (int i = 0; i < options->collective_count; i++) {
+        if (options->collectives[i] == collective) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static shc_status parse_collective(const option_row *row, const char *text)
 {
     const char *names[SHC_CORE_COLLECTIVES + 1] = {NULL};
@@ -246,10 +256,8 @@ static shc_status parse_collective(const option_row *row, const char *text)
     SHC_TRY(
         option_choice(&(option_row){.name = row->name, .target = &named, .choices = names}, text));
     sweep_options *options = row->target;
-    for (int i = 0; i < options->collective_count; i++) {
-        if (options->collectives[i] == (shc_collective)named) {
-            return shc_fail(SHC_ERR_ARGUMENT, "%s is named twice", names[named]);
-        }
+    if (is_named(options, (shc_collective)named)) {
+        return shc_fail(SHC_ERR_ARGUMENT, "%s is named twice", names[named]);
     }
     options->collectives[options->collective_count++] = (shc_collective)named;
     return SHC_OK;
@@ -281,16 +289,6 @@ static shc_status parse_algorithms(const option_row *row, const char *text)
     return SHC_OK;
 }
 
-static bool names_broadcast(const sweep_options *options)
-{
-    for (int i = 0; i < options->collective_count; i++) {
-        if (options->collectives[i] == SHC_BROADCAST) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* A default gives way to the other end of the range. */
 static shc_status complete_options(const contest *match, sweep_options *options)
 {
@@ -303,7 +301,7 @@ static shc_status complete_options(const contest *match, sweep_options *options)
                         options->shared ? "--shared, whose memory belongs to one communicator"
                                         : "--only mpi");
     }
-    if (options->copies && (options->in_place || names_broadcast(options))) {
+    if (options->copies && (options->in_place || is_named(options, SHC_BROADCAST))) {
         return shc_fail(SHC_ERR_ARGUMENT, "--copy needs an input and an output: it cannot go with "
                                           "--in-place or broadcast");
     }

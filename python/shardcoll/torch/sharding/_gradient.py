@@ -10,7 +10,8 @@ from torch._compile import _disable_dynamo
 from torch._ops import OpOverload
 
 from shardcoll import errors
-from shardcoll.torch.sharding._slot import Slot, is_traced, name_of_key, slot_of_key
+from shardcoll.torch.sharding._slot import Slot, name_of_key, slot_of_key
+from shardcoll.torch.sharding._stand_in import StandIn
 
 aten = torch.ops.aten
 
@@ -18,13 +19,7 @@ aten = torch.ops.aten
 _IN_PLACE = {aten.mul_, aten.div_, aten.clamp_, aten.clamp_min_, aten.clamp_max_, aten.nan_to_num_}
 
 
-class ShardedGradient(torch.Tensor):
-    """As a ShardedTensor, it holds only a key, and torch.compile takes it for an input."""
-
-    _key: torch.Tensor
-
-    __torch_function__: Any = torch._C._disabled_torch_function_impl
-
+class ShardedGradient(StandIn):
     @staticmethod
     def __new__(
         cls: type["ShardedGradient"],
@@ -35,9 +30,8 @@ class ShardedGradient(torch.Tensor):
     ) -> "ShardedGradient":
         made = torch.Tensor._make_wrapper_subclass(cls, size, dtype=dtype, device=device)
         made._key = key
-        if not is_traced(key):
-            message = str(_refusal(made.slot, "its memory cannot be reached"))
-            torch._C._set_storage_data_ptr_access_error_msg(made.untyped_storage()._cdata, message)
+        if not made._is_traced:
+            made._refuse_address(str(_refusal(made.slot, "its memory cannot be reached")))
         return made
 
     @classmethod
@@ -64,21 +58,14 @@ class ShardedGradient(torch.Tensor):
     def _stable_hash_for_caching(self) -> str:
         return repr((self.__tensor_flatten__(), self.shape))
 
-    @classmethod
-    @_disable_dynamo
-    def __torch_dispatch__(  # type: ignore[override]
-        cls,
-        operator: OpOverload,
-        types: Sequence[type],
-        args: tuple[Any, ...] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
+    @staticmethod
+    def _operate(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves = torch.utils._pytree.tree_leaves((args, kwargs))
         gradients = [leaf for leaf in leaves if isinstance(leaf, ShardedGradient)]
         first, name = gradients[0], operator.overloadpacket
         if name is aten.detach:
             return ShardedGradient(first._key, first.shape, first.dtype, first.device)
-        if is_traced(first._key):
+        if first._is_traced:
             raise errors.UnsupportedError(
                 f"a sharded gradient cannot go into {operator.name()} under torch.compile: clip "
                 "and step outside the compiled function"
@@ -93,7 +80,7 @@ class ShardedGradient(torch.Tensor):
         are_scalars = all(leaf.ndim == 0 for leaf in leaves[1:] if isinstance(leaf, torch.Tensor))
         if name in _IN_PLACE and are_scalars:
             with slot.sharding.using():
-                operator(_own_part(slot), *args[1:], **(kwargs or {}))
+                operator(_own_part(slot), *args[1:], **kwargs)
                 slot.sharding.update.norms.clear()
             return args[0]
         raise _refusal(slot, f"{operator.name()} cannot use it")
@@ -107,7 +94,7 @@ class ShardedGradient(torch.Tensor):
         raise _refusal(self.slot, "its .data cannot be replaced")
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
-        name = "" if is_traced(self._key) else name_of_key(int(self._key))
+        name = "" if self._is_traced else name_of_key(int(self._key))
         return f'ShardedGradient("{name}", size={tuple(self.shape)})'
 
 

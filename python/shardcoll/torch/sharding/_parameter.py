@@ -19,7 +19,8 @@ from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from shardcoll import errors
-from shardcoll.torch.sharding._slot import Slot, is_traced, name_of_key, slot_of_key
+from shardcoll.torch.sharding._slot import Slot, name_of_key, slot_of_key
+from shardcoll.torch.sharding._stand_in import StandIn
 
 aten = torch.ops.aten
 _is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
@@ -62,11 +63,8 @@ def _(
     return torch.empty(elements, dtype=dtype, device=device)
 
 
-class ShardedTensor(torch.Tensor):
-    _key: torch.Tensor
+class ShardedTensor(StandIn):
     _whole: _Whole
-
-    __torch_function__: Any = torch._C._disabled_torch_function_impl
 
     @staticmethod
     def __new__(
@@ -83,9 +81,8 @@ class ShardedTensor(torch.Tensor):
         )
         made._key = key
         made._whole = whole
-        if not made._is_traced:  # or else C++ code that wants its memory would get NULL
-            storage = made.untyped_storage()._cdata
-            torch._C._set_storage_data_ptr_access_error_msg(storage, made._has_no_address())
+        if not made._is_traced:
+            made._refuse_address(made._has_no_address())
         return made
 
     @classmethod
@@ -114,22 +111,11 @@ class ShardedTensor(torch.Tensor):
     def _stable_hash_for_caching(self) -> str:
         return repr((self.__tensor_flatten__(), self.shape, self.stride(), self.requires_grad))
 
-    @property
-    def _is_traced(self) -> bool:
-        return is_traced(self._key)
-
     # ---- Operators ----
 
-    @classmethod
-    @_disable_dynamo
-    def __torch_dispatch__(  # type: ignore[override]
-        cls,
-        operator: OpOverload,
-        types: Sequence[type],
-        args: tuple[Any, ...] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        return _handler_of(operator)(operator, args, kwargs or {})
+    @staticmethod
+    def _operate(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return _handler_of(operator)(operator, args, kwargs)
 
     def _within(self, whole: torch.Tensor) -> torch.Tensor:
         """This view, of a flat tensor that stands for all of the parameter."""

@@ -66,11 +66,6 @@ def slot_of(parameter: object) -> Slot | None:
     return _by_identity.get(id(parameter))
 
 
-def is_traced(key: torch.Tensor) -> bool:
-    """Whether it is one of the compiler's stand-ins, which have no value."""
-    return type(key) is not torch.Tensor
-
-
 def name_of_key(key: int) -> str:
     found = _by_key[key]
     return found if isinstance(found, str) else found.name
