@@ -20,7 +20,9 @@
  * while another waits says so with SHC_THREADED=1. A forked child may not use its parent's
  * communicators.
  *
- * Structs that begin with `size` may grow. Start from their _INIT macro. */
+ * Later versions. A program runs unchanged on them. Structs that begin with `size` may grow, so
+ * start from their _INIT macro. All other structs are elements of arrays, and never change. An enum
+ * may gain values: take any status but SHC_OK for a failure. */
 #ifndef SHARDCOLL_H
 #define SHARDCOLL_H
 
@@ -178,17 +180,17 @@ typedef struct shc_options {
     const char *label;
     /* Multiplies a floating-point SHC_SUM or SHC_AVG before it is rounded. 0 means 1. */
     double scale;
-    /* The CUDA stream whose earlier work the call waits for, if a buffer is device, managed or
-     * pinned memory. NULL is the default stream. See shardcoll-cuda(7). */
-    void *stream;
     /* The dtype of `recv`. SHC_F32, SHC_BF16 and SHC_F16 convert to each other. A call that
      * converts cannot be in place. */
     shc_dtype output_dtype;
+    /* The CUDA stream whose earlier work the call waits for, if a buffer is device, managed or
+     * pinned memory. NULL is the default stream. See shardcoll-cuda(7). */
+    void *stream;
 } shc_options;
 
 #define SHC_OPTIONS_INIT                                        \
     {                                                           \
-        sizeof(shc_options), NULL, 0.0, NULL, SHC_DTYPE_DEFAULT \
+        sizeof(shc_options), NULL, 0.0, SHC_DTYPE_DEFAULT, NULL \
     }
 
 /* One of the buffers in a _many call, with the arguments that the plain call would take. */

@@ -398,7 +398,8 @@ SHC_API shc_status shc_model_scatter(shc_model *model, int parameter, const void
 
 /* Collective, in an update. Finds the first of `values`, in host memory, that is not the same on
  * all ranks, or gives `count`. It is for what a framework must do alike everywhere, such as which
- * parameters it steps. Another `label`, or no such call, is a mismatch. */
+ * parameters it steps. Another `label`, or no such call, is a mismatch. If `count` is 0, `values`
+ * may be NULL. */
 SHC_API shc_status shc_model_compare(shc_model *model, const char *label, const int64_t *values,
                                      size_t count, size_t *first_difference);
 

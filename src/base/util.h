@@ -8,7 +8,7 @@
 #include "shardcoll.h"
 
 /* Marks what only shardcoll's own libraries and tools may call. Each such name is also listed in
- * the SHARDCOLL_PRIVATE node of libshardcoll.map. */
+ * the private node of libshardcoll.map. */
 #define SHC_PRIVATE __attribute__((visibility("default")))
 
 #define SHC_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

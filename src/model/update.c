@@ -85,15 +85,18 @@ shc_status shc_model_compare(shc_model *model, const char *label, const int64_t 
 {
     SHC_NOTE_CALLER();
     SHC_TRY(shc_model_check(model, __func__, SHC_MODEL_UPDATING));
-    SHC_REQUIRE(values);
+    if (count > 0) {
+        SHC_REQUIRE(values);
+    }
     SHC_REQUIRE(first_difference);
     /* The last batch is never full, so a rank with another count makes another call. */
     size_t done = 0;
     size_t found = 0;
     do {
         size_t batch = shc_min(count - done, COMPARED_AT_ONCE);
+        const int64_t *next = batch > 0 ? values + done : NULL;
         SHC_TRY(shc_model_note(
-            model, find_difference(model->state.comm, label, false, values + done, batch, &found)));
+            model, find_difference(model->state.comm, label, false, next, batch, &found)));
         done += found;
     } while (found == COMPARED_AT_ONCE);
     *first_difference = done;

@@ -314,6 +314,9 @@ static void an_update_compares_values_and_labels(const test_rank *self)
                     "shc_model_begin_update");
     expect_ok(shc_model_begin_update(net->model));
     expect_refused(shc_model_compare(net->model, NULL, NULL, 1, &found), "values");
+    found = 1;
+    expect_ok(shc_model_compare(net->model, "none", NULL, 0, &found));
+    expect_equal(found, 0);
     const size_t places[] = {1099, 1024, 512, 511, 2, 0};
     for (size_t i = 0; i < SHC_COUNT_OF(places); i++) {
         values[places[i]] ^= self->rank == 1;

@@ -146,9 +146,9 @@ libshardcoll_exports_its_headers_and_the_private_node() {
     exported libshardcoll.so >"$out"
     has "$out" 'shc_all_gather SHARDCOLL_0.1'
     diff <(declared shardcoll.h shardcoll_model.h) \
-        <(awk '$2 != "SHARDCOLL_PRIVATE" { print $1 }' "$out")
+        <(awk '$2 !~ /^SHARDCOLL_PRIVATE/ { print $1 }' "$out")
     diff <(sed -n '/^SHARDCOLL_PRIVATE/,$s/^ *\(shc_\w*\);$/\1/p' "$release/src/libshardcoll.map" | sort) \
-        <(awk '$2 == "SHARDCOLL_PRIVATE" { print $1 }' "$out")
+        <(awk '$2 ~ /^SHARDCOLL_PRIVATE/ { print $1 }' "$out")
 }
 
 libshardcoll_mpi_exports_its_header() {

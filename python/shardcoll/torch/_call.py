@@ -37,8 +37,8 @@ class Options(_library.Sized):
         ("size", c_size_t),
         ("label", c_char_p),
         ("scale", c_double),
-        ("stream", c_void_p),
         ("output_dtype", c_int),
+        ("stream", c_void_p),
     )
 
 
