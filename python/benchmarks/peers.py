@@ -9,6 +9,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,6 +59,45 @@ PEERS = [
 ]
 # Test hosts are started by Open MPI, and meet over the TCP of ob1.
 PEERS_ON_HOSTS = [peer for peer in PEERS if peer.setting in ("defaults", "ob1, butterfly")][:-1]
+
+
+class Model(NamedTuple):
+    """Layers that are alike. Each is a group, whose matrices are sharded and whose vectors stay."""
+
+    layers: int
+    matrices: Sequence[int]  # the elements of each, in one layer
+    vectors: Sequence[int]
+
+    def with_more_elements(self, factor: int) -> "Model":
+        return Model(self.layers, *([factor * each for each in sizes] for sizes in self[1:]))
+
+    def with_more_tensors(self, factor: int) -> "Model":
+        return self._replace(layers=factor * self.layers)
+
+    def header(self) -> str:
+        tensors = {
+            f"h.{layer}.tensor{number}": {"dtype": "BF16", "shape": [elements]}
+            for layer in range(self.layers)
+            for number, elements in enumerate([*self.matrices, *self.vectors])
+        }
+        return json.dumps(tensors)
+
+
+GPT2_LAYERS = Model(
+    12, [768 * 768 * n for n in (3, 1, 4, 4)], [768 * n for n in (1, 1, 3, 1, 1, 1, 4, 1)]
+)
+SMALL_LAYERS = Model(740, [64 * 64], [64])
+# Each model, and those that are compared with it.
+GROWTHS = {
+    "GPT-2's 12 layers": (
+        GPT2_LAYERS,
+        {
+            "10 times the elements": GPT2_LAYERS.with_more_elements(10),
+            "10 times the layers": GPT2_LAYERS.with_more_tensors(10),
+        },
+    ),
+    "740 small layers": (SMALL_LAYERS, {"10 times the layers": SMALL_LAYERS.with_more_tensors(10)}),
+}
 
 Record = dict[str, Any]
 
@@ -115,6 +155,23 @@ def step() -> Iterator[Record]:
         yield bench(peer, "step")
 
 
+def step_of(model: Model) -> Record:
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        print(model.header(), file=file, flush=True)
+        options = f"--model={file.name}", f"--persistence={max(model.vectors)}", "--steps=9"
+        job = bench(PEERS[0], "step", "--only=shardcoll", *options)
+    sizes = {key: job["plan"][key] for key in ("tensors", "elements")}
+    return {**sizes, "seconds": job["shardcoll"]["seconds"]}
+
+
+def scaling() -> Iterator[Record]:
+    for name, (model, larger) in GROWTHS.items():
+        base = step_of(model)
+        yield {"model": name, **base}
+        for growth, grown in larger.items():
+            yield {"model": name, "growth": growth, **step_of(grown)}
+
+
 def hosts() -> Iterator[Record]:
     sizes = "--min=16M", "--max=16M", "--rounds=3", "--link-rate=1gbit"
     for peer in PEERS_ON_HOSTS:
@@ -123,7 +180,7 @@ def hosts() -> Iterator[Record]:
 
 
 PARTS: dict[str, Callable[[], Iterator[Record]]] = {
-    part.__name__: part for part in (sweep, bf16, step, hosts)
+    part.__name__: part for part in (sweep, bf16, step, scaling, hosts)
 }
 
 

@@ -36,6 +36,11 @@ def _size(size: int) -> str:
     return f"{size >> shift} {unit}"
 
 
+def _median_and_range(ratios: Sequence[float]) -> str:
+    spread = f" ({min(ratios):.2f}–{max(ratios):.2f})" if len(ratios) > 1 else ""
+    return f"{median(ratios):.2f}{spread}"
+
+
 def _title(collective: str) -> str:
     return collective.replace("_", "-")
 
@@ -162,10 +167,27 @@ def _steps(records: Records) -> str:
     for name, setting in sorted(jobs, key=lambda key: median(j["speedup"] for j in jobs[key])):
         runs = jobs[name, setting]
         times = [_duration(median(run[side]["seconds"] for run in runs)) for side in SIDES]
-        ratios = [run["speedup"] for run in runs]
-        spread = f" ({min(ratios):.2f}–{max(ratios):.2f})" if len(runs) > 1 else ""
-        best.setdefault(name, [f"{name}: {setting}", *times, f"{median(ratios):.2f}{spread}"])
+        speedup = _median_and_range([run["speedup"] for run in runs])
+        best.setdefault(name, [f"{name}: {setting}", *times, speedup])
     return _table(["peer, at its best", "shardcoll", "peer", "speed-up"], best.values())
+
+
+def _scaling(records: Records) -> str:
+    jobs: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+    for job in records:
+        jobs[job["model"], job.get("growth", "")].append(job)
+
+    def row(model: str, growth: str) -> list[str]:
+        runs, bases = jobs[model, growth], jobs[model, ""]
+        ratios = [run["seconds"] / base["seconds"] for run, base in zip(runs, bases, strict=True)]
+        return [
+            growth or f"**{model}**",
+            *(f"{runs[0][key]:,}" for key in ("tensors", "elements")),
+            _duration(median(run["seconds"] for run in runs)),
+            _median_and_range(ratios) if growth else "",
+        ]
+
+    return _table(["model", "tensors", "elements", "step", "ratio"], (row(*key) for key in jobs))
 
 
 def _wire(records: Records) -> str:
@@ -193,6 +215,8 @@ def _tables(results: dict[str, Records], docs: Path) -> dict[str, str]:
         tables["bf16"] = _bf16(results["bf16"])
     if "step" in results:
         tables["step"] = _steps(results["step"])
+    if "scaling" in results:
+        tables["scaling"] = _scaling(results["scaling"])
     if "hosts" in results:
         tables["wire"] = _wire(results["hosts"])
         tables["step on hosts"] = _steps(results["hosts"])

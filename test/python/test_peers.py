@@ -1,11 +1,14 @@
 """The arithmetic of the report on the peers, on made-up records."""
 
+import json
+import math
 import sys
 from pathlib import Path
 
 import pytest
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "python" / "benchmarks"))
+from peers import GPT2_LAYERS  # noqa: E402
 from peers_report import Case, Sweep, write_report  # noqa: E402
 
 
@@ -45,3 +48,32 @@ def test_a_table_replaces_only_its_own_place(tmp_path):
     with pytest.raises(SystemExit, match="no place for the table 'step'"):
         write_report(results, tmp_path)
     assert page.read_text() == "no place\n"
+
+
+def test_a_larger_model_is_compared_with_its_own_base_in_the_same_run(tmp_path):
+    def run(a, more_a, b, more_b):
+        for model, base, grown in ("A", a, more_a), ("B", b, more_b):
+            yield {"model": model, "tensors": 100, "elements": 500, "seconds": base}
+            sizes = {"tensors": 1000, "elements": 5000}
+            yield {"model": model, "growth": "more", **sizes, "seconds": grown}
+
+    page = tmp_path / "performance.md"
+    page.write_text("<!-- peers: scaling -->\n<!-- end -->\n")
+    write_report({"scaling": [*run(1, 12, 5, 5), *run(2, 18, 5, 5), *run(3, 30, 5, 5)]}, tmp_path)
+    assert page.read_text().splitlines()[3:-1] == [
+        "| **A** | 100 | 500 | 2 s |  |",
+        "| more | 1,000 | 5,000 | 18 s | 10.00 (9.00–12.00) |",
+        "| **B** | 100 | 500 | 5 s |  |",
+        "| more | 1,000 | 5,000 | 5 s | 1.00 (1.00–1.00) |",
+    ]
+
+
+def test_the_models_are_gpt2s_layers_and_ten_times_those():
+    def count(header):
+        shapes = [tensor["shape"] for name, tensor in json.loads(header).items() if "h." in name]
+        return len(shapes), sum(map(math.prod, shapes))
+
+    tensors, elements = count((Path(__file__).parents[1] / "tools" / "gpt2.json").read_text())
+    assert count(GPT2_LAYERS.header()) == (tensors, elements)
+    assert count(GPT2_LAYERS.with_more_elements(10).header()) == (tensors, 10 * elements)
+    assert count(GPT2_LAYERS.with_more_tensors(10).header()) == (10 * tensors, 10 * elements)
