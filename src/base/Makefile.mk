@@ -5,6 +5,7 @@ libcore_la_SOURCES += \
 	src/base/error.c src/base/error.h \
 	src/base/hash.h \
 	src/base/headroom.c src/base/headroom.h \
+	src/base/setting_text.c \
 	src/base/settings.c src/base/settings.h \
 	src/base/sized.c src/base/sized.h \
 	src/base/thread.c src/base/thread.h \

@@ -109,6 +109,9 @@ shc_status shc_settings_load_over(shc_settings *settings, const char *const *def
 /* Applies a NULL-terminated list of "NAME=value", or NULL. An unknown name is an error here. */
 SHC_PRIVATE shc_status shc_settings_apply(shc_settings *settings, const char *const *assignments);
 
+/* Sets one from `text`, or after an error leaves it as it was. */
+shc_status shc_setting_parse(const shc_setting *setting, const char *text, shc_settings *settings);
+
 /* Writes a setting's value as a user would. */
 SHC_PRIVATE void shc_setting_format(const shc_setting *setting, const shc_settings *settings,
                                     char *text, size_t capacity);
