@@ -14,6 +14,7 @@ libcore_la_SOURCES += \
 	src/engine/gpu_steps.c src/engine/gpu_steps.h \
 	src/engine/greeting.c src/engine/greeting.h \
 	src/engine/heap.c src/engine/heap.h \
+	src/engine/introduction.c src/engine/introduction.h \
 	src/engine/lane.c src/engine/lane.h \
 	src/engine/lobby.c src/engine/lobby.h \
 	src/engine/message/account.c \
@@ -24,6 +25,7 @@ libcore_la_SOURCES += \
 	src/engine/message/parts.h \
 	src/engine/message/slips.c \
 	src/engine/message/tracks.c \
+	src/engine/neighbours.c src/engine/neighbours.h \
 	src/engine/open.c src/engine/open.h \
 	src/engine/opener.c src/engine/opener.h \
 	src/engine/panes.c src/engine/panes.h \

@@ -8,6 +8,27 @@
 #include "engine/greeting.h"
 #include "transport/ucx.h"
 
+/* How many cards have set the flag that `own_flag` is on the caller's. */
+static int count_saying(const shc_opener *o, const bool *own_flag)
+{
+    ptrdiff_t offset = (const char *)own_flag - (const char *)&o->own;
+    int count = 0;
+    for (int rank = 0; rank < o->comm->ranks; rank++) {
+        count += *(const bool *)((const char *)&o->cards[rank] + offset);
+    }
+    return count;
+}
+
+static bool any_says(const shc_opener *o, const bool *own_flag)
+{
+    return count_saying(o, own_flag) > 0;
+}
+
+static bool all_say(const shc_opener *o, const bool *own_flag)
+{
+    return count_saying(o, own_flag) == o->comm->ranks;
+}
+
 /* The engine's lock is held. */
 static shc_status take_tags(shc_network *network, int *first_tag)
 {
@@ -91,11 +112,7 @@ void shc_connect_leave_spare(shc_opener *o)
 /* Trying the nearest again could take SHC_CONNECT_TIMEOUT each time. */
 static shc_nic_choice first_choice(const shc_opener *o)
 {
-    bool has_needed_any = false;
-    for (int rank = 0; rank < o->comm->ranks; rank++) {
-        has_needed_any |= o->cards[rank].ucx.has_needed_any_nic;
-    }
-    return has_needed_any ? SHC_NIC_ANY : SHC_NIC_NEAREST;
+    return any_says(o, &o->own.ucx.has_needed_any_nic) ? SHC_NIC_ANY : SHC_NIC_NEAREST;
 }
 
 static bool tries_ucx(const shc_opener *o)
@@ -144,10 +161,9 @@ static shc_status check_all_have_ucx(const shc_opener *o)
 static shc_status take_up_ucx(shc_opener *o, const char *addresses, size_t stride)
 {
     shc_comm *comm = o->comm;
-    comm->gpu.goes_direct = true;
+    comm->gpu.goes_direct = all_say(o, &o->own.ucx.goes_direct);
     for (int rank = 0; rank < comm->ranks; rank++) {
         const shc_card *card = &o->cards[rank];
-        comm->gpu.goes_direct &= card->ucx.goes_direct;
         comm->addresses[rank] = (shc_address){card->job_rank, card->ucx.first_tag};
         SHC_TRY(comm->network->ops->learn(comm->network, card->job_rank,
                                           addresses + (size_t)rank * stride,
@@ -239,15 +255,6 @@ static void warn_of_fallback(const shc_comm *comm, const char *means, const char
     }
 }
 
-static bool any_has_spare_devices(const shc_opener *o)
-{
-    bool any_has = false;
-    for (int rank = 0; rank < o->comm->ranks; rank++) {
-        any_has |= o->cards[rank].ucx.has_spare_devices;
-    }
-    return any_has;
-}
-
 /* The nearest NIC may have no route to the other rails. If this fails too, the first error stands,
  * since that names the devices. */
 static shc_status try_ucx_on_every_nic(shc_opener *o, shc_status *obstacle)
@@ -271,15 +278,6 @@ static shc_status try_ucx_on_every_nic(shc_opener *o, shc_status *obstacle)
 
 /* ---- The network that it came with ---- */
 
-static bool all_have_network(const shc_opener *o)
-{
-    bool all_have = true;
-    for (int rank = 0; rank < o->comm->ranks; rank++) {
-        all_have &= o->cards[rank].has_network;
-    }
-    return all_have;
-}
-
 static shc_status refuse(const shc_opener *o, shc_status status, const char *why)
 {
     const shc_comm *comm = o->comm;
@@ -292,16 +290,15 @@ static shc_status refuse(const shc_opener *o, shc_status status, const char *why
 static shc_status keep_network(shc_opener *o)
 {
     shc_comm *comm = o->comm;
-    comm->gpu.goes_direct = true;
+    comm->gpu.goes_direct = all_say(o, &o->own.goes_direct);
+    comm->all_progress = !comm->spans_hosts || all_say(o, &o->own.any_thread);
     for (int rank = 0; rank < comm->ranks; rank++) {
         comm->addresses[rank] = o->cards[rank].address;
-        comm->gpu.goes_direct &= o->cards[rank].goes_direct;
-        comm->all_progress &= !comm->spans_hosts || o->cards[rank].any_thread;
     }
     if (!comm->spans_hosts) {
         return SHC_OK;
     }
-    if (!all_have_network(o)) {
+    if (!all_say(o, &o->own.has_network)) {
         return refuse(o, SHC_ERR_UNSUPPORTED,
                       o->parent != NULL ? "their parent, on one host, has no network"
                                         : "SHC_TRANSPORT=mpi needs shc_comm_create_mpi()");
@@ -320,13 +317,13 @@ shc_status shc_connect_hosts(shc_opener *o)
     }
     shc_status obstacle;
     SHC_TRY(try_ucx(o, &obstacle));
-    if (obstacle == SHC_ERR_PEER && any_has_spare_devices(o)) {
+    if (obstacle == SHC_ERR_PEER && any_says(o, &o->own.ucx.has_spare_devices)) {
         SHC_TRY(try_ucx_on_every_nic(o, &obstacle));
     }
     if (obstacle == SHC_OK) {
         return SHC_OK;
     }
-    if (comm->settings.transport == SHC_TRANSPORT_UCX || !all_have_network(o)) {
+    if (comm->settings.transport == SHC_TRANSPORT_UCX || !all_say(o, &o->own.has_network)) {
         return obstacle == SHC_ERR_PEER ? obstacle : refuse(o, obstacle, shc_last_error());
     }
     if (obstacle != SHC_ERR_UNSUPPORTED) {

@@ -8,13 +8,13 @@
  * Several hosts then take more rounds to choose a network, unless they have their parent's. */
 #include "engine/open.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/sized.h"
 #include "engine/connect.h"
+#include "engine/introduction.h"
+#include "engine/neighbours.h"
 
 size_t shc_open_card_bytes(void)
 {
@@ -50,90 +50,6 @@ static shc_status read_bootstrap(const shc_bootstrap *given, shc_bootstrap *peer
                 SHC_ERR_ARGUMENT,
                 "peers->job_ranks[%d] is %d, and the caller is rank %d with peers->job_rank %d",
                 rank, job_rank, peers->rank, peers->job_rank);
-        }
-    }
-    return SHC_OK;
-}
-
-static shc_status configure(shc_opener *o, const shc_config *given)
-{
-    shc_comm *comm = o->comm;
-    shc_settings *settings = &comm->settings;
-    shc_config config = SHC_CONFIG_INIT;
-    shc_status loaded = SHC_OK;
-    if (o->parent != NULL) {
-        *settings = o->parent->settings;
-    } else {
-        loaded = shc_settings_load(settings);
-    }
-    SHC_TRY(shc_sized_read(&config, sizeof config, given, "config"));
-    SHC_TRY(shc_settings_apply(settings, config.settings));
-    SHC_TRY(loaded);
-    SHC_TRY(shc_plan_check_settings(settings));
-    if (config.name != NULL) {
-        shc_copy_text(comm->name, sizeof comm->name, config.name);
-    }
-    const shc_kernel *kernel;
-    SHC_TRY(shc_kernel_choose(settings->kernel, &kernel));
-    comm->device = shc_host_device(kernel);
-    return SHC_OK;
-}
-
-static shc_status introduce(shc_opener *o, const shc_config *config)
-{
-    shc_comm *comm = o->comm;
-    shc_card *own = &o->own;
-    own->protocol = SHC_PROTOCOL;
-    own->rank = comm->rank;
-    own->job_id = o->peers.job_id;
-    own->job_rank = o->peers.job_rank;
-    own->domain = shc_own_domain();
-    if (sched_getaffinity(0, sizeof own->cpus, &own->cpus) != 0) {
-        memset(&own->cpus, 0xff, sizeof own->cpus); /* there are more than a set can hold */
-    }
-    gethostname(own->location.host_name, sizeof own->location.host_name - 1);
-    SHC_TRY(configure(o, config));
-    if (comm->settings.host[0] != '\0') {
-        shc_copy_text(own->location.host_name, sizeof own->location.host_name, comm->settings.host);
-    }
-    for (int i = 0; i < SHC_SETTING_COUNT; i++) {
-        if (shc_settings_table()[i].must_match) {
-            shc_setting_format(&shc_settings_table()[i], &comm->settings, own->settings[i],
-                               SHC_SETTING_TEXT_BYTES);
-        }
-    }
-    if (comm->engine == NULL) {
-        SHC_TRY(shc_engine_acquire(o->peers.job_id, o->peers.job_rank, &comm->engine));
-    }
-    if (!shc_gpu_find_current(own->gpu)) {
-        own->gpu[0] = '\0';
-    }
-    own->bell = comm->engine->bell_segment->key;
-    own->recorded_job = shc_engine_recorded_job(comm->engine);
-    SHC_TRY(shc_random(&own->random, sizeof own->random));
-    return shc_connect_introduce(o);
-}
-
-static shc_status check_agreement(const shc_opener *o)
-{
-    const shc_card *first = &o->cards[0];
-    for (int rank = 1; rank < o->comm->ranks; rank++) {
-        const shc_card *other = &o->cards[rank];
-        if (other->job_id != first->job_id) {
-            return shc_fail(SHC_ERR_MISMATCH,
-                            "mismatch: peers->job_id is %" PRIu64 " on rank 0, but %" PRIu64
-                            " on rank %d",
-                            first->job_id, other->job_id, rank);
-        }
-        for (int i = 0; i < SHC_SETTING_COUNT; i++) {
-            if (strcmp(first->settings[i], other->settings[i]) != 0) {
-                return shc_fail(SHC_ERR_MISMATCH,
-                                "mismatch: %s is %s on rank 0 (%s), but %s on rank %d (%s). It "
-                                "must be the same on all ranks; mpirun passes it on with -x.",
-                                shc_settings_table()[i].name, first->settings[i],
-                                first->location.host_name, other->settings[i], rank,
-                                other->location.host_name);
-            }
         }
     }
     return SHC_OK;
@@ -221,31 +137,6 @@ static void warn_if_impaired(const shc_opener *o)
     }
 }
 
-static bool same_machine(const shc_card *a, const shc_card *b)
-{
-    return a->domain.kernel == b->domain.kernel &&
-           strcmp(a->location.host_name, b->location.host_name) == 0;
-}
-
-/* Ranks that should be able to share memory. */
-static bool are_neighbours(const shc_card *a, const shc_card *b)
-{
-    return same_machine(a, b) && a->domain.processes == b->domain.processes;
-}
-
-/* A lack of memory may pass, and must not leave the job without shared memory for good. */
-static shc_status try_attaching(shc_opener *o, const shc_card *neighbour)
-{
-    shc_segment *bell = NULL;
-    shc_status status = shc_segment_attach(&neighbour->bell, SHC_SEGMENT_CONTROL, &bell);
-    if (status != SHC_OK) {
-        o->own.attaches = false;
-        shc_copy_text(o->own.error, sizeof o->own.error, shc_last_error());
-    }
-    shc_segment_release(bell);
-    return status == SHC_ERR_MEMORY ? status : SHC_OK;
-}
-
 static void choose_slices(const shc_opener *o)
 {
     bool all_have_gpus = true;
@@ -257,31 +148,12 @@ static void choose_slices(const shc_opener *o)
     }
 }
 
-static shc_company find_company(const shc_opener *o)
-{
-    shc_company company = {.gpu = o->own.gpu};
-    for (int rank = 0; rank < o->comm->ranks; rank++) {
-        bool is_local = same_machine(&o->own, &o->cards[rank]);
-        bool shares_gpu = is_local && strcmp(o->own.gpu, o->cards[rank].gpu) == 0;
-        company.local_rank += is_local && rank < o->comm->rank;
-        company.local_ranks += is_local;
-        company.gpu_rank += shares_gpu && rank < o->comm->rank;
-        company.gpu_ranks += shares_gpu;
-    }
-    return company;
-}
-
 static shc_status settle(shc_opener *o)
 {
     shc_comm *comm = o->comm;
     shc_card *own = &o->own;
-    shc_company company = find_company(o);
-    own->attaches = true;
-    for (int rank = 0; rank < comm->ranks; rank++) {
-        if (own->attaches && are_neighbours(own, &o->cards[rank])) {
-            SHC_TRY(try_attaching(o, &o->cards[rank]));
-        }
-    }
+    shc_company company = shc_neighbours_count(o);
+    SHC_TRY(shc_neighbours_try_attaching(o));
     shc_location location;
     SHC_TRY(shc_engine_locate(comm->engine, comm->settings.topology, &company, &location));
     memcpy(location.host_name, own->location.host_name, sizeof location.host_name);
@@ -296,49 +168,6 @@ static shc_status settle(shc_opener *o)
                                    location.memory_node, &o->segment));
     own->segment = o->segment->key;
     return start_watchdog(o);
-}
-
-/* Neighbours are one host if all of them could attach. Otherwise each is a host of its own. */
-static void find_hosts(const shc_opener *o, shc_location *locations)
-{
-    int ranks = o->comm->ranks;
-    for (int rank = 0; rank < ranks; rank++) {
-        locations[rank] = o->cards[rank].location;
-        locations[rank].host = -1;
-    }
-    for (int first = 0; first < ranks; first++) {
-        if (locations[first].host >= 0) {
-            continue;
-        }
-        const shc_card *blocked = NULL;
-        for (int rank = ranks - 1; rank >= first; rank--) {
-            if (are_neighbours(&o->cards[first], &o->cards[rank]) && !o->cards[rank].attaches) {
-                blocked = &o->cards[rank];
-            }
-        }
-        for (int rank = first; rank < ranks; rank++) {
-            if (are_neighbours(&o->cards[first], &o->cards[rank])) {
-                locations[rank].host = blocked != NULL ? rank : first;
-            }
-        }
-        if (blocked != NULL && blocked->rank == o->comm->rank) {
-            shc_warn("warning: the ranks of %s cannot share memory, so each counts as a host: %s",
-                     blocked->location.host_name, blocked->error);
-        }
-    }
-}
-
-static shc_status place(shc_opener *o)
-{
-    shc_comm *comm = o->comm;
-    shc_location *locations = calloc((size_t)comm->ranks, sizeof *locations);
-    if (locations == NULL) {
-        return shc_fail(SHC_ERR_MEMORY, "out of memory for the places of %d ranks", comm->ranks);
-    }
-    find_hosts(o, locations);
-    shc_status status = shc_placement_create(locations, comm->ranks, &comm->placement);
-    free(locations);
-    return status;
 }
 
 static shc_status connect_mates(shc_opener *o)
@@ -366,7 +195,7 @@ static shc_status connect_mates(shc_opener *o)
 
 static shc_status connect_all(shc_opener *o)
 {
-    SHC_TRY(place(o));
+    SHC_TRY(shc_neighbours_place(o));
     SHC_TRY(connect_mates(o));
     SHC_TRY(shc_connect_prepare(o));
     introduce_watchdogs(o);
@@ -376,24 +205,11 @@ static shc_status connect_all(shc_opener *o)
     return status;
 }
 
-static bool is_crowded(const shc_opener *o)
-{
-    int ranks = 0;
-    cpu_set_t cpus = o->own.cpus;
-    for (int rank = 0; rank < o->comm->ranks; rank++) {
-        if (o->cards[rank].domain.kernel == o->own.domain.kernel) {
-            ranks++;
-            CPU_OR(&cpus, &cpus, &o->cards[rank].cpus);
-        }
-    }
-    return ranks > CPU_COUNT(&cpus);
-}
-
 static void join_engine(shc_opener *o)
 {
     shc_comm *comm = o->comm;
     shc_engine_enter(comm->engine);
-    comm->engine->crowded |= is_crowded(o);
+    comm->engine->crowded |= shc_neighbours_are_crowded(o);
     comm->engine->stager.is_crowded = comm->engine->crowded;
     warn_if_impaired(o);
     shc_watch_open(comm, o->cards[0].random, o->members);
@@ -410,10 +226,10 @@ static shc_status meet(shc_opener *o, const shc_config *config)
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a communicator of %d ranks",
                         o->comm->ranks);
     }
-    shc_status introduced = introduce(o, config);
+    shc_status introduced = shc_introduce(o, config);
     enter_lobby(o);
     SHC_TRY(shc_opener_gather_cards(o, introduced));
-    SHC_TRY(check_agreement(o));
+    SHC_TRY(shc_introductions_compare(o));
     SHC_TRY(list_members(o));
     SHC_TRY(shc_opener_gather_cards(o, settle(o)));
     SHC_TRY(shc_opener_gather_cards(o, connect_all(o)));
