@@ -53,6 +53,12 @@ static void await_mates(const shc_comm *comm)
             struct timespec nap = shc_timespec(100 * SHC_MICROSECOND);
             nanosleep(&nap, NULL);
         }
+        if (may_use_our_memory(comm, mate)) {
+            shc_warn("warning: rank %d frees the device memory of \"%s\" after waiting %g s for "
+                     "rank %d to stop using it. If that rank goes on, its GPU may fault.",
+                     comm->job_ranks[comm->rank], comm->name, shc_seconds(MATES_PATIENCE_NS),
+                     comm->job_ranks[shc_comm_mate_rank(comm, mate)]);
+        }
     }
 }
 
