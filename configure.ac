@@ -28,12 +28,13 @@ WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes 
 AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
 AC_SUBST([WARNING_CFLAGS])
 
+AC_ARG_ENABLE([quick-check],
+              [AS_HELP_STRING([--enable-quick-check], [let 'make check' run only a few suites])])
+AM_CONDITIONAL([QUICK_CHECK], [test "$enable_quick_check" = yes])
+
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([JSONC], [json-c >= 0.15])
-PKG_CHECK_MODULES([CHECK], [check >= 0.15],
-    [have_check=yes check_summary="Check $($PKG_CONFIG --modversion check)"],
-    [have_check=no check_summary="no: 'make check' needs the Check library"])
-AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+SHC_CHECK_CHECK
 SHC_CHECK_LIBDW
 SHC_CHECK_MPI
 SHC_CHECK_UCX

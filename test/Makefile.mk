@@ -14,6 +14,21 @@ AM_TESTS_ENVIRONMENT = export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs
 LONE_TESTS = test/cuda/suites.sh test/diag/jobs/large.sh test/mpi/gpt2.sh test/mpi/layouts.sh \
 	test/tools/plan_jobs.sh
 
+# All that `make distcheck` runs without CHECK_FULL=1. They are quick, read the tarball's samples,
+# and go through the libraries, the command and the plugin. Every test program is still built.
+QUICK_TESTS = test/base/settings test/diag/recorder/format test/engine/bootstrap \
+	test/examples/train.sh test/kernel/answers test/model/checkpoint/archives \
+	test/model/config/suite test/package/abi.sh test/package/layers.sh test/package/manuals.sh \
+	test/tools/command.sh test/tools/parameters test/topo/gpus test/topo/machine
+if HAVE_MPI
+QUICK_TESTS += test/preload/use/start.sh
+endif
+if QUICK_CHECK
+AM_MAKEFLAGS = TESTS='$(QUICK_TESTS)'
+endif
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror \
+	$$(test "$$CHECK_FULL" = 1 || echo --enable-quick-check CFLAGS=-g)
+
 # Jobs that fail on purpose must not push the user's own records out of the usual folder.
 clean-local:
 	rm -rf test/records gpu-bundle

@@ -1,40 +1,37 @@
 #!/bin/bash
-# Does what a user does with a release: builds it, installs it under a prefix, and uses only that.
-# The scratch folder is not in /tmp, which may forbid running programs.
-# shellcheck source=test/support/tap.sh
-TMPDIR=${top_builddir:?} . "${top_srcdir:?}/test/support/tap.sh"
+# Does what a user does: builds the sources, installs them under a prefix, and uses only that.
+#
+#   CHECK_SOURCES    tarball, the default, or clone
+#   CHECK_CONFIGURE  more for configure, such as "CC=clang --without-ucx"
+#   CHECK_FOLDER     where to work. With --build it only builds there, for the next run to go on.
+# shellcheck source=test/package/sources.sh
+. "${top_srcdir:?}/test/package/sources.sh"
+# shellcheck source=test/package/contents.sh
+. "$top_srcdir/test/package/contents.sh"
 
-release=$scratch/release
-prefix=$scratch/prefix
+read -ra more_options <<<"${CHECK_CONFIGURE-}"
+build=$sources/build
+prefix=$work/prefix
 manuals=$prefix/share/man
-tap_deadline_seconds=1200
-unset MAKEFLAGS MFLAGS MAKELEVEL DESTDIR # those of `make check` are not for this build
-export CONFIG_SITE=/dev/null
+libraries=LD_LIBRARY_PATH=$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+export SHC_DIR=$scratch/records
+
+is_left_out() {
+    [[ " ${more_options[*]} " == *" --without-${1,,} "* ]]
+}
+
+# is_with MPI | UCX | CUDA | NCCL | LIBDW: whether it should be, as the build that runs the tests is.
+is_with() {
+    grep -q "define HAVE_$1 " "$top_builddir/config.h" && ! is_left_out "$1"
+}
+
+# ---- Installing ----
 
 # Of this build's options, those that find its tools. Any that says where to install is left out.
 tool_options() {
     "$top_builddir/config.status" --config | xargs printf '%s\n' |
         sed -nE '/^(--with(out)?-|CC=|PKG_CONFIG_PATH=)/p'
-}
-
-# declared HEADER...: the functions of installed headers, as the preprocessor sees them.
-declared() {
-    (cd "$prefix/include" && sed '/^#include/d' "$@") | cc -E -P - |
-        grep -oP '\bshc_\w+(?=\()' | sort
-}
-
-# exported LIBRARY: a line "NAME NODE" for each symbol.
-exported() {
-    nm -D --defined-only --with-symbol-versions "$prefix/lib/$1" |
-        awk '$2 != "A" { sub(/@+/, " ", $3); print $3 }' | sort
-}
-
-# build_with PACKAGE COMPILER ARG...: makes $scratch/program, with no path but pkg-config's.
-build_with() {
-    local flags
-    read -ra flags < <(pkg-config --cflags --libs "$1")
-    run 0 "${@:2}" -Wall -Wextra -Werror -o "$scratch/program" "${flags[@]}"
 }
 
 # Saves compiling what this build has compiled, so that make mostly links. Objects of other flags,
@@ -47,60 +44,149 @@ borrow_objects() {
     done
 }
 
-the_release_builds_and_installs() {
-    local options
-    mapfile -t options < <(tool_options)
-    run 0 make -C "$top_builddir" distdir distdir="$release"
-    mkdir "$scratch/build"
-    cd "$scratch/build"
-    run 0 ../release/configure "${options[@]}" --prefix="$prefix" CFLAGS=-O0 \
-        --disable-dependency-tracking
-    is_full || borrow_objects "$scratch/build"
-    run 0 make -j "$(nproc)" install
-    run 0 "$prefix/bin/shardcoll" --version
-    has "$out" "shardcoll $(pkg-config --modversion shardcoll)"
+forbid_autotools() {
+    local name version
+    version=$(sed -n "s/^am__api_version='\(.*\)'/\1/p" "$sources/configure")
+    mkdir "$scratch/forbidden"
+    for name in {aclocal,automake}{,"-$version"} auto{conf,header,m4te,reconf} libtoolize m4; do
+        ln -s "$(type -P false)" "$scratch/forbidden/$name"
+    done
+    PATH=$scratch/forbidden:$PATH
 }
 
-# By default few are compiled, so a missing one might not be missed.
-the_release_has_every_source() {
-    local file
-    cd "$top_srcdir"
-    while read -r file; do
-        [[ -e $release/$file ]] || fail "no Makefile.mk lists $file"
-    done < <(find include src cuda tools examples man python test pyproject.toml -type f \
-        \( -name '*.[ch1357]' -o -name '*.sh' -o -name '*.json' -o -name '*.xml' \
-        -o -name '*.def' -o -name '*.py' -o -name py.typed -o -name '*.toml' -o -name requirements.txt \
-        -o -iname '*.f90' -o -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp' \))
-    [[ -x $release/quickstart && -x $release/test/testbed ]]
+# it_builds_from_a tarball | clone OPTION...
+it_builds_from_a() {
+    local options
+    [[ ! -e $work/is-built ]] || return 0
+    rm -rf "$sources"
+    mkdir -p "$work"
+    mapfile -t options < <(tool_options)
+    case $1 in
+    tarball)
+        unpack_tarball
+        forbid_autotools
+        ;;
+    clone)
+        clone_checkout
+        run 0 "$sources/autogen.sh"
+        ;;
+    *) fail "CHECK_SOURCES is neither tarball nor clone" ;;
+    esac
+    mkdir "$build"
+    cd "$build"
+    run 0 ../configure "${options[@]}" --prefix="$prefix" CFLAGS=-O0 --disable-dependency-tracking \
+        "${@:2}"
+    is_full || (($# > 1)) || [[ $1 == clone ]] || borrow_objects "$build"
+    run 0 make -j "$(nproc)"
+    touch "$work/is-built"
+}
+
+it_installs() {
+    rm "$work/is-built"
+    run 0 make -C "$build" install
+}
+
+make_check_asks_for_check() {
+    run 2 make -C "$build" check
+    has "$err" 'this needs Check: install it'
+}
+
+no_installed_file_leads_to_the_build() {
+    mv "$sources" "$work/hidden"
+    run 1 grep -rlF "$sources" "$prefix"
+}
+
+uninstall_leaves_no_file() {
+    mv "$work/hidden" "$sources"
+    run 0 make -C "$build" uninstall
+    run 0 find "$prefix" ! -type d
+    [[ ! -s $out ]]
+}
+
+# ---- Using it ----
+
+# build_with PACKAGE COMPILER ARG...: makes $scratch/program, with no path but pkg-config's.
+build_with() {
+    local flags
+    read -ra flags < <(pkg-config --cflags --libs "$1")
+    run 0 "${@:2}" -Wall -Wextra -Werror -o "$scratch/program" "${flags[@]}"
+}
+
+# own_program STATUS [TASK]: see program.c.
+own_program() {
+    [[ -x $scratch/own ]] || fail "the program in C has not been built"
+    run "$1" env "$libraries" UCX_NET_DEVICES=lo "$scratch/own" "${@:2}"
+}
+
+a_program_builds_and_runs_with() {
+    needs "$1"
+    build_with shardcoll "$@" -pedantic -g "$top_srcdir/test/package/program.c" -x none
+    mv "$scratch/program" "$scratch/own"
+    own_program 0
+    has "$out" 'right on 2 ranks'
+}
+
+hosts_meet_over_ucx_or_it_is_missed() {
+    if is_with UCX; then
+        own_program 0 hosts
+    else
+        own_program 1 hosts
+        has "$out" 'built without UCX'
+    fi
+}
+
+a_model_on_a_gpu_misses_the_driver_or_cuda() {
+    own_program 1 gpu
+    if is_with CUDA; then
+        has "$out" 'has not loaded the CUDA driver'
+    else
+        has "$out" 'this build has no CUDA'
+    fi
+}
+
+a_mismatch_is_reported_at_a_line_or_an_address() {
+    own_program 1 mismatch
+    has_once "$err" 'operator sum against max'
+    if is_with LIBDW; then has "$err" '(program.c:'; else has "$err" 'own+0x'; fi
+}
+
+# With no library path.
+the_command_runs_and_says_what_it_has() {
+    local name
+    run 0 "$prefix/bin/shardcoll" info
+    has "$out" "shardcoll $(pkg-config --modversion shardcoll), built"
+    for name in MPI UCX CUDA; do
+        if is_with "$name"; then has "$out" "with $name"; else has "$out" "without $name"; fi
+    done
+    run 0 "$prefix/bin/shardcoll" topo --hosts 2x2
+}
+
+the_benchmark_misses_mpi() {
+    run 1 "$prefix/bin/shardcoll" bench
+    has "$err" 'this build has no MPI'
+    run 1 pkg-config --exists "$prefix/lib/pkgconfig/shardcoll-mpi.pc"
 }
 
 # an_example_builds_and_runs NAME TEXT ARG...
 an_example_builds_and_runs() {
-    needs_mpi
-    build_with shardcoll-mpi cc -std=c11 -pedantic "$release/examples/$1.c" -lm
-    run_ranks 0 3 -x LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
-        "$scratch/program" "${@:3}"
+    build_with shardcoll-mpi cc -std=c11 -pedantic "$top_srcdir/examples/$1.c" -lm
+    run_ranks 0 3 -x "$libraries" "$scratch/program" "${@:3}"
     has "$out" "$2"
 }
 
 # The README shows this report.
 the_example_of_a_hang_is_explained() {
-    needs_mpi
-    build_with shardcoll-mpi cc -g "$release/examples/hang.c"
-    run_ranks 1 4 -x LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
-        "$scratch/program" mismatch
+    build_with shardcoll-mpi cc -g "$top_srcdir/examples/hang.c"
+    run_ranks 1 4 -x "$libraries" "$scratch/program" mismatch
     has_once "$err" 'disagrees with 3 others at call 46 on "world"'
-    if grep -q 'define HAVE_LIBDW' "$top_builddir/config.h"; then
-        has "$err" "$(grep -o 'f32 x 1 .*' "$top_srcdir/README.md")"
-    fi
+    ! is_with LIBDW || has "$err" "$(grep -o 'f32 x 1 .*' "$top_srcdir/README.md")"
 }
 
-# Nothing but LD_PRELOAD leads to the prefix, and the program knows only MPI.
+# Nothing but LD_PRELOAD or the command leads to the prefix, and the program knows only MPI.
 the_plugin_works_from_the_prefix() {
-    local plugin=LD_PRELOAD=$prefix/lib/libshardcoll-preload.so
-    needs_mpi
-    run 0 make -C "$scratch/build" test/preload/use/sum
-    cp "$scratch/build/test/preload/use/sum" "$scratch/program"
+    local flags plugin=LD_PRELOAD=$prefix/lib/libshardcoll-preload.so
+    read -ra flags < <(sed -nE 's/^MPI_(CFLAGS|LIBS) = //p' "$top_builddir/Makefile" | xargs)
+    run 0 cc -o "$scratch/program" "$top_srcdir/test/preload/use/sum.c" "${flags[@]}"
     cd /
     run_ranks 0 3 -x "$plugin" -x SHC_ACCELERATE=1 -x SHC_VERBOSE=1 -x LD_DEBUG=libs \
         -x LD_DEBUG_OUTPUT="$scratch/loaded" "$scratch/program"
@@ -108,14 +194,14 @@ the_plugin_works_from_the_prefix() {
     has_once "$err" 'of which 1 ran on shardcoll'
     diff <(printf '%s\n' "$prefix"/lib/libshardcoll{-mpi.so.0,-preload.so,-watch-mpi.so.0,.so.0}) \
         <(sed -n 's/.*calling init: \(.*libshardcoll\)/\1/p' "$scratch"/loaded.* | sort -u)
-    run_ranks 86 3 -x "$plugin" "$scratch/program" mismatch
+    run 86 "$prefix/bin/shardcoll" run -- "${MPIRUN:-mpirun}" --oversubscribe --bind-to none -np 3 \
+        "$scratch/program" mismatch
     has_once "$err" 'shardcoll: mismatch: '
 }
 
 # It takes the address of every function, so one with C++ linkage would not link.
 the_headers_work_in_cplusplus() {
     needs g++
-    [[ $1 == shardcoll ]] || needs_mpi
     {
         printf '#include <%s>\n' "${@:2}"
         declared "${@:2}" | sed 's/.*/auto *address_of_& = &;/'
@@ -123,128 +209,33 @@ the_headers_work_in_cplusplus() {
         echo 'int main() { return shc_dtype_size(SHC_BF16) != 2; }'
     } >"$scratch/program.cc"
     build_with "$1" g++ -std=c++11 -pedantic "$scratch/program.cc"
-    run 0 env LD_LIBRARY_PATH="$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" "$scratch/program"
+    run 0 env "$libraries" "$scratch/program"
 }
 
-libshardcoll_does_not_link_mpi() {
-    run 0 ldd "$prefix/lib/libshardcoll.so"
-    has "$out" libhwloc
-    lacks "$out" libmpi
-    run 0 nm -D --undefined-only "$prefix/lib/libshardcoll.so"
-    lacks "$out" MPI_
-    lacks "$out" ompi_
-}
-
-libshardcoll_mpi_calls_only_pmpi_names() {
-    needs_mpi
-    run 0 nm -D --undefined-only "$prefix/lib/libshardcoll-mpi.so"
-    has "$out" ' PMPI_'
-    lacks "$out" ' MPI_'
-}
-
-libshardcoll_exports_its_headers_and_the_private_node() {
-    exported libshardcoll.so >"$out"
-    has "$out" 'shc_all_gather SHARDCOLL_0.1'
-    diff <(declared shardcoll.h shardcoll_model.h) \
-        <(awk '$2 !~ /^SHARDCOLL_PRIVATE/ { print $1 }' "$out")
-    diff <(sed -n '/^SHARDCOLL_PRIVATE/,$s/^ *\(shc_\w*\);$/\1/p' "$release/src/libshardcoll.map" | sort) \
-        <(awk '$2 ~ /^SHARDCOLL_PRIVATE/ { print $1 }' "$out")
-}
-
-libshardcoll_mpi_exports_its_header() {
-    needs_mpi
-    exported libshardcoll-mpi.so >"$out"
-    diff <(declared shardcoll_mpi.h) <(cut -d ' ' -f 1 "$out")
-}
-
-# Whatever it needs or exports is forced on every process of the job.
-the_shim_needs_only_libc_and_exports_only_what_it_watches() {
-    run 0 readelf --dynamic "$prefix/lib/libshardcoll-preload.so"
-    has "$out" libc.so
-    ! grep NEEDED "$out" | grep -vE '\[(libc|libdl|libpthread|ld-linux.*)\.so' ||
-        fail "it needs more"
-    exported libshardcoll-preload.so >"$out"
-    ! grep -vE '^(MPIX?_|mpi_init|nccl|PMIx_Abort$)' "$out" || fail "it exports more"
-}
-
-each_module_exports_only_its_start() {
-    local module
-    needs_mpi
-    for module in "$prefix"/lib/libshardcoll-watch-*.so.0; do
-        exported "${module##*/}" >"$out"
-        [[ $(<"$out") =~ ^shc_[a-z_]+\ ?$ ]] || fail "${module##*/} exports more, or nothing"
-    done
-    run 0 nm -D --undefined-only "$prefix/lib/libshardcoll-watch-mpi.so.0"
-    has "$out" ' PMPI_'
-    lacks "$out" ' MPI_'
-}
-
-# synopsis PAGE...: the prototypes of mdoc pages, as C.
-synopsis() {
-    awk '$1 == ".Sh" { inside = $2 == "SYNOPSIS" }
-        !inside { next }
-        { macro = $1; sub(/^[^ ]* ?/, "") }
-        macro == ".Ft" { printf "%s ", $0 }
-        macro == ".Fn" { sub(/ /, "("); gsub(/" "/, ", "); gsub(/"/, ""); print $0 ");" }
-        macro == ".Fo" { printf "%s", $0; before = "(" }
-        macro == ".Fa" { gsub(/"/, ""); printf "%s%s", before, $0; before = ", " }
-        macro == ".Fc" { print ");" }' "$@"
-}
-
-# The compiler refuses a second prototype that differs from the header's.
-every_function_has_a_manual_with_its_prototype() {
-    local headers function flags
-    mapfile -t headers < <(ls "$prefix/include")
-    printf '#include <%s>\n' "${headers[@]}" >"$scratch/manuals.c"
-    for function in $(declared "${headers[@]}"); do
-        synopsis "$manuals/man3/$function.3" | grep -F " $function(" >>"$scratch/manuals.c" ||
-            fail "$function(3) does not declare $function"
-    done
-    has "$scratch/manuals.c" 'shc_model_commit(shc_model *model);'
-    read -ra flags < <(pkg-config --cflags "$prefix"/lib/pkgconfig/*.pc)
-    run 0 cc -fsyntax-only "${flags[@]}" "$scratch/manuals.c"
-}
-
-every_setting_is_in_the_manual() {
-    local setting
-    needs jq
-    run 0 "$prefix/bin/shardcoll" info --json
-    has "$out" SHC_TIMEOUT
-    for setting in $(jq -r '.settings[].name' "$out"); do
-        has_once "$manuals/man7/shardcoll-settings.7" ".It Ev $setting "
-    done
-}
-
-every_reference_to_our_manuals_resolves() {
-    local name section
-    grep -rohP '\bXr \K(shc_|shardcoll)\S* \d' "$manuals" | sort -u >"$out"
-    while read -r name section; do
-        [[ -f $manuals/man$section/$name.$section ]] || fail "$name($section) is not installed"
-    done <"$out"
-}
-
-uninstall_leaves_no_file() {
-    run 0 make -C "$scratch/build" uninstall
-    run 0 find "$prefix" ! -type d
-    [[ ! -s $out ]]
-}
-
-check the_release_builds_and_installs
-check the_release_has_every_source
-check an_example_builds_and_runs collectives '3 ranks: 0 wrong weights'
-check an_example_builds_and_runs train 'step 10: loss' 3 10
-check the_example_of_a_hang_is_explained
-check the_plugin_works_from_the_prefix
+check it_builds_from_a "${CHECK_SOURCES:-tarball}" "${more_options[@]}"
+if [[ ${1-} == --build ]]; then
+    finish
+    exit
+fi
+check it_installs
+! is_left_out check || check make_check_asks_for_check
+check no_installed_file_leads_to_the_build
+check a_program_builds_and_runs_with g++ -x c++ -std=c++11
+check a_program_builds_and_runs_with cc -std=c11
 check the_headers_work_in_cplusplus shardcoll shardcoll.h shardcoll_model.h
-check the_headers_work_in_cplusplus shardcoll-mpi shardcoll_mpi.h
-check libshardcoll_does_not_link_mpi
-check libshardcoll_mpi_calls_only_pmpi_names
-check libshardcoll_exports_its_headers_and_the_private_node
-check libshardcoll_mpi_exports_its_header
-check the_shim_needs_only_libc_and_exports_only_what_it_watches
-check each_module_exports_only_its_start
-check every_function_has_a_manual_with_its_prototype
-check every_setting_is_in_the_manual
-check every_reference_to_our_manuals_resolves
+check hosts_meet_over_ucx_or_it_is_missed
+check a_model_on_a_gpu_misses_the_driver_or_cuda
+check a_mismatch_is_reported_at_a_line_or_an_address
+check the_command_runs_and_says_what_it_has
+if is_with MPI; then
+    check the_headers_work_in_cplusplus shardcoll-mpi shardcoll_mpi.h
+    check an_example_builds_and_runs collectives '3 ranks: 0 wrong weights'
+    check an_example_builds_and_runs train 'step 10: loss' 3 10
+    check the_example_of_a_hang_is_explained
+    check the_plugin_works_from_the_prefix
+else
+    check the_benchmark_misses_mpi
+fi
+check_contents
 check uninstall_leaves_no_file
 finish
