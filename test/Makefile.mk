@@ -59,7 +59,9 @@ include test/package/Makefile.mk
 dist-hook: dist-python
 else
 # A release made without Check would lack the tests' scripts and data.
-check-local dist-hook:
+check-local: lack-check
+dist-hook: lack-check
+lack-check:
 	@echo "this needs Check: install it (Debian: check) and run configure again" >&2; exit 1
 endif
 
@@ -75,7 +77,7 @@ check-gpu gpu-bundle:
 	@echo "this needs a build with CUDA and Check: see the summary of configure" >&2; exit 1
 endif
 
-.PHONY: check-full check-gpu check-programs gpu-bundle
+.PHONY: check-full check-gpu check-programs gpu-bundle lack-check
 
 # The tests, with their heavy variants.
 check-full:

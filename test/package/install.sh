@@ -213,7 +213,7 @@ the_headers_work_in_cplusplus() {
 }
 
 check it_builds_from_a "${CHECK_SOURCES:-tarball}" "${more_options[@]}"
-if [[ ${1-} == --build ]]; then
+if [[ ${1-} == --build || ! -e $work/is-built ]]; then
     finish
     exit
 fi
