@@ -80,7 +80,7 @@ static shc_status examine(plan_sample *sample, int rank)
     sample_rank *r = &sample->ranks[sample->rank_count++];
     *r = (sample_rank){.rank = rank,
                        .host = sample->job->seats[rank].host,
-                       .all = {sample->job, rank},
+                       .all = {.placement = sample->job, .rank = rank},
                        .shards.rank = shard,
                        .replicas.rank = replica};
     SHC_TRY(join(sample, &sample->parts[replica], replica * width, 1, width, &r->shards));

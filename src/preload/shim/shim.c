@@ -12,7 +12,7 @@
 
 static const char anchor; /* an address in the shim */
 
-static void say(const char *format, va_list arguments)
+__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
 {
     char text[2 * PATH_MAX];
     vsnprintf(text, sizeof text, format, arguments);
