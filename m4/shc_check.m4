@@ -1,8 +1,8 @@
 # SHC_CHECK_CHECK
-# Finds Check, which only the tests use. Sets CHECK_CFLAGS, CHECK_LIBS, HAVE_CHECK and check_summary.
+# Finds Check, for the tests. Sets CHECK_CFLAGS, CHECK_LIBS, HAVE_CHECK and check_summary.
 AC_DEFUN([SHC_CHECK_CHECK], [
 AC_ARG_WITH([check],
-            [AS_HELP_STRING([--with-check], [build the tests, with Check @<:@default: if found@:>@])],
+            [AS_HELP_STRING([--with-check], [build the tests @<:@default: if found@:>@])],
             [], [with_check=check])
 have_check=no
 check_summary="no: 'make check' needs the Check library"

@@ -103,7 +103,8 @@ it_refuses_another_value_of_a_constant() {
 }
 
 declare -A edits=(
-    [a new function]='s/\nSHC_API void shc_set_phase/\nSHC_API int shc_new(int);&/; s/shc_wait;/& shc_new;/'
+    [a new function]='s/\nSHC_API void shc_set_phase/\nSHC_API int shc_new(int);&/
+        s/shc_wait;/& shc_new;/'
     [appended fields]='s/\} shc_(options|model_info|config);/int a; int b; void *c; &/g'
     [a renamed argument]='s/(shc_set_phase\(const char \*)name/\1const title/'
     [a removed function]='s/\nSHC_API shc_status shc_barrier[^;]*;//'
@@ -116,7 +117,8 @@ declare -A edits=(
     [a field in padding]='s/    shc_dtype output_dtype;/& int flags;/'
     [a removed field]='s/    uint64_t peak_bytes;//'
     [swapped fields]='s/    int rank;([^;]*)int ranks;/int ranks;\1int rank;/'
-    [a changed field beside an appended one]='s/double scale;/long scale;/; s/\} shc_options;/long a; &/'
+    [a changed field beside an appended one]='s/double scale;/long scale;/
+        s/\} shc_options;/long a; &/'
     [a field appended to an element]='s/\} shc_buffer;/size_t stride; &/'
     [a longer array]='s/(SHC_MAX_DIMENSIONS) 8/\1 9/'
     [another value in an enum]='s/SHC_MAX = 4/SHC_MAX = 40/'

@@ -21,7 +21,7 @@ is_left_out() {
     [[ " ${more_options[*]} " == *" --without-${1,,} "* ]]
 }
 
-# is_with MPI | UCX | CUDA | NCCL | LIBDW: whether it should be, as the build that runs the tests is.
+# is_with MPI | UCX | CUDA | NCCL | LIBDW: whether it should be, going by this build.
 is_with() {
     grep -q "define HAVE_$1 " "$top_builddir/config.h" && ! is_left_out "$1"
 }

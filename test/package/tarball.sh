@@ -35,7 +35,8 @@ it_has_what_pip_reads() {
     local path
     cd "$sources"
     {
-        sed -nE '/^(readme|license-files|path|packages) = /p; /^only-include = /,/]/p' pyproject.toml
+        grep -E '^(readme|license-files|path|packages) = ' pyproject.toml
+        sed -n '/^only-include = /,/]/p' pyproject.toml
         grep -E '^(FOLDERS|FILES) = ' python/wheel_build/hook.py
     } | grep -oP '"\K[^" ,]+(?=")' >"$out"
     has "$out" python/wheel_build/hook.py

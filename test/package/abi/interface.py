@@ -97,7 +97,9 @@ def drop_appended_fields(corpus: Element, baseline: Element) -> None:
         if new is None or first is None or first.get("name") != "size":
             continue
         bits = old.attrib["size-in-bits"]
-        appended = [field for field in new if int(field.attrib["layout-offset-in-bits"]) >= int(bits)]
+        appended = [
+            field for field in new if int(field.attrib["layout-offset-in-bits"]) >= int(bits)
+        ]
         for field in appended:
             new.remove(field)
             new.set("size-in-bits", bits)
