@@ -53,7 +53,7 @@ _open: list["Communicator"] = []
 def _configure(name: str, timeout: float) -> _Config:
     defaults = {"SHC_THREADED": "1", "SHC_TIMEOUT": f"{min(timeout, 1e8):.3f}"}
     settings = [
-        f"{key}={value}".encode() for key, value in defaults.items() if key not in os.environ
+        f"{key}={value}".encode() for key, value in defaults.items() if not os.environ.get(key)
     ]
     return _Config(name=name.encode(), settings=(c_char_p * (len(settings) + 1))(*settings))
 
@@ -69,6 +69,7 @@ class Communicator:
         self.size = len(job_ranks)
         self.handle = c_void_p()
         self._meet(job_ranks, all_gather, _configure(name, timeout))
+        self.timeout = float(os.environ.get("SHC_TIMEOUT") or timeout)  # seconds, or 0 for never
         self.watch = _interrupt.watch(self.abort)
         if not _open:
             _report.locate()

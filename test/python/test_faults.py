@@ -181,6 +181,14 @@ def test_a_monitored_barrier_names_who_is_missing(run):
         says(rank.error, "ranks [2] did not come to monitored_barrier within 1 s")
 
 
+def test_a_hooks_callback_that_never_returns_is_an_error(run):
+    says(run(2, "stuck_in_a_hooks_callback")[0].err, "StallError", "hook's future has run for 2 s")
+
+
+def test_an_argument_called_bucket_does_not_make_a_hook(run):
+    assert [rank.status for rank in run(2, "another_kind_of_bucket", "passed")] == [0, 0]
+
+
 # ---- Ways to end ----
 
 

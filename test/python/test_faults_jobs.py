@@ -210,6 +210,45 @@ def late_for_a_monitored_barrier():
     dist.monitored_barrier(timeout=timedelta(seconds=1))
 
 
+def stuck_in_a_hooks_callback():
+    """Rank 1 makes its call only once rank 0's future has its callback, and then no more."""
+    rank = start()
+    group = dist.new_group(timeout=timedelta(seconds=2))
+
+    def hook(_, bucket):
+        if rank == 1:
+            await_text("attached")
+        future = dist.all_reduce(bucket.buffer(), group=group, async_op=True).get_future()
+        if rank == 1:
+            await_text("0.status")
+            os._exit(0)
+        future.then(lambda _: await_text("given up"))
+        Path("attached").touch()
+        try:
+            dist.barrier(group)
+        finally:
+            Path("given up").touch()
+
+    model = nn.parallel.DistributedDataParallel(nn.Linear(4, 4))
+    model.register_comm_hook(None, hook)
+    model(torch.ones(4)).sum().backward()
+
+
+def another_kind_of_bucket(bucket):
+    """A callback that is not a hook's may wait for the program's next call."""
+    rank = start()
+    if rank == 1:
+        await_text("attached")
+    future = dist.all_reduce(torch.ones(1), async_op=True).get_future()
+    if rank == 0:
+        future = future.then(lambda _: await_text(bucket))
+        Path("attached").touch()
+    dist.barrier()
+    Path(bucket).touch()
+    future.wait()
+    dist.destroy_process_group()
+
+
 # ---- Ways to end ----
 
 

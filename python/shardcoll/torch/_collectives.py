@@ -46,7 +46,7 @@ class Collectives(_distributed_c10d.Backend):
         self._coalesced: list[Work] | None = None
 
     def _begin(self, is_async: bool) -> Call:
-        self.completer.wait_for_hooks()
+        self.completer.wait_for_hooks(self.comm)
         return Call(self.comm, self.pending, is_async)
 
     def _work(self, call: Call, outputs: Tensors, in_turn: bool = True, peer: int = -1) -> Work:

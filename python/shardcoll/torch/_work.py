@@ -15,9 +15,11 @@ from torch import Tensor
 from torch.futures import Future
 
 from shardcoll import _sites, errors
+from shardcoll._communicator import Communicator
 from shardcoll._request import Request
 
 JOINING_SECONDS = 10.0
+LOOKING_SECONDS = 0.1
 
 
 class _Thread(threading.local):
@@ -29,10 +31,11 @@ _this_thread = _Thread()
 
 
 def _is_in_ddp_hook() -> bool:
-    """DDP requires a communication hook to have an argument of this name."""
+    """DDP requires a communication hook to take its GradBucket as an argument of this name."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
-        if "bucket" in frame.f_code.co_varnames[: frame.f_code.co_argcount]:
+        arguments = frame.f_code.co_varnames[: frame.f_code.co_argcount]
+        if "bucket" in arguments and isinstance(frame.f_locals.get("bucket"), dist.GradBucket):
             return True
         frame = frame.f_back
     return False
@@ -59,16 +62,28 @@ class Completer:
                 )
                 self._thread.start()
 
-    def wait_for_hooks(self) -> None:
+    def wait_for_hooks(self, comm: Communicator) -> None:
         """Calls that a hook's callbacks make, as PowerSGD's do, must precede the next bucket's.
 
         On NCCL they do, since its futures complete at once. Here timing would decide on each rank,
         and calls of equal size would be matched wrongly without a word.
+
+        Time in the library does not count, since that has deadlines and better reports of its own.
         """
         done = self._hooks_done
-        if done is not None and not done.is_set() and not _this_thread.is_completing:
-            _sites.mark()
-            done.wait()
+        if done is None or done.is_set() or _this_thread.is_completing:
+            return
+        _sites.mark()
+        seconds = 0.0
+        while not done.wait(LOOKING_SECONDS):
+            if comm.watch.is_entered():
+                seconds = 0.0
+            elif comm.status() != 0:
+                return  # and the call raises that failure
+            elif 0 < comm.timeout <= (seconds := seconds + LOOKING_SECONDS):
+                reason = f"a callback of a DDP hook's future has run for {comm.timeout:g} s"
+                comm.abort(reason)
+                raise errors.StallError(f"{reason}, and the group's next call must wait for it")
 
     def dismiss(self) -> threading.Thread | None:
         """Its thread ends once it has completed what it has been given."""
