@@ -87,17 +87,13 @@ GPT2_LAYERS = Model(
     12, [768 * 768 * n for n in (3, 1, 4, 4)], [768 * n for n in (1, 1, 3, 1, 1, 1, 4, 1)]
 )
 SMALL_LAYERS = Model(740, [64 * 64], [64])
-# Each model, and those that are compared with it.
-GROWTHS = {
-    "GPT-2's 12 layers": (
-        GPT2_LAYERS,
-        {
-            "10 times the elements": GPT2_LAYERS.with_more_elements(10),
-            "10 times the layers": GPT2_LAYERS.with_more_tensors(10),
-        },
-    ),
-    "740 small layers": (SMALL_LAYERS, {"10 times the layers": SMALL_LAYERS.with_more_tensors(10)}),
-}
+ELEMENTS, LAYERS = "10 times the elements", "10 times the layers"
+GROWTHS = {ELEMENTS: Model.with_more_elements, LAYERS: Model.with_more_tensors}
+BASES = [
+    ("GPT-2's 12 layers", GPT2_LAYERS, [ELEMENTS, LAYERS]),
+    ("740 small layers", SMALL_LAYERS, [LAYERS]),
+    ("7,400 small layers", SMALL_LAYERS.with_more_tensors(10), [LAYERS]),
+]
 
 Record = dict[str, Any]
 
@@ -165,11 +161,10 @@ def step_of(model: Model) -> Record:
 
 
 def scaling() -> Iterator[Record]:
-    for name, (model, larger) in GROWTHS.items():
-        base = step_of(model)
-        yield {"model": name, **base}
-        for growth, grown in larger.items():
-            yield {"model": name, "growth": growth, **step_of(grown)}
+    for name, model, growths in BASES:
+        yield {"model": name, **step_of(model)}
+        for growth in growths:
+            yield {"model": name, "growth": growth, **step_of(GROWTHS[growth](model, 10))}
 
 
 def hosts() -> Iterator[Record]:
