@@ -25,7 +25,7 @@ a_functions_page_is_complete() {
             fail "it lacks RETURN VALUES or ERRORS"
     fi
     for argument in $(arguments_in "$page"); do
-        grep -qiE "\b$argument\b" <<<"$text" || fail "it does not describe $argument"
+        section DESCRIPTION "$page" | grep -E "\bFa .*\b$argument\b" || fail "it lacks $argument"
     done
 }
 
@@ -37,6 +37,8 @@ every_subcommand_has_a_page() {
     for name in $names; do
         [[ -f $top_srcdir/man/shardcoll-$name.1 ]] || fail "$name has no page"
         run 0 "$shardcoll" "$name" --help
+        [[ $name != bench ]] ||
+            xargs -I PART "$shardcoll" bench PART --help >>"$out" <<<$'step\ndiagnostics\nplugin'
         while read -r option; do
             grep -qE -- "Fl $option\b" "$top_srcdir/man/shardcoll-$name.1" ||
                 fail "shardcoll-$name(1) lacks -$option"
