@@ -64,7 +64,10 @@ class Residents:
         self._pins.update(slots)
 
     def unpin(self, slots: Sequence[Slot]) -> None:
-        self._pins -= Counter(slots)
+        for slot in slots:  # Counter's -= would look at every pin
+            self._pins[slot] -= 1
+            if self._pins[slot] == 0:
+                del self._pins[slot]
         with contextlib.suppress(errors.Error):  # a failed model says so at its next real use
             self._model.release([slot.number for slot in slots])
 
