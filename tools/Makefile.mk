@@ -21,6 +21,7 @@ tools_libcommand_la_SOURCES = \
 	tools/diagnosis.c tools/diagnosis.h \
 	tools/explain.c tools/explain.h \
 	tools/info.c \
+	tools/job_choice.c tools/job_choice.h \
 	tools/options.c tools/options.h \
 	tools/output.c tools/output.h \
 	tools/parameters.c tools/parameters.h \

@@ -8,6 +8,7 @@
 #include "diag/analysis/report.h"
 #include "diag/analysis/words.h"
 #include "diagnosis.h"
+#include "job_choice.h"
 #include "trace.h"
 
 enum {

@@ -2,6 +2,8 @@
 #ifndef SHC_TOOLS_EXPLAIN_H
 #define SHC_TOOLS_EXPLAIN_H
 
+#include <stdio.h>
+
 #include "records.h"
 
 /* The report on one of the catalog's jobs, as text. */

@@ -62,13 +62,8 @@ short_text format_seconds(double seconds)
 
 short_text format_name(const char *name)
 {
-    static const char ellipsis[] = "...";
     short_text result;
-    shc_copy_text(result.text, sizeof result.text - strlen(ellipsis), name);
-    size_t length = strlen(result.text);
-    if (name[length] != '\0') {
-        memcpy(result.text + length, ellipsis, sizeof ellipsis);
-    }
+    shc_abridge_text(result.text, sizeof result.text, name);
     shc_make_printable(result.text);
     return result;
 }

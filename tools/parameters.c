@@ -58,7 +58,8 @@ static bool count_elements(const parameter_entry *entry, size_t *elements)
     return fits;
 }
 
-shc_status parameters_add(parameter_list *list, const char *name, const parameter_entry *entry)
+/* The name is copied, and `elements` and `group` are worked out. */
+static shc_status add_entry(parameter_list *list, const char *name, const parameter_entry *entry)
 {
     size_t elements;
     if (!count_elements(entry, &elements) || elements > PARAMETERS_MAX_ELEMENTS - list->elements) {
@@ -94,7 +95,7 @@ shc_status parameters_read_file(const char *path, parameter_list *list)
         parameter_entry entry = {.dtype = tensor->dtype, .dimensions = tensor->dimensions};
         memcpy(entry.shape, tensor->shape, sizeof entry.shape);
         if (!shc_is_state_name(tensor->name)) {
-            status = parameters_add(list, tensor->name, &entry);
+            status = add_entry(list, tensor->name, &entry);
         }
     }
     shc_archive_close(&archive);
@@ -108,9 +109,9 @@ static shc_status add_gpt2_module(parameter_list *list, const char *prefix, gpt2
         .dtype = SHC_BF16, .dimensions = 2, .shape = {module.rows, module.columns}};
     char name[96];
     snprintf(name, sizeof name, "transformer.%s%s.weight", prefix, module.name);
-    SHC_TRY(parameters_add(list, name, module.rows != 0 ? &matrix : &vector));
+    SHC_TRY(add_entry(list, name, module.rows != 0 ? &matrix : &vector));
     snprintf(name, sizeof name, "transformer.%s%s.bias", prefix, module.name);
-    return module.has_bias ? parameters_add(list, name, &vector) : SHC_OK;
+    return module.has_bias ? add_entry(list, name, &vector) : SHC_OK;
 }
 
 static shc_status add_gpt2(parameter_list *list, size_t width, int layers)

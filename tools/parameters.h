@@ -44,9 +44,6 @@ typedef struct parameter_list {
 shc_status parameters_load(const char *source, parameter_list *list);
 void parameters_free(parameter_list *list);
 
-/* For the sources of a list. The name is copied, and `elements` and `group` are worked out. */
-shc_status parameters_add(parameter_list *list, const char *name, const parameter_entry *entry);
-
 /* Adds the tensors that a path has, in their order there. */
 shc_status parameters_read_file(const char *path, parameter_list *list);
 

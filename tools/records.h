@@ -2,12 +2,8 @@
 #ifndef SHC_TOOLS_RECORDS_H
 #define SHC_TOOLS_RECORDS_H
 
-#include <stdio.h>
-
 #include "diag/recorder/folder.h"
 #include "diag/survey.h"
-#include "options.h"
-#include "output.h"
 
 enum {
     SEARCH_LEVELS = 6 /* of folders below one that is given */
@@ -57,25 +53,5 @@ void catalog_free(catalog *found);
 
 /* Forgets the jobs that are not running. */
 void catalog_keep_running(catalog *found);
-
-/* Parses --job into a `const char *`: the first digits of an id. */
-shc_status option_job(const option_row *row, const char *text);
-
-/* The job with an id that starts with `prefix`, or else the latest. There must be one job. */
-shc_status catalog_choose(const catalog *found, const char *prefix, const found_job **job);
-
-/* Adds the job's states, each with its latest `depth` calls, and sorts the survey. A record that
- * can no longer be read gets a warning. */
-shc_status job_survey(const found_job *job, size_t depth, shc_survey *survey);
-
-short_text job_id(const found_job *job);
-
-/* Such as: 3f2a9c0177be04d1, 4 records, last heard of 2026-12-25 08:30:12 */
-short_text job_describe(const found_job *job);
-
-void catalog_print_others(const catalog *found, const found_job *chosen, FILE *stream);
-
-/* Adds "job" and "other_jobs". */
-void catalog_put_jobs(const catalog *found, const found_job *chosen, json_object *document);
 
 #endif

@@ -7,6 +7,7 @@
 #include "command.h"
 #include "explain.h"
 #include "guest/guest.h"
+#include "job_choice.h"
 #include "run/child.h"
 #include "run/forward.h"
 #include "run/lookout.h"

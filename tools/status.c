@@ -7,8 +7,8 @@
 #include "diag/analysis/threads.h"
 #include "diag/watchdog/status.h"
 #include "diagnosis.h"
+#include "job_choice.h"
 #include "position.h"
-#include "records.h"
 
 enum {
     MOST_GROUPS = 12,

@@ -14,6 +14,7 @@
 #include "diag/analysis/words.h"
 #include "diag/recorder/reader.h"
 #include "diagnosis.h"
+#include "job_choice.h"
 
 typedef struct track {
     uint64_t comm;

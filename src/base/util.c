@@ -44,6 +44,16 @@ void shc_copy_text(char *to, size_t capacity, const char *from)
     to[length] = '\0';
 }
 
+void shc_abridge_text(char *to, size_t capacity, const char *from)
+{
+    static const char ellipsis[] = "...";
+    shc_copy_text(to, capacity - strlen(ellipsis), from);
+    size_t length = strlen(to);
+    if (from[length] != '\0') {
+        memcpy(to + length, ellipsis, sizeof ellipsis);
+    }
+}
+
 void shc_make_absolute(char *path, size_t capacity)
 {
     char folder[PATH_MAX];

@@ -46,6 +46,9 @@ SHC_PRIVATE void shc_sort(void *items, size_t count, size_t item_bytes,
 /* Copies as many whole UTF-8 characters as fit, and always ends with a NUL. */
 SHC_PRIVATE void shc_copy_text(char *to, size_t capacity, const char *from);
 
+/* The same, but a text that is cut short ends with "...". */
+SHC_PRIVATE void shc_abridge_text(char *to, size_t capacity, const char *from);
+
 /* Puts the working directory before a relative path, if there is room. */
 void shc_make_absolute(char *path, size_t capacity);
 

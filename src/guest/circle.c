@@ -57,13 +57,6 @@ static void replace_facts(shc_circle *circle, const shc_comm_facts *facts)
     pthread_mutex_unlock(&shc_guest_lock);
 }
 
-void shc_circle_set_members(shc_circle *circle, const int *members)
-{
-    shc_comm_facts facts = *shc_circle_facts(circle);
-    list_members(&facts, members);
-    replace_facts(circle, &facts);
-}
-
 void shc_circle_set_name(shc_circle *circle, const char *name)
 {
     shc_comm_facts facts = *shc_circle_facts(circle);

@@ -47,7 +47,6 @@ static inline shc_tally *shc_circle_tally(const shc_circle *circle)
     return &circle->timer.entry->tally;
 }
 
-SHC_PRIVATE void shc_circle_set_members(shc_circle *circle, const int *members);
 SHC_PRIVATE void shc_circle_set_name(shc_circle *circle, const char *name);
 SHC_PRIVATE void shc_circle_add_flags(shc_circle *circle, unsigned flags);
 

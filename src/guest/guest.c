@@ -205,7 +205,8 @@ void shc_guest_note_abort(int exit_status)
     shc_watchdogs_exit(exit_status); /* so that other hosts do not take it for a crash */
 }
 
-bool shc_guest_has_failed(void)
+/* Whether the job has had a fault, and runs on. */
+static bool has_failed(void)
 {
     return faults > 0;
 }
@@ -215,7 +216,7 @@ bool shc_guest_await_verdict(uint64_t patience_ns)
     struct timespec nap = shc_timespec(NAP_NS);
     uint64_t deadline_ns = shc_now_ns() + patience_ns;
     shc_watchdog_alert(shc_guest_watchdog, shc_now_ns());
-    while (!shc_guest_has_failed() && shc_now_ns() < deadline_ns) {
+    while (!has_failed() && shc_now_ns() < deadline_ns) {
         nanosleep(&nap, NULL);
         const shc_sentence *sentence =
             atomic_load_explicit(&engine->sentence, memory_order_acquire);
@@ -223,7 +224,7 @@ bool shc_guest_await_verdict(uint64_t patience_ns)
             deadline_ns = shc_max(deadline_ns, atomic_load(&sentence->due_ns) + SHC_SECOND);
         }
     }
-    return shc_guest_has_failed();
+    return has_failed();
 }
 
 void shc_guest_excuse(void)
@@ -263,7 +264,7 @@ static void describe_dispute(const char *subject, const shc_signature *own, int 
 void shc_guest_dispute(const char *subject, shc_signature own, uint64_t site, int peer,
                        shc_signature theirs)
 {
-    if (shc_guest_has_failed()) {
+    if (has_failed()) {
         return;
     }
     int rank = engine->job_rank;

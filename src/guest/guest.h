@@ -64,9 +64,6 @@ SHC_PRIVATE void shc_guest_excuse(void);
  * fault that nobody is stalled by still ends this process. */
 SHC_PRIVATE void shc_guest_survey(uint64_t patience_ns);
 
-/* Whether the job has had a fault, and runs on. */
-SHC_PRIVATE bool shc_guest_has_failed(void);
-
 /* Reports that `own` disagrees with a peer's call, when the records of the two do not show that,
  * and waits for the verdict. `subject` follows the word "about". */
 SHC_PRIVATE void shc_guest_dispute(const char *subject, shc_signature own, uint64_t site, int peer,

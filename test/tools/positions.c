@@ -1,6 +1,6 @@
 /* What `shardcoll status` makes of states and of job ids that a job on one host does not give. */
+#include "job_choice.h"
 #include "position.h"
-#include "records.h"
 #include "support/unit.h"
 
 static void assert_reads(const shc_state *state, const char *doing, const char *call)

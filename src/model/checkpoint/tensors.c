@@ -134,12 +134,7 @@ shc_tensor_name shc_state_name(const char *state, const char *parameter)
 
 shc_phrase shc_brief(const char *text)
 {
-    static const char ellipsis[] = "...";
     shc_phrase brief;
-    shc_copy_text(brief.text, sizeof brief.text - strlen(ellipsis), text);
-    size_t length = strlen(brief.text);
-    if (text[length] != '\0') {
-        memcpy(brief.text + length, ellipsis, sizeof ellipsis);
-    }
+    shc_abridge_text(brief.text, sizeof brief.text, text);
     return brief;
 }

@@ -71,7 +71,6 @@ static void learn(MPI_Datatype handle, datatype type)
                           : NULL;
     if (place != NULL) {
         *place = type;
-        place->is_predefined = true;
     }
 }
 

@@ -18,7 +18,6 @@ typedef struct datatype {
     /* The sequence as a polynomial, and its base to the power of its length. */
     uint64_t hash;
     uint64_t shift;
-    bool is_predefined;
     bool is_plain; /* an array of them is the packed data, from the buffer's address on */
 } datatype;
 

@@ -208,7 +208,6 @@ void shc_courier_await(void);
 /* These two take over the batch. If it is LAUNCHING, that goes only for the second. */
 void shc_queue_add(shc_batch *batch);
 void shc_queue_land(shc_batch *batch, shc_batch_phase phase);
-void shc_batch_free(shc_batch *batch);
 
 /* A spare one, or NULL. */
 CUevent shc_queue_take_event(shc_nccl_comm *comm);

@@ -36,7 +36,7 @@ static void give_back(shc_event_pool *pool, CUevent event)
     }
 }
 
-void shc_batch_free(shc_batch *batch)
+static void free_batch(shc_batch *batch)
 {
     for (size_t i = 0; i < batch->stream_count; i++) {
         give_back(batch->comm->pool, batch->starts[i]);
@@ -109,7 +109,7 @@ void shc_queue_land(shc_batch *batch, shc_batch_phase phase)
 {
     batch->phase = phase;
     if (!batch->is_queued) {
-        shc_batch_free(batch);
+        free_batch(batch);
     }
 }
 
@@ -147,7 +147,7 @@ static void remove_oldest(shc_nccl_comm *comm)
     comm->newest = comm->oldest != NULL ? comm->newest : NULL;
     batch->is_queued = false;
     if (batch->phase != SHC_BATCH_LAUNCHING) {
-        shc_batch_free(batch);
+        free_batch(batch);
     }
 }
 

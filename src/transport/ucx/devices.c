@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-void shc_ucx_consider_device(shc_ucx_devices *devices, const char *nic_name, const char *transport,
-                             const char *device)
+/* UCX calls a port "mlx5_0:1" where hwloc calls its card "mlx5_0". */
+static void consider(shc_ucx_devices *devices, const char *nic_name, const char *transport,
+                     const char *device)
 {
     size_t length = strlen(nic_name);
     devices->has_rdma |= strcmp(transport, "tcp") != 0;
@@ -25,7 +26,7 @@ static void look_at_domain(shc_ucx_devices *devices, const char *nic_name, uct_m
     }
     for (unsigned i = 0; i < count; i++) {
         if (resources[i].dev_type == UCT_DEVICE_TYPE_NET) {
-            shc_ucx_consider_device(devices, nic_name, resources[i].tl_name, resources[i].dev_name);
+            consider(devices, nic_name, resources[i].tl_name, resources[i].dev_name);
         }
     }
     shc_ucx.uct_release_tl_resource_list(resources);

@@ -7,6 +7,7 @@
 
 #include "cuda/use/cases.h"
 #include "cuda/use/work.h"
+#include "engine/comm.h"
 
 #define LENDING "SHC_CUDA_IPC=buffers"
 
@@ -272,6 +273,29 @@ static void with_ipc_off_nobody_warns(const test_rank *self)
     expect_staging(self, "SHC_CUDA_IPC=off", 0, NULL);
 }
 
+/* A rank that has really stopped could be holding the simulator's lock, so its flag stands in. */
+static void giving_up_on_a_host_mate_draws_a_warning(const test_rank *self)
+{
+    program_start();
+    shc_comm *comm = rank_open(self, NULL);
+    device_call call = call_create(self, program_stream(), COUNT);
+    call_run(&call, comm);
+    rank_meet(self);
+    expect_ok(shc_comm_abort(comm, NULL));
+    int heard = overhear();
+    if (self->rank == 0) {
+        rank_meet(self);
+        atomic_store(&comm->shm.mates[1].board->gpu.is_working, true);
+    }
+    expect_error(shc_comm_destroy(comm), SHC_ERR_ABORTED, "aborted");
+    if (self->rank == 1) {
+        rank_meet(self);
+    }
+    char text[1024] = "";
+    expect(pread(heard, text, sizeof text - 1, 0) >= 0, "cannot read standard error");
+    expect(mentions(text, "5 s for rank 1 to stop") == (self->rank == 0), "it has said: %s", text);
+}
+
 const rank_case ipc_cases[] = {
     {CASE(collectives_over_ipc_make_no_host_copy), .on = ON_3, .full_on = ON_2 | ON_7, SIMULATED},
     {CASE(staged_collectives_do_make_host_copies), .on = ON_3, SIMULATED},
@@ -285,5 +309,6 @@ const rank_case ipc_cases[] = {
     {CASE(a_rank_without_ipc_warns_once_and_all_stage), .on = ON_3, SIMULATED},
     {CASE(a_rank_that_cannot_map_warns_once_and_all_stage), .on = ON_3, SIMULATED},
     {CASE(with_ipc_off_nobody_warns), .on = ON_2, SIMULATED},
+    {CASE(giving_up_on_a_host_mate_draws_a_warning), .full_on = ON_2, SIMULATED},
     {0},
 };

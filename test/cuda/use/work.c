@@ -86,12 +86,6 @@ device_net net_create(const test_rank *self, CUstream stream)
     return net;
 }
 
-void net_free(device_net *net)
-{
-    device_free(net->gradients);
-    device_free(net->seen);
-}
-
 void net_fill(device_net *net)
 {
     series_write(net->stream, net->gradients, (series){++net->seed, net->self->rank, 1, 0},

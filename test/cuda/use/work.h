@@ -61,7 +61,6 @@ typedef struct device_net {
 
 /* Filled, and with no model yet. */
 device_net net_create(const test_rank *self, CUstream stream);
-void net_free(device_net *net);
 void net_fill(device_net *net);
 
 /* Declares and commits `model`, which the caller destroys even after an error. */
