@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from peers_report import write_report
+from peers_report import judge, write_report
 
 ROOT = Path(__file__).parents[2]
 BUILDS = ROOT / "build-peers"
@@ -57,8 +57,8 @@ PEERS = [
     Peer("UCC", "on Open MPI 5", "openmpi5", UCX | UCC),
     Peer("MPICH", "defaults", "mpich", {}),
 ]
-# Test hosts are started by Open MPI, and meet over the TCP of ob1.
-PEERS_ON_HOSTS = [peer for peer in PEERS if peer.setting in ("defaults", "ob1, butterfly")][:-1]
+# Only Open MPI's launcher can start test hosts. UCX runs there under UCC.
+PEERS_ON_HOSTS = [p for p in PEERS if p.build != "mpich" and not p.setting.startswith("ucx")]
 
 
 class Model(NamedTuple):
@@ -194,6 +194,7 @@ def main() -> None:
         results[name] = [record for _ in range(arguments.runs) for record in PARTS[name]()]
         RESULTS.write_text(json.dumps(results))
     write_report(results, ROOT / "docs")
+    print(f"\n{judge(results)}")
 
 
 if __name__ == "__main__":

@@ -1,28 +1,20 @@
-"""From the records of peers.py to the tables and the plot of docs/performance.md."""
+"""The figures on the peers as the tables and the plot of docs/performance.md, and as verdicts."""
 
 import subprocess
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import geometric_mean, median
-from typing import Any, NamedTuple
 
-LEAST_MEAN_BYTES = 16 << 10
+from peers_figures import Case, Records, Sweep, best_steps, bf16_shares, growths, speedups_of
+
 SIDES = ("shardcoll", "mpi")
 
-Records = Sequence[dict[str, Any]]
-
-
-class Case(NamedTuple):
-    collective: str
-    is_shared: bool
-    size: int
-
-
-class Rival(NamedTuple):
-    speedup: float  # shardcoll's over it
-    name: str
-    setting: str
+# With ordinary buffers, and with shared ones.
+LEAST_MEAN_SPEEDUPS = {"reduce_scatter": (2, 3), "all_gather": (1.3, 1.5), "all_reduce": (2, 2.5)}
+MOST_SLOWDOWN = 1.1
+LEAST_BF16_SHARE = 0.9
+LEAST_STEP_SPEEDUP = 2
+MOST_TENFOLD_COST = 11
 
 
 def _duration(seconds: float) -> str:
@@ -48,46 +40,6 @@ def _title(collective: str) -> str:
 def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(cells)} |" for cells in (heading, *rows)]
     return "\n".join([lines[0], "|---" * len(heading) + "|", *lines[1:]])
-
-
-class Sweep:
-    """Medians over runs. A peer counts, in each case, at the setting that suits it best."""
-
-    def __init__(self, records: Records) -> None:
-        self._rows: dict[Case, list[dict[str, Any]]] = defaultdict(list)
-        speedups: dict[tuple[Case, str, str], list[float]] = defaultdict(list)
-        for job in (record for record in records if "collectives" in record):
-            for collective in job["collectives"]:
-                for row in collective["sizes"]:
-                    case = Case(collective["name"], job["shared"], row["bytes"])
-                    self._rows[case].append(row)
-                    speedups[case, job["peer"], job["setting"]].append(row["speedup"])
-        for row in (record for record in records if record["peer"] == "Gloo"):
-            for is_shared in False, True:
-                case = Case(row["operation"].replace("-", "_"), is_shared, row["kib"] << 10)
-                speedups[case, "Gloo", ""].append(row["median_us"]["gloo"] / 1e6 / self.own(case))
-        self.rivals: dict[Case, list[Rival]] = defaultdict(list)
-        for (case, *names), ratios in speedups.items():
-            if None not in ratios:
-                self.rivals[case].append(Rival(median(ratios), *names))
-        self.collectives = list(dict.fromkeys(case.collective for case in self._rows))
-
-    def cases(self, collective: str, is_shared: bool, least: int = 0) -> list[Case]:
-        alike = (case for case in self._rows if case[:2] == (collective, is_shared))
-        return sorted(case for case in alike if case.size >= least)
-
-    def own(self, case: Case, key: str = "seconds") -> float:
-        return float(median(row["shardcoll"][key] for row in self._rows[case]))
-
-    def machine(self, case: Case, key: str) -> float:
-        return float(median(row[key] for row in self._rows[case]))
-
-    def fastest(self, case: Case, name: str | None = None) -> Rival:
-        return min(rival for rival in self.rivals[case] if name in (None, rival.name))
-
-    def mean(self, collective: str, is_shared: bool, name: str | None) -> float:
-        cases = self.cases(collective, is_shared, LEAST_MEAN_BYTES)
-        return geometric_mean(self.fastest(case, name).speedup for case in cases)
 
 
 def _means(sweep: Sweep) -> str:
@@ -149,45 +101,34 @@ def _plot(sweep: Sweep, path: Path) -> None:
 
 
 def _bf16(records: Records) -> str:
-    f32, bf16 = (Sweep([r for r in records if r["dtype"] == dtype]) for dtype in ("f32", "bf16"))
-
-    def row(collective: str) -> list[str]:
-        shares = [f32.own(case) / bf16.own(case) for case in f32.cases(collective, False)]
-        return [_title(collective), f"{geometric_mean(shares):.0%}", f"{min(shares):.0%}"]
-
-    heading = ["bf16's bytes a second, of f32's", "geometric mean", "at the worst size"]
-    return _table(heading, map(row, f32.collectives))
+    rows = (
+        [_title(collective), f"{geometric_mean(shares):.0%}", f"{min(shares):.0%}"]
+        for collective, shares in bf16_shares(records).items()
+    )
+    return _table(["bf16's bytes a second, of f32's", "geometric mean", "at the worst size"], rows)
 
 
 def _steps(records: Records) -> str:
-    jobs: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
-    for job in (record for record in records if "plan" in record):
-        jobs[job["peer"], job["setting"]].append(job)
-    best: dict[str, list[str]] = {}
-    for name, setting in sorted(jobs, key=lambda key: median(j["speedup"] for j in jobs[key])):
-        runs = jobs[name, setting]
+    def row(runs: Records) -> list[str]:
         times = [_duration(median(run[side]["seconds"] for run in runs)) for side in SIDES]
-        speedup = _median_and_range([run["speedup"] for run in runs])
-        best.setdefault(name, [f"{name}: {setting}", *times, speedup])
-    return _table(["peer, at its best", "shardcoll", "peer", "speed-up"], best.values())
+        name = f"{runs[0]['peer']}: {runs[0]['setting']}"
+        return [name, *times, _median_and_range(speedups_of(runs))]
+
+    heading = ["peer, at its best", "shardcoll", "peer", "speed-up"]
+    return _table(heading, map(row, best_steps(records)))
 
 
 def _scaling(records: Records) -> str:
-    jobs: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
-    for job in records:
-        jobs[job["model"], job.get("growth", "")].append(job)
-
-    def row(model: str, growth: str) -> list[str]:
-        runs, bases = jobs[model, growth], jobs[model, ""]
-        ratios = [run["seconds"] / base["seconds"] for run, base in zip(runs, bases, strict=True)]
-        return [
+    rows = (
+        [
             growth or f"**{model}**",
             *(f"{runs[0][key]:,}" for key in ("tensors", "elements")),
             _duration(median(run["seconds"] for run in runs)),
             _median_and_range(ratios) if growth else "",
         ]
-
-    return _table(["model", "tensors", "elements", "step", "ratio"], (row(*key) for key in jobs))
+        for model, growth, runs, ratios in growths(records)
+    )
+    return _table(["model", "tensors", "elements", "step", "ratio"], rows)
 
 
 def _wire(records: Records) -> str:
@@ -202,6 +143,44 @@ def _wire(records: Records) -> str:
 
     heading = ["16 MiB", "the wire", "shardcoll", "speed-up", "fastest peer"]
     return _table(heading, map(row, sweep.collectives))
+
+
+def _at_least(what: str, figure: float, aim: float) -> list[str]:
+    return [what, f"{figure:.3f}", f"at least {aim:g}", "met" if figure >= aim else "**missed**"]
+
+
+def _at_most(what: str, figure: float, aim: float) -> list[str]:
+    return [what, f"{figure:.3f}", f"at most {aim:g}", "met" if figure <= aim else "**missed**"]
+
+
+def _aims_of_sweep(sweep: Sweep) -> Iterator[list[str]]:
+    for collective in sweep.collectives:
+        for is_shared, aim in zip((False, True), LEAST_MEAN_SPEEDUPS[collective], strict=True):
+            name = f"{_title(collective)}, {'shared' if is_shared else 'ordinary'}"
+            yield _at_least(f"{name}: mean speed-up", sweep.mean(collective, is_shared, None), aim)
+            cases = sweep.cases(collective, is_shared)
+            speedup, size = min((sweep.fastest(case).speedup, case.size) for case in cases)
+            what = f"{name}: time over the peer's at its worst, {_size(size)}"
+            yield _at_most(what, 1 / speedup, MOST_SLOWDOWN)
+
+
+def _aims(results: dict[str, Records]) -> Iterator[list[str]]:
+    yield from _aims_of_sweep(Sweep(results.get("sweep", [])))
+    for collective, shares in bf16_shares(results.get("bf16", [])).items():
+        what = f"{_title(collective)}: bf16's mean bytes a second, of f32's"
+        yield _at_least(what, geometric_mean(shares), LEAST_BF16_SHARE)
+    for part, layout in ("step", "2 ranks"), ("hosts", "4x8"):
+        for runs in best_steps(results.get(part, []))[:1]:
+            speedup = median(speedups_of(runs))
+            yield _at_least(f"GPT-2's step on {layout}: speed-up", speedup, LEAST_STEP_SPEEDUP)
+    for model, growth, _, ratios in growths(results.get("scaling", [])):
+        if growth:
+            yield _at_most(f"{model}, {growth}: ratio", median(ratios), MOST_TENFOLD_COST)
+
+
+def judge(results: dict[str, Records]) -> str:
+    """A row for each aim that has been measured, against the fastest peer."""
+    return _table(["what", "measured", "aim", "verdict"], _aims(results))
 
 
 def _tables(results: dict[str, Records], docs: Path) -> dict[str, str]:

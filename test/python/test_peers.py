@@ -9,14 +9,15 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "python" / "benchmarks"))
 from peers import GPT2_LAYERS  # noqa: E402
-from peers_report import Case, Sweep, write_report  # noqa: E402
+from peers_figures import Case, Sweep  # noqa: E402
+from peers_report import judge, write_report  # noqa: E402
 
 
-def job(peer, setting, speedups):
+def job(peer, setting, speedups, shared=False):
     own = {"shardcoll": {"seconds": 1e-5}}
     sizes = [{"bytes": size, "speedup": speedup, **own} for size, speedup in speedups.items()]
     collectives = [{"name": "all_gather", "sizes": sizes}]
-    return {"peer": peer, "setting": setting, "shared": False, "collectives": collectives}
+    return {"peer": peer, "setting": setting, "shared": shared, "collectives": collectives}
 
 
 def test_each_size_counts_the_peer_and_setting_whose_median_is_best():
@@ -66,6 +67,39 @@ def test_a_larger_model_is_compared_with_its_own_base_in_the_same_run(tmp_path):
         "| **B** | 100 | 500 | 5 s |  |",
         "| more | 1,000 | 5,000 | 5 s | 1.00 (1.00–1.00) |",
     ]
+
+
+def test_each_aim_is_judged_against_the_fastest_peer():
+    def timed(dtype, seconds):
+        record = job("A", "", {16384: None})
+        record["collectives"][0]["sizes"][0]["shardcoll"] = {"seconds": seconds}
+        return {**record, "dtype": dtype}
+
+    def step(peer, speedup):
+        return {"peer": peer, "setting": "", "plan": {}, "speedup": speedup}
+
+    results = {
+        "sweep": [
+            job("A", "", {8: 0.8, 16384: 1, 65536: 9}),
+            job("B", "", {8: 5, 16384: 5, 65536: 4}),
+            job("A", "", {8: 1, 16384: 0.95, 65536: 0.95}, shared=True),
+        ],
+        "bf16": [timed("f32", 4), timed("bf16", 5)],
+        "step": [step("A", 3), step("B", 1.5)],
+        "hosts": [step("A", 2)],
+        "scaling": [{"model": "M", "seconds": 2}, {"model": "M", "growth": "more", "seconds": 23}],
+    }
+    assert [line.strip("| ").split(" | ")[1:] for line in judge(results).splitlines()[2:]] == [
+        ["2.000", "at least 1.3", "met"],
+        ["1.250", "at most 1.1", "**missed**"],
+        ["0.950", "at least 1.5", "**missed**"],
+        ["1.053", "at most 1.1", "met"],
+        ["0.800", "at least 0.9", "**missed**"],
+        ["1.500", "at least 2", "**missed**"],
+        ["2.000", "at least 2", "met"],
+        ["11.500", "at most 11", "**missed**"],
+    ]
+    assert len(judge({}).splitlines()) == 2
 
 
 def test_the_models_are_gpt2s_layers_and_ten_times_those():
