@@ -8,7 +8,8 @@
 
 baseline=$top_srcdir/test/package/abi
 interface=(python3 "$baseline/interface.py")
-libraries=(libshardcoll libshardcoll-mpi)
+declare -A headers=([libshardcoll]=shardcoll_model.h [libshardcoll-mpi]=shardcoll_mpi.h)
+read -ra compiler < <(sed -nE 's/^(CC|MPI_CFLAGS) = //p' "$top_builddir/Makefile" | xargs)
 
 # constants INCLUDE_FOLDER: the macros that are numbers, of which a library's file says nothing.
 constants() {
@@ -17,27 +18,25 @@ constants() {
 
 renew() {
     local library
-    for library in "${libraries[@]}"; do
-        "${interface[@]}" describe "$top_srcdir/include" "$top_builddir/.libs/$library.so" \
-            >"$scratch/$library.abi" || return
+    for library in "${!headers[@]}"; do
+        "${interface[@]}" describe "$top_srcdir/include/${headers[$library]}" \
+            "$top_builddir/.libs/$library.so" "${compiler[@]}" >"$scratch/$library.abi" || return
     done
     constants "$top_srcdir/include" >"$scratch/constants.txt" &&
         cp "$scratch"/*.abi "$scratch/constants.txt" "$baseline"
 }
 
-# compare STATUS INCLUDE_FOLDER LIBRARY_FILE
+# compare STATUS LIBRARY INCLUDE_FOLDER LIBRARY_FOLDER
 compare() {
     needs abidiff
     needs python3
-    run "$1" "${interface[@]}" compare "$2" "$3" "$baseline/$(basename "$3" .so).abi"
+    run "$1" "${interface[@]}" compare "$baseline/$2.abi" "$3/${headers[$2]}" "$4/$2.so" \
+        "${compiler[@]}"
 }
 
 the_interface_is_kept() {
-    local library=$top_builddir/.libs/$1.so
     [[ $1 == libshardcoll ]] || needs_mpi
-    run 0 readelf --sections "$library"
-    grep -q debug_info "$out" || skip "built without -g"
-    compare 0 "$top_srcdir/include" "$library"
+    compare 0 "$1" "$top_srcdir/include" "$top_builddir/.libs"
 }
 
 # lost_constants INCLUDE_FOLDER
@@ -76,13 +75,23 @@ edit() {
     ! cmp -s <(cat "${originals[@]}") <(cat "${originals[@]##*/}") || fail "$1 changes nothing"
 }
 
-# compare_edited STATUS SED_SCRIPT
+# compare_edited STATUS SED_SCRIPT [MORE_SOURCE FLAG...]
 compare_edited() {
     edit "$2"
-    sed -i -zE 's/(\nSHC_API [^;]*);/\1 {}/g' ./*.h
-    run 0 cc -g -w -shared -fPIC -x c shardcoll_model.h -o libshardcoll.so \
+    cat shardcoll{,_model}.h | sed -zE 's/(\nSHC_API [^;]*);/\1 {}/g; s/#include "[^"]*"//' >library.c
+    echo "${3-}" >>library.c
+    run 0 cc -w -shared -fPIC library.c -o libshardcoll.so "${@:4}" \
         -Wl,-soname,libshardcoll.so.0,--undefined-version,--version-script=libshardcoll.map
-    compare "$1" . libshardcoll.so
+    compare "$1" libshardcoll . .
+}
+
+# The optimiser merges functions that are identical, as these are.
+it_allows_other_insides() {
+    compare_edited 0 's/shc_warn;/shc_inner;/; s/PRIVATE_[0-9.]+/PRIVATE_9/' \
+        'struct shc_comm { char other[3]; }; int shc_inner(shc_comm *c) { return c->other[1]; }' \
+        -O2 -g
+    run 0 nm -D --with-symbol-versions libshardcoll.so
+    has "$out" shc_inner@@SHARDCOLL_PRIVATE_9
 }
 
 # it_allows EDIT
@@ -108,6 +117,7 @@ declare -A edits=(
     [appended fields]='s/\} shc_(options|model_info|config);/int a; int b; void *c; &/g'
     [a renamed argument]='s/(shc_set_phase\(const char \*)name/\1const title/'
     [a removed function]='s/\nSHC_API shc_status shc_barrier[^;]*;//'
+    [a hidden function]='s/ shc_barrier;//'
     [a function in another version]='s/SHARDCOLL_0\.1 /SHARDCOLL_9 /'
     [a changed argument]='s/(shc_broadcast\(void \*buffer, )size_t/\1int/'
     [a new argument]='s/shc_model_commit\(shc_model \*model/&, int flags/'
@@ -129,15 +139,16 @@ if [[ ${1-} == --renew ]]; then
     renew
     exit
 fi
-for library in "${libraries[@]}"; do
-    check the_interface_is_kept "$library"
-done
+check the_interface_is_kept libshardcoll
+check the_interface_is_kept libshardcoll-mpi
 check the_constants_are_kept
 check no_struct_that_may_grow_ends_in_padding
 check it_allows 'a new function'
 check it_allows 'appended fields'
 check it_allows 'a renamed argument'
+check it_allows_other_insides
 check it_refuses 'a removed function' shc_barrier
+check it_refuses 'a hidden function' shc_barrier
 check it_refuses 'a function in another version' shc_barrier
 check it_refuses 'a changed argument' shc_broadcast
 check it_refuses 'a new argument' shc_model_commit

@@ -47,6 +47,16 @@ libshardcoll_mpi_exports_its_header() {
     diff <(declared shardcoll_mpi.h) <(cut -d ' ' -f 1 "$out")
 }
 
+# abi.sh does the same for one compiler and one set of options.
+libshardcoll_has_the_baselines_interface() {
+    local abi=$top_srcdir/test/package/abi compiler
+    needs abidiff
+    needs python3
+    read -ra compiler < <(sed -n 's/^CC = //p' "$work/hidden/build/Makefile")
+    run 0 python3 "$abi/interface.py" compare "$abi/libshardcoll.abi" \
+        "$prefix/include/shardcoll_model.h" "$prefix/lib/libshardcoll.so" "${compiler[@]}"
+}
+
 # Whatever it needs or exports is forced on every process of the job.
 the_shim_needs_only_libc_and_exports_only_what_it_watches() {
     run 0 readelf --dynamic "$prefix/lib/libshardcoll-preload.so"
@@ -117,6 +127,7 @@ every_reference_to_our_manuals_resolves() {
 check_contents() {
     check libshardcoll_does_not_link_mpi
     check libshardcoll_exports_its_headers_and_the_private_node
+    check libshardcoll_has_the_baselines_interface
     check the_shim_needs_only_libc_and_exports_only_what_it_watches
     if is_with MPI; then
         check libshardcoll_mpi_calls_only_pmpi_names

@@ -9,9 +9,21 @@
 # shellcheck source=test/package/contents.sh
 . "$top_srcdir/test/package/contents.sh"
 
+# Outside the checkout, unless the system's temporary folder forbids running programs.
+make_prefix() {
+    local folder=$system_tmp probe
+    probe=$(mktemp -p "$folder")
+    chmod +x "$probe"
+    [[ -x $probe ]] || folder=$top_builddir
+    rm "$probe"
+    mktemp -d -p "$folder" shardcoll-prefix.XXXXXX
+}
+
 read -ra more_options <<<"${CHECK_CONFIGURE-}"
 build=$sources/build
-prefix=$work/prefix
+prefix=$(cat "$work/is-built" 2>/dev/null || make_prefix)
+: "${prefix:?cannot be made}"
+trap '[[ -e $work/is-built ]] || rm -rf "$prefix"; rm -rf "$scratch"' EXIT
 manuals=$prefix/share/man
 libraries=LD_LIBRARY_PATH=$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
@@ -78,7 +90,7 @@ it_builds_from_a() {
         "${@:2}"
     is_full || (($# > 1)) || [[ $1 == clone ]] || borrow_objects "$build"
     run 0 make -j "$(nproc)"
-    touch "$work/is-built"
+    echo "$prefix" >"$work/is-built"
 }
 
 it_installs() {

@@ -1,12 +1,16 @@
 """Describes a library's public interface for abidiff, or compares it with such a description.
 
-    interface.py describe INCLUDE_FOLDER LIBRARY
-    interface.py compare INCLUDE_FOLDER LIBRARY BASELINE
+    interface.py describe HEADER LIBRARY COMPILER [FLAG...]
+    interface.py compare BASELINE HEADER LIBRARY COMPILER [FLAG...]
 
-abidw alone would keep the private symbols, and the files and order of the sources. abidiff alone
-can excuse fields at a struct's end, but then overlooks other changes to that struct.
+The symbols are the library's, and their types are those that a program gets from the header. The
+library's own debugging information would not do: it lacks a function that GCC has merged with an
+identical one, and Clang's does not always tell which structs are private.
+
+abidiff alone can excuse fields at a struct's end, but then overlooks other changes to that struct.
 """
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,6 +18,7 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, indent, parse
 
 NOISE = ("visibility", "binding", "mangled-name", "filepath", "line", "column")
 PREFIXES = {"class-decl": "struct ", "enum-decl": "enum ", "union-decl": "union "}
+PROTOTYPE = re.compile(r'(visibility\("default"\)\)\)[^;(]*\bshc_\w+\([^;]*);')
 
 
 class Types:
@@ -54,7 +59,7 @@ class Types:
 
     def copy(self, node: Element) -> Element:
         kept = {key: value for key, value in node.attrib.items() if key not in NOISE}
-        if node.tag == "parameter":  # its name and its own const are the definition's affair
+        if node.tag == "parameter":  # its name and its own const are nothing to a caller
             kept.pop("name", None)
             while self.known[kept["type-id"]].tag == "qualified-type-def":
                 kept["type-id"] = self.known[kept["type-id"]].attrib["type-id"]
@@ -67,23 +72,44 @@ class Types:
         return result
 
 
-def describe(headers: str, library: str) -> Element:
-    options = ["--headers-dir", headers, "--drop-private-types", "--exported-interfaces-only"]
-    whole = fromstring(subprocess.check_output(["abidw", *options, library]))
-    functions = {node.get("elf-symbol-id"): node for node in whole.iter("function-decl")}
-    types = Types(whole)
-    corpus = Element("abi-corpus", version="2.1", soname=whole.attrib["soname"])
+def output_of(*command: str, given: str | None = None) -> str:
+    return subprocess.check_output(command, input=given, text=True)
+
+
+def declared_by(header: str, compiler: list[str]) -> Element:
+    """What abidw says of a library in which each of the header's functions has an empty body."""
+    source = PROTOTYPE.sub(r"\1 {}", output_of(*compiler, "-E", "-P", header))
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["-g", "-O0", "-w", "-shared", "-fPIC", "-o", f"{folder}/empty.so"]
+        output_of(*compiler, *options, "-x", "c", "-", given=source)
+        return fromstring(output_of("abidw", f"{folder}/empty.so"))
+
+
+def public_symbols(library: str) -> list[str]:
+    """Each as NAME@@VERSION."""
+    lines = output_of("nm", "-DP", "--defined-only", "--with-symbol-versions", library).splitlines()
+    symbols = [symbol for symbol, kind, *_ in map(str.split, lines) if kind != "A"]
+    public = [symbol for symbol in symbols if "@SHARDCOLL_PRIVATE" not in symbol]
+    return sorted(public, key=lambda symbol: symbol.partition("@"))
+
+
+def describe(header: str, library: str, compiler: list[str]) -> Element:
+    declared = declared_by(header, compiler)
+    functions = {node.attrib["name"]: node for node in declared.iter("function-decl")}
+    elf_symbols = {node.attrib["name"]: node for node in declared.iter("elf-symbol")}
+    types = Types(declared)
+    (soname,) = re.findall(r"SONAME +(\S+)", output_of("objdump", "-p", library))
+    corpus = Element("abi-corpus", version="2.1", soname=soname)
     symbols = SubElement(corpus, "elf-function-symbols")
     declarations = []
-    for symbol in sorted(whole.iter("elf-symbol"), key=lambda node: node.attrib["name"]):
-        name, version = symbol.attrib["name"], symbol.get("version", "")
-        if version.startswith("SHARDCOLL_PRIVATE"):
-            continue
-        if (function := functions.get(f"{name}@@{version}")) is None:
-            sys.exit(f"{library} exports {name}, but not as a versioned function built with -g")
-        symbol.attrib.pop("alias", None)
-        symbols.append(symbol)
-        declarations.append(types.copy(function))
+    for symbol in public_symbols(library):
+        name, _, version = symbol.partition("@@")
+        if not version or name not in functions:
+            sys.exit(f"{library} exports {symbol}, which is not a versioned function of {header}")
+        attributes = {"name": name, "version": version, "is-default-version": "yes"}
+        SubElement(symbols, "elf-symbol", attributes | elf_symbols[name].attrib)
+        functions[name].set("elf-symbol-id", symbol)
+        declarations.append(types.copy(functions[name]))
     unit = SubElement(corpus, "abi-instr", {"address-size": "64", "path": "include"})
     unit.extend([types.used[name] for name in sorted(types.used)] + declarations)
     return corpus
@@ -122,9 +148,9 @@ def compare(corpus: Element, baseline: str) -> int:
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["describe", headers, library]:
-            sys.stdout.write(to_text(describe(headers, library)))
-        case ["compare", headers, library, baseline]:
-            sys.exit(compare(describe(headers, library), baseline))
+        case ["describe", header, library, *compiler] if compiler:
+            sys.stdout.write(to_text(describe(header, library, compiler)))
+        case ["compare", baseline, header, library, *compiler] if compiler:
+            sys.exit(compare(describe(header, library, compiler), baseline))
         case _:
             sys.exit(__doc__)
