@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C._distributed_c10d import GradBucket
 from torch.futures import Future
 
 from shardcoll import _sites, errors
@@ -35,7 +36,7 @@ def _is_in_ddp_hook() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         arguments = frame.f_code.co_varnames[: frame.f_code.co_argcount]
-        if "bucket" in arguments and isinstance(frame.f_locals.get("bucket"), dist.GradBucket):
+        if "bucket" in arguments and isinstance(frame.f_locals.get("bucket"), GradBucket):
             return True
         frame = frame.f_back
     return False
