@@ -1,6 +1,7 @@
 libcore_la_SOURCES += \
 	src/model/choices.c src/model/choices.h \
 	src/model/commit.c \
+	src/model/compare.c \
 	src/model/declaration.c src/model/declaration.h \
 	src/model/describe.c \
 	src/model/forecast.c src/model/forecast.h \

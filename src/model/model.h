@@ -161,6 +161,12 @@ shc_status shc_passes_add(shc_model *model, int group, shc_block **view, bool en
 /* Sends what has been added up so far. */
 shc_status shc_passes_flush(shc_model *model);
 
+/* ---- compare.c ---- */
+
+/* Collective among the replicas. Those that start apart, as from a seed for each rank, would stay
+ * so without a word. */
+shc_status shc_compare_replicas(shc_model *model, const char *function);
+
 /* ---- measure.c. Both are collective. ---- */
 
 /* Finds which parameters have gradients. No rank returns before all have called it. */
