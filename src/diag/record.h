@@ -24,6 +24,7 @@ enum {
     SHC_RECORD_RUNS = 8,
     SHC_RECORD_FLOWS = 256,
     SHC_FLOW_BINS = 32,
+    SHC_TAGGED_BINS = 29, /* a prime, so that round tags differ. The other bins are NCCL's. */
     SHC_MOST_WANTS = 8,
     SHC_FEW_RANKS = 4,
     SHC_SUMMARY_BYTES = 512,

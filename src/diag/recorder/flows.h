@@ -4,13 +4,10 @@
 
 #include "diag/record.h"
 
-/* The bin of a message with a tag. The last few are left to libraries that have no tags. */
+/* The bin of a message with a tag. */
 static inline unsigned shc_flow_bin(uint64_t comm_id, int tag)
 {
-    enum {
-        TAGGED_BINS = 29 /* a prime, so that round tags differ */
-    };
-    return ((uint16_t)(comm_id >> 32) + (unsigned)tag) % TAGGED_BINS;
+    return ((uint16_t)(comm_id >> 32) + (unsigned)tag) % SHC_TAGGED_BINS;
 }
 
 /* Any thread may call this, and then change the counters of its own bins. If the record has no room

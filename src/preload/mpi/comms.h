@@ -8,8 +8,7 @@
 #define WORLD_ID UINT64_C(0x776f726c64)
 
 enum {
-    BINS = 29, /* a prime, so that round tags differ. The flows' other bins are NCCL's. */
-    ALL_BINS = (1 << BINS) - 1
+    ALL_BINS = (1 << SHC_TAGGED_BINS) - 1
 };
 
 /* The ranks of a communicator in the job. Its copies share them. */
@@ -28,8 +27,9 @@ typedef struct watched_comm {
     members *members;
 
     /* Under the job's lock. */
-    int users;                        /* its handle, and operations that may outlast that */
-    unsigned open_receives[BINS + 1]; /* pending, from any rank: by bin, and last with any tag */
+    int users; /* its handle, and operations that may outlast that */
+    unsigned open_receives[SHC_TAGGED_BINS +
+                           1]; /* pending, from any rank: by bin, and last with any tag */
     uint64_t open_bins;
 
     /* Only its collectives change the rest, and those never overlap. */

@@ -32,33 +32,33 @@ void message_set_data(operation *message, int count, MPI_Datatype type)
 
 static unsigned bin_of(const watched_comm *comm, int tag)
 {
-    return ((uint16_t)(comm->circle.id >> 32) + (unsigned)tag) % BINS;
+    return shc_flow_bin(comm->circle.id, tag);
 }
 
 static void count_open_receive(watched_comm *comm, unsigned bin, int change)
 {
     uint64_t *bins = &shc_circle_tally(&comm->circle)->open_bins;
     comm->open_receives[bin] += (unsigned)change;
-    uint64_t bit = bin < BINS ? UINT64_C(1) << bin : 0;
+    uint64_t bit = bin < SHC_TAGGED_BINS ? UINT64_C(1) << bin : 0;
     comm->open_bins =
         comm->open_receives[bin] != 0 ? comm->open_bins | bit : comm->open_bins & ~bit;
-    *bins = comm->open_receives[BINS] != 0 ? ALL_BINS : comm->open_bins;
+    *bins = comm->open_receives[SHC_TAGGED_BINS] != 0 ? ALL_BINS : comm->open_bins;
 }
 
 /* The job's lock is held. */
 static void count_receive(const operation *receive, int change)
 {
-    unsigned bin = receive->tag >= 0 ? bin_of(receive->comm, receive->tag) : BINS;
+    unsigned bin = receive->tag >= 0 ? bin_of(receive->comm, receive->tag) : SHC_TAGGED_BINS;
     if (receive->peer < 0) {
         count_open_receive(receive->comm, bin, change);
         return;
     }
     uint16_t *expected = shc_record_flow(job.record, receive->peer)->expected;
-    if (bin < BINS) {
+    if (bin < SHC_TAGGED_BINS) {
         expected[bin] += change;
         return;
     }
-    for (bin = 0; bin < BINS; bin++) {
+    for (bin = 0; bin < SHC_TAGGED_BINS; bin++) {
         expected[bin] += change;
     }
 }

@@ -6,7 +6,6 @@
 #include "preload/nccl/parts.h"
 
 enum {
-    FIRST_BIN = 29, /* those below are MPI's */
     MOST_BACKLOG = 1 << 14
 };
 
@@ -17,7 +16,7 @@ static bool is_message(const shc_nccl_call *call)
 
 static unsigned bin_of(const shc_nccl_comm *comm)
 {
-    return FIRST_BIN + comm->id % (SHC_FLOW_BINS - FIRST_BIN);
+    return SHC_TAGGED_BINS + comm->id % (SHC_FLOW_BINS - SHC_TAGGED_BINS);
 }
 
 /* ---- Events ---- */
