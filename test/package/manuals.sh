@@ -1,6 +1,6 @@
 #!/bin/bash
-# What the manual must say, and that its examples compile. install.sh checks that every function and
-# setting is there.
+# What the manual must say, and that its examples compile. install.sh checks that it is installed,
+# with the headers' prototypes.
 # shellcheck source=test/support/tap.sh
 . "${top_srcdir:?}/test/support/tap.sh"
 
@@ -27,6 +27,25 @@ a_functions_page_is_complete() {
     for argument in $(arguments_in "$page"); do
         section DESCRIPTION "$page" | grep -E "\bFa .*\b$argument\b" || fail "it lacks $argument"
     done
+}
+
+every_function_has_a_page() {
+    local function functions
+    functions=$(cat "$top_srcdir"/include/*.h | tr '\n' ' ' |
+        grep -oP '\bSHC_API [\w *]*?\K\bshc_\w+(?=\()')
+    [[ $functions == *shc_comm_create_mpi* ]] || fail "the headers declare no functions"
+    for function in $functions; do
+        grep -qxE "\.Nm $function( ,)?" "$top_srcdir"/man/*.3 || fail "no page names $function"
+    done
+}
+
+# The build makes that page from the settings' help.
+every_setting_is_explained() {
+    needs jq
+    run 0 "$shardcoll" info --json
+    has "$out" SHC_TIMEOUT
+    ! jq -r '.settings[] | select(.help | endswith(".") | not).name' "$out" | grep . ||
+        fail "those settings have no sentence of help"
 }
 
 every_subcommand_has_a_page() {
@@ -91,6 +110,8 @@ C
 for page in "$top_srcdir"/man/*.3; do
     check a_functions_page_is_complete "${page##*/}"
 done
+check every_function_has_a_page
+check every_setting_is_explained
 check every_subcommand_has_a_page
 check the_examples_compile
 finish
