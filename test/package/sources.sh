@@ -10,6 +10,7 @@ sources=$work/sources
 tap_deadline_seconds=1200
 unset MAKEFLAGS MFLAGS MAKELEVEL DESTDIR # those of `make check` are not for these builds
 export CONFIG_SITE=/dev/null
+export CONFIG_SHELL=/bin/sh # libtool is quicker under dash than under bash
 
 needs_checkout() {
     needs git
