@@ -78,7 +78,8 @@ edit() {
 # compare_edited STATUS SED_SCRIPT [MORE_SOURCE FLAG...]
 compare_edited() {
     edit "$2"
-    cat shardcoll{,_model}.h | sed -zE 's/(\nSHC_API [^;]*);/\1 {}/g; s/#include "[^"]*"//' >library.c
+    cat shardcoll{,_model}.h |
+        sed -zE 's/(\nSHC_API [^;]*);/\1 {}/g; s/#include "[^"]*"//' >library.c
     echo "${3-}" >>library.c
     run 0 cc -w -shared -fPIC library.c -o libshardcoll.so "${@:4}" \
         -Wl,-soname,libshardcoll.so.0,--undefined-version,--version-script=libshardcoll.map

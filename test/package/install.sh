@@ -4,6 +4,7 @@
 #   CHECK_SOURCES    tarball, the default, or clone
 #   CHECK_CONFIGURE  more for configure, such as "CC=clang --without-ucx"
 #   CHECK_FOLDER     where to work. With --build it only builds there, for the next run to go on.
+system_tmp=${TMPDIR:-/tmp} # the tests get their own
 # shellcheck source=test/package/sources.sh
 . "${top_srcdir:?}/test/package/sources.sh"
 # shellcheck source=test/package/contents.sh

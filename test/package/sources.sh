@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # The two forms in which users get the sources. This also starts the tests, whose scratch folder is
 # not in /tmp, since that may forbid running programs.
-system_tmp=${TMPDIR:-/tmp}
 # shellcheck source=test/support/tap.sh
 TMPDIR=${top_builddir:?} . "${top_srcdir:?}/test/support/tap.sh"
 
