@@ -16,7 +16,7 @@ needs_checkout() {
     [[ -e $top_srcdir/.git ]] || skip "the sources are not a git checkout"
 }
 
-# Leaves the tarball beside it, as $sources.tar.gz.
+# Under a name of its own, since several suites may make one at once.
 unpack_tarball() {
     run 0 make -C "$top_builddir" dist distdir="${sources#"$top_builddir/"}"
     run 0 tar -xzf "$sources.tar.gz" -C "$work" --strip-components=1

@@ -50,9 +50,10 @@ it_has_what_pip_reads() {
 pip_installs_it() {
     local environment=$scratch/environment
     needs python3
+    run 0 tar -czf "$scratch/release.tar.gz" -C "$work" sources # one folder deep, as a release is
     run 0 python3 -m venv "$environment"
     run 0 env CFLAGS=-O0 "$environment/bin/pip" wheel --no-cache-dir --wheel-dir "$scratch" \
-        "$sources.tar.gz"
+        "$scratch/release.tar.gz"
     run 0 "$environment/bin/pip" install --no-index "$scratch"/shardcoll-*.whl
     run 0 "$environment/bin/python" -I -c 'import shardcoll'
     run 0 "$environment/bin/shardcoll" topo --hosts 2x2
