@@ -77,7 +77,7 @@ check-gpu gpu-bundle:
 	@echo "this needs a build with CUDA and Check: see the summary of configure" >&2; exit 1
 endif
 
-.PHONY: check-full check-gpu check-programs gpu-bundle lack-check
+.PHONY: abi-baseline check-full check-gpu check-programs gpu-bundle lack-check
 
 # The tests, with their heavy variants.
 check-full:

@@ -7,7 +7,6 @@ EXTRA_DIST += $(PACKAGE_TESTS) test/package/contents.sh test/package/program.c \
 
 abi-baseline: $(lib_LTLIBRARIES)
 	$(AM_TESTS_ENVIRONMENT) $(srcdir)/test/package/abi.sh --renew
-.PHONY: abi-baseline
 
 installcheck-local:
 	$(CC) -o installed-program $(srcdir)/test/package/program.c -Wl,-rpath,$(libdir) \
