@@ -43,6 +43,16 @@ VECTOR_INLINE void store_part(uint8_t *to, vector value, size_t bytes)
     store_under_16(to + (bytes & 16), (two_words)last, bytes & 15);
 }
 
+VECTOR_INLINE void store_streaming(uint8_t *to, vector value)
+{
+    _mm256_stream_si256((__m256i *)to, (__m256i)value);
+}
+
+VECTOR_INLINE void end_streaming(void)
+{
+    _mm_sfence();
+}
+
 VECTOR_INLINE pair widen_bf16(vector halves)
 {
     __m256i swapped = _mm256_permute4x64_epi64((__m256i)halves, SWAP_MIDDLE_QUARTERS);

@@ -32,6 +32,16 @@ VECTOR_INLINE void store_part(uint8_t *to, vector value, size_t bytes)
     _mm512_mask_storeu_epi8(to, (UINT64_C(1) << bytes) - 1, (__m512i)value);
 }
 
+VECTOR_INLINE void store_streaming(uint8_t *to, vector value)
+{
+    _mm512_stream_si512((void *)to, (__m512i)value);
+}
+
+VECTOR_INLINE void end_streaming(void)
+{
+    _mm_sfence();
+}
+
 VECTOR_INLINE pair widen_bf16(vector halves)
 {
     /* Unpacking works within each 128 bits, so give each its share of both results first. */

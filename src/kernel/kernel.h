@@ -32,6 +32,9 @@ typedef struct shc_reduction {
     int divisor;     /* at least 1 */
     double scale;
     size_t elements;
+    /* A hint: the output will have left the cache before it is read, so it need not enter it. A
+     * later release by this thread publishes it all the same. */
+    bool is_far;
 } shc_reduction;
 
 typedef struct shc_kernel {

@@ -20,6 +20,15 @@ VECTOR_INLINE void store_part(uint8_t *to, vector value, size_t bytes)
     store_under_16(to, (two_words)value, bytes);
 }
 
+VECTOR_INLINE void store_streaming(uint8_t *to, vector value)
+{
+    memcpy(to, &value, sizeof value); /* these cores notice a stream by themselves */
+}
+
+VECTOR_INLINE void end_streaming(void)
+{
+}
+
 VECTOR_INLINE pair widen_bf16(vector halves)
 {
     return (pair){(vector)vshll_n_u16(vget_low_u16((uint16x8_t)halves), 16),

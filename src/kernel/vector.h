@@ -41,6 +41,10 @@ typedef struct pair {
 VECTOR_INLINE vector load_part(const uint8_t *from, size_t bytes);
 VECTOR_INLINE void store_part(uint8_t *to, vector value, size_t bytes);
 
+/* To an aligned address, past the cache if the CPU can. end_streaming() orders those stores. */
+VECTOR_INLINE void store_streaming(uint8_t *to, vector value);
+VECTOR_INLINE void end_streaming(void);
+
 /* Between 16-bit floats and f32, keeping the order of the elements. */
 VECTOR_INLINE pair widen_bf16(vector halves);
 VECTOR_INLINE pair widen_f16(vector halves);

@@ -12,7 +12,8 @@
 #include "kernel/vector_math.h"
 
 enum {
-    PAIRS_PER_STEP = 4
+    PAIRS_PER_STEP = 4,
+    AHEAD_ELEMENTS = 2048
 };
 
 /* Unrolled, so that an array of pairs lives in registers. Clang needs the constant bound. */
@@ -30,6 +31,7 @@ typedef struct job {
     bool scales;
     bool divides;
     bool divisor_is_inverted;
+    bool streams; /* whole vectors, which are aligned */
     vector scale;
     vector divisor;
 } job;
@@ -44,10 +46,12 @@ VECTOR_INLINE vector load_vector(const uint8_t *from, size_t bytes)
     return value;
 }
 
-VECTOR_INLINE void store_vector(uint8_t *to, vector value, size_t bytes)
+VECTOR_INLINE void store_vector(const job *work, uint8_t *to, vector value, size_t bytes)
 {
     if (bytes < VECTOR_BYTES) {
         store_part(to, value, bytes);
+    } else if (work->streams) {
+        store_streaming(to, value);
     } else {
         memcpy(to, &value, sizeof(value));
     }
@@ -66,13 +70,13 @@ VECTOR_INLINE pair load_elements(const void *data, size_t at, size_t count, size
     return loaded;
 }
 
-VECTOR_INLINE void store_elements(void *data, pair value, size_t at, size_t count,
+VECTOR_INLINE void store_elements(const job *work, pair value, size_t at, size_t count,
                                   size_t per_vector, size_t element_bytes)
 {
-    uint8_t *to = (uint8_t *)data + at * element_bytes;
-    store_vector(to, value.first, shc_min(count, per_vector) * element_bytes);
+    uint8_t *to = (uint8_t *)work->reduction.output + at * element_bytes;
+    store_vector(work, to, value.first, shc_min(count, per_vector) * element_bytes);
     if (count > per_vector) {
-        store_vector(to + per_vector * element_bytes, value.second,
+        store_vector(work, to + per_vector * element_bytes, value.second,
                      (count - per_vector) * element_bytes);
     }
 }
@@ -116,20 +120,20 @@ VECTOR_INLINE vector round_to_halves(const job *work, pair floats)
 
 VECTOR_INLINE void store_pair(const job *work, pair value, size_t at, size_t count)
 {
-    void *data = work->reduction.output;
     shc_dtype dtype = work->reduction.output_dtype;
     if (dtype == work->lanes) {
         pair ordered = work->even_odd ? interleave(value.first, value.second) : value;
-        store_elements(data, ordered, at, count, lane_count(work), shc_dtype_bytes(work->lanes));
+        store_elements(work, ordered, at, count, lane_count(work), shc_dtype_bytes(work->lanes));
     } else if (work->lanes == SHC_I64) {
         pair cut = {truncate_integers(value.first, dtype), truncate_integers(value.second, dtype)};
         if (dtype == SHC_I32) {
-            store_elements(data, cut, at, count, lane_count(work), 4);
+            store_elements(work, cut, at, count, lane_count(work), 4);
         } else {
-            store_elements(data, cut, at, count, lane_count(work), 1);
+            store_elements(work, cut, at, count, lane_count(work), 1);
         }
     } else {
-        store_vector((uint8_t *)data + at * 2, round_to_halves(work, value), count * 2);
+        store_vector(work, (uint8_t *)work->reduction.output + at * 2, round_to_halves(work, value),
+                     count * 2);
     }
 }
 
@@ -201,17 +205,63 @@ VECTOR_INLINE void step(const job *work, size_t at, int pairs, size_t count)
     }
 }
 
-VECTOR_INLINE void run(const job *work)
+VECTOR_INLINE void run_singly(const job *work, size_t at, size_t end)
 {
-    size_t elements = work->reduction.elements;
+    size_t per_pair = 2 * lane_count(work);
+    for (; at < end; at += per_pair) {
+        step(work, at, 1, shc_min(end - at, per_pair));
+    }
+}
+
+/* Rounding to bf16 fills the core's window with arithmetic, which leaves too few loads in flight to
+ * hide the way to a distant core. So its inputs are asked for ahead. */
+VECTOR_INLINE void fetch_ahead(const job *work, size_t at, size_t count)
+{
+    if (work->input_dtype != SHC_BF16 || at + count > work->reduction.elements) {
+        return;
+    }
+    for (int input = 0; input < work->reduction.input_count; input++) {
+        const uint8_t *from = (const uint8_t *)work->reduction.inputs[input].data + at * 2;
+#pragma GCC unroll 4
+        for (size_t byte = 0; byte < count * 2; byte += SHC_CACHE_LINE) {
+            __builtin_prefetch(from + byte);
+        }
+    }
+}
+
+/* Returns where it has stopped, less than a step from the end. */
+VECTOR_INLINE size_t run_steps(const job *work, size_t at)
+{
     size_t per_pair = 2 * lane_count(work);
     size_t per_step = PAIRS_PER_STEP * per_pair;
-    size_t at = 0;
-    for (; elements - at >= per_step; at += per_step) {
+    fetch_ahead(work, at, shc_min(work->reduction.elements - at, AHEAD_ELEMENTS));
+    for (; work->reduction.elements - at >= per_step; at += per_step) {
+        fetch_ahead(work, at + AHEAD_ELEMENTS, per_step);
         step(work, at, PAIRS_PER_STEP, per_pair);
     }
-    for (; at < elements; at += per_pair) {
-        step(work, at, 1, shc_min(elements - at, per_pair));
+    return at;
+}
+
+VECTOR_INLINE void run(const job *work)
+{
+    run_singly(work, run_steps(work, 0), work->reduction.elements);
+}
+
+/* For a job of floats. A far output is streamed from its first aligned element on. */
+VECTOR_INLINE void run_near_or_far(job *work)
+{
+    size_t elements = work->reduction.elements;
+    size_t element_bytes = shc_dtype_bytes(work->reduction.output_dtype);
+    size_t gap_bytes = -(uintptr_t)work->reduction.output % VECTOR_BYTES;
+    bool streams = work->reduction.is_far && (gap_bytes & (element_bytes - 1)) == 0;
+    size_t head = streams ? shc_min(gap_bytes / element_bytes, elements) : 0;
+    run_singly(work, 0, head);
+    work->streams = streams;
+    size_t tail = run_steps(work, head);
+    work->streams = false;
+    run_singly(work, tail, elements);
+    if (streams) {
+        end_streaming();
     }
 }
 
@@ -249,7 +299,7 @@ VECTOR_FUNCTION void sum_two_f32(const shc_reduction *reduction)
     work.reduction.op = SHC_SUM;
     work.reduction.inputs = inputs;
     work.reduction.input_count = 2;
-    run(&work);
+    run_near_or_far(&work);
 }
 
 VECTOR_INLINE void sum_in_f32(const shc_reduction *reduction, shc_dtype input_dtype)
@@ -258,7 +308,7 @@ VECTOR_INLINE void sum_in_f32(const shc_reduction *reduction, shc_dtype input_dt
     work.reduction.op = SHC_SUM;
     work.input_dtype = input_dtype;
     work.even_odd = input_dtype == SHC_BF16;
-    run(&work);
+    run_near_or_far(&work);
 }
 
 VECTOR_FUNCTION void sum_floats(const shc_reduction *reduction, shc_dtype input_dtype)

@@ -179,8 +179,8 @@ static bool agrees_when_stretched(const shc_reduction *drawn, int input_count, s
     size_t bytes = elements * shc_dtype_bytes(drawn->output_dtype);
     char *expected = take(bytes, 0);
     char *output = take(bytes, draw_offset(how, drawn->output_dtype, index, false));
-    shc_reduction reduction = {expected,    drawn->output_dtype, drawn->op,    inputs,
-                               input_count, drawn->divisor,      drawn->scale, elements};
+    shc_reduction reduction = {expected,       drawn->output_dtype, drawn->op, inputs, input_count,
+                               drawn->divisor, drawn->scale,        elements,  false};
     host_kernel->reduce(&reduction);
 
     const shc_kernel_input *in_place = &inputs[below((size_t)input_count)];

@@ -63,7 +63,7 @@ static void assert_answer(const shc_kernel *kernel, const known_answer *known)
         inputs[i] = (shc_kernel_input){i == 0 ? first : other, known->dtype};
     }
     kernel->reduce(&(shc_reduction){output, known->dtype, known->op, inputs, known->input_count,
-                                    known->divisor, known->scale, ELEMENTS});
+                                    known->divisor, known->scale, ELEMENTS, false});
     for (size_t i = 0; i < ELEMENTS; i++) {
         uint64_t got = get_element(output, known->dtype, i);
         ck_assert_msg(got == known->expected, "%s: %s gave %llx at %zu", known->why, kernel->name,

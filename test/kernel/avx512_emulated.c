@@ -36,7 +36,7 @@ static __m512i convert(const void *from, shc_dtype from_dtype, shc_dtype to_dtyp
     __m512i converted = _mm512_setzero_si512();
     shc_kernel_input input = {from, from_dtype};
     reference_kernel.reduce(
-        &(shc_reduction){&converted, to_dtype, SHC_SUM, &input, 1, 1, 1, count});
+        &(shc_reduction){&converted, to_dtype, SHC_SUM, &input, 1, 1, 1, count, false});
     return converted;
 }
 
@@ -62,6 +62,7 @@ static __m128i convert_to_i8(__m512i wide)
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 #undef _mm512_maskz_loadu_epi8
 #undef _mm512_mask_storeu_epi8
+#undef _mm512_stream_si512
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
 #undef _mm512_cvtepi64_epi8
@@ -70,6 +71,7 @@ static __m128i convert_to_i8(__m512i wide)
 #undef _mm512_cvtepi32_epi64
 #define _mm512_maskz_loadu_epi8 load_masked_bytes
 #define _mm512_mask_storeu_epi8 store_masked_bytes
+#define _mm512_stream_si512 _mm512_store_si512
 #define _mm512_cvtph_ps convert_from_f16
 #define _mm512_cvtps_ph convert_to_f16
 #define _mm512_cvtepi64_epi8 convert_to_i8

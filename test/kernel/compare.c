@@ -76,7 +76,7 @@ static bool agrees(const contest *between, const shc_reduction *reduction)
 static bool agrees_on_conversion(const contest *between, shc_kernel_input input, shc_dtype to)
 {
     static float output[HALF_COUNT];
-    shc_reduction reduction = {output, to, SHC_SUM, &input, 1, 1, 1.0, HALF_COUNT};
+    shc_reduction reduction = {output, to, SHC_SUM, &input, 1, 1, 1.0, HALF_COUNT, false};
     return agrees(between, &reduction);
 }
 
@@ -129,6 +129,7 @@ static bool agrees_on_samples(const contest *between, int trials)
     for (int seed = 0; seed < trials; seed++) {
         sample drawn;
         sample_draw(&drawn, (uint64_t)seed);
+        drawn.reduction.is_far = seed % 2 == 1;
         if (!agrees(between, &drawn.reduction) || !surroundings_untouched(&drawn)) {
             printf("# seed %d, with %d inputs\n", seed, drawn.reduction.input_count);
             return false;
