@@ -6,7 +6,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src -I$(srcdir)/test
 	$(CUDA_CFLAGS) $(CHECK_CFLAGS)
 # Contraction into fused multiply-adds would make results depend on the compiler and the CPU.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt -fno-semantic-interposition \
-	-ffp-contract=off $(WARNING_CFLAGS)
+	-ffp-contract=off $(TUNING_CFLAGS) $(WARNING_CFLAGS)
 
 include_HEADERS = include/shardcoll.h include/shardcoll_model.h
 pkgconfigdir = $(libdir)/pkgconfig

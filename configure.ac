@@ -32,6 +32,16 @@ AC_ARG_ENABLE([quick-check],
               [AS_HELP_STRING([--enable-quick-check], [let 'make check' run only a few suites])])
 AM_CONDITIONAL([QUICK_CHECK], [test "$enable_quick_check" = yes])
 
+# On x86-64, gcc clears a small struct with `rep stos`, whose start-up shows in a short call.
+AC_MSG_CHECKING([for a flag that avoids string instructions])
+TUNING_CFLAGS=-mmemset-strategy=unrolled_loop:256:noalign,libcall:-1:noalign
+saved_CFLAGS=$CFLAGS
+CFLAGS="$CFLAGS -Werror $TUNING_CFLAGS"
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([extern int unused;])], [], [TUNING_CFLAGS=])
+CFLAGS=$saved_CFLAGS
+AC_MSG_RESULT([${TUNING_CFLAGS:-none}])
+AC_SUBST([TUNING_CFLAGS])
+
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([JSONC], [json-c >= 0.15])
 SHC_CHECK_CHECK

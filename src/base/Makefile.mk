@@ -1,5 +1,6 @@
 libcore_la_SOURCES += \
 	src/base/clock.h \
+	src/base/cpu.h \
 	src/base/domain.c src/base/domain.h \
 	src/base/dtype.c src/base/dtype.h \
 	src/base/error.c src/base/error.h \

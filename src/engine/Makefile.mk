@@ -7,6 +7,7 @@ libcore_la_SOURCES += \
 	src/engine/dispute.c src/engine/dispute.h \
 	src/engine/engine.c src/engine/engine.h \
 	src/engine/exchange.c src/engine/exchange.h \
+	src/engine/express.c src/engine/express.h \
 	src/engine/fault.c src/engine/fault.h \
 	src/engine/footprint.c src/engine/footprint.h \
 	src/engine/gate.c src/engine/gate.h \
@@ -31,6 +32,7 @@ libcore_la_SOURCES += \
 	src/engine/panes.c src/engine/panes.h \
 	src/engine/program.c src/engine/program.h \
 	src/engine/progress.c src/engine/progress.h \
+	src/engine/queue.c src/engine/queue.h \
 	src/engine/relay.c src/engine/relay.h \
 	src/engine/request.c src/engine/request.h \
 	src/engine/shares.c \

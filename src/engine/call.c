@@ -253,6 +253,7 @@ static shc_status check_buffer(reader *r, size_t index, const shc_buffer *buffer
          !shc_collective_works_in_place(r->collective))) {
         return refuse_overlap(r, index);
     }
+    r->blocks->is_in_place |= is_in_place;
     if (has_many(r->call) && all > 0) {
         extent *extents = r->extents->items;
         if (is_in_place) {
@@ -440,7 +441,7 @@ static shc_status read_call(reader *r)
     blocks->part_count = 1;
     blocks->block_elements = 0;
     blocks->end = SIZE_MAX;
-    blocks->uneven = false;
+    blocks->uneven = blocks->is_in_place = false;
     blocks->output_starts = 0;
     blocks->is_whole[SHC_INPUT] = r->collective != SHC_ALL_GATHER && r->collective != SHC_GATHER;
     blocks->is_whole[SHC_OUTPUT] =

@@ -31,7 +31,8 @@ typedef struct shc_blocks {
     size_t block_elements; /* of the largest block */
     size_t end;            /* no block reaches past this element: an all-reduce's count */
     bool uneven;
-    size_t *starts; /* if uneven: where each block starts, and then where the last ends */
+    bool is_in_place; /* in some part */
+    size_t *starts;   /* if uneven: where each block starts, and then where the last ends */
     /* Unless 0, the output has blocks of its own, and from this entry on `starts` has those. */
     int output_starts;
     bool is_whole[2]; /* for SHC_INPUT and SHC_OUTPUT: it has all blocks, and not only the own */

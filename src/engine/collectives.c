@@ -42,11 +42,23 @@ PART_OF_CALLER shc_status start(shc_comm *comm, shc_call call, shc_request **req
     return post(comm, &call, request);
 }
 
-static shc_call even(shc_call_kind kind, const void *send, void *recv, size_t count,
-                     shc_dtype dtype, shc_op op, const shc_options *options)
+/* With a field left out, gcc builds the call elsewhere and copies it: 10 ns of the shortest. */
+PART_OF_CALLER shc_call even(shc_call_kind kind, const void *send, void *recv, size_t count,
+                             shc_dtype dtype, shc_op op, const shc_options *options)
 {
-    return (shc_call){
-        .kind = kind, .buffer = {send, recv, count}, .dtype = dtype, .op = op, .options = options};
+    return (shc_call){.kind = kind,
+                      .buffer = {send, recv, count},
+                      .counts = NULL,
+                      .recv_counts = NULL,
+                      .buffers = NULL,
+                      .buffer_count = 0,
+                      .dtype = dtype,
+                      .op = op,
+                      .root = 0,
+                      .tag = 0,
+                      .options = options,
+                      .is_internal = false,
+                      .site = 0};
 }
 
 static shc_call uneven(shc_call_kind kind, const void *send, void *recv, const size_t *counts,

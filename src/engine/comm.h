@@ -8,7 +8,7 @@
 #include "engine/heap.h"
 #include "engine/lane.h"
 #include "engine/program.h"
-#include "engine/request.h"
+#include "engine/queue.h"
 #include "engine/watch.h"
 #include "memory/device.h"
 #include "transport/network.h"
@@ -97,6 +97,12 @@ static inline int shc_comm_mate(const shc_comm *comm, int rank)
 static inline int shc_comm_mate_rank(const shc_comm *comm, int mate)
 {
     return comm->placement->hosts[comm->placement->seats[comm->rank].host].ranks[mate];
+}
+
+/* The start of the scratch in which that mate has its cells of a lane. */
+static inline char *shc_lane_scratch_of(const shc_comm *comm, const shc_lane *lane, int mate)
+{
+    return comm->shm.mates[lane->is_traded ? 1 - mate : mate].scratch;
 }
 
 static inline const char *shc_comm_host_name(const shc_comm *comm, int rank)

@@ -267,17 +267,18 @@ shc_status shc_engine_watch(shc_engine *engine, shc_watchdog_config config, shc_
 
 void shc_engine_enter(shc_engine *engine)
 {
-    atomic_fetch_add_explicit(&engine->callers, 1, memory_order_relaxed);
     if (pthread_mutex_trylock(&engine->lock) != 0) {
         atomic_fetch_add_explicit(&engine->newcomers, 1, memory_order_relaxed);
         pthread_mutex_lock(&engine->lock);
         atomic_fetch_sub_explicit(&engine->newcomers, 1, memory_order_relaxed);
     }
+    engine->callers++;
 }
 
 void shc_engine_leave(shc_engine *engine)
 {
-    bool last = atomic_fetch_sub_explicit(&engine->callers, 1, memory_order_relaxed) == 1;
+    engine->callers--;
+    bool last = shc_engine_callers(engine) == 0;
     bool hands_over = last && shc_progress_has_background_work(engine);
     if (hands_over) {
         pthread_cond_signal(&engine->work);

@@ -30,15 +30,13 @@ typedef struct shc_engine {
     shc_bell *bell;
     pthread_t thread;
 
-    /* Threads inside a library call. The background thread stands back while there are any. It
-     * publishes nothing: whoever reads it holds the lock, and so does whoever lowers it. */
-    _Atomic int callers;
-    _Atomic int newcomers; /* those of them that wait to get in. It publishes nothing either. */
+    _Atomic int newcomers; /* threads that wait to get into a call. It publishes nothing. */
 
     _Atomic(const shc_sentence *) sentence; /* the watchdog's latest, or NULL */
 
     pthread_mutex_t lock; /* guards all below, and the state of every communicator */
     pthread_cond_t work;  /* for the background thread, which has some or is to stop */
+    int callers;          /* threads that have got in, asleep or not */
     bool stopping;
     bool crowded; /* the machine has more ranks than CPUs, so spinning holds others up */
     shc_stager stager;
@@ -98,5 +96,11 @@ shc_status shc_engine_check_process(const shc_engine *engine);
 /* Every library call does its work between these two. */
 void shc_engine_enter(shc_engine *engine);
 void shc_engine_leave(shc_engine *engine);
+
+/* The threads in library calls. The background thread stands back while there are any. */
+static inline int shc_engine_callers(const shc_engine *engine)
+{
+    return engine->callers + atomic_load_explicit(&engine->newcomers, memory_order_relaxed);
+}
 
 #endif

@@ -6,12 +6,8 @@
 shc_status shc_exchange(shc_comm *comm, const shc_call *call)
 {
     SHC_TRY(shc_comm_check_caller(comm));
-    shc_request *request;
     shc_engine_enter(comm->engine);
-    shc_status status = shc_request_post(comm, call, &request);
-    if (status == SHC_OK) {
-        status = shc_request_wait(&request);
-    }
+    shc_status status = shc_request_run(comm, call);
     shc_engine_leave(comm->engine);
     return status;
 }

@@ -5,6 +5,7 @@
 
 #include "diag/watchdog/contact.h"
 #include "engine/comm.h"
+#include "schedule/one_hop.h"
 
 typedef struct tally {
     const shc_placement *placement;
@@ -30,7 +31,7 @@ static size_t program_bytes(const shc_schedule *schedule)
     size_t lane_bytes = (size_t)schedule->value_count * sizeof(shc_view) +
                         (size_t)schedule->transfer_count * sizeof(shc_transfer);
     return programs * sizeof(shc_program) + shc_schedule_bytes(schedule) + SHC_LANES * lane_bytes +
-           (size_t)schedule->most_inputs * sizeof(shc_kernel_input);
+           shc_program_input_room(schedule) * sizeof(shc_kernel_input);
 }
 
 static shc_status count_schedule(tally *t, shc_algorithm_id id, shc_collective collective, int root)
@@ -49,6 +50,15 @@ static shc_status count_schedule(tally *t, shc_algorithm_id id, shc_collective c
     return SHC_OK;
 }
 
+static shc_status count_one_hop(tally *t)
+{
+    shc_schedule *schedule;
+    SHC_TRY(shc_one_hop_schedule(t->placement, t->rank, &schedule));
+    t->sum->schedule_bytes += program_bytes(schedule);
+    shc_schedule_free(schedule);
+    return SHC_OK;
+}
+
 static shc_status count_all(tally *t, const shc_settings *settings)
 {
     for (shc_algorithm_id id = SHC_ALGORITHM_DIRECT; id < SHC_ALGORITHM_END; id++) {
@@ -60,7 +70,8 @@ static shc_status count_all(tally *t, const shc_settings *settings)
             }
         }
     }
-    return SHC_OK;
+    bool is_direct = shc_plan_allows(SHC_ALGORITHM_DIRECT, t->placement, settings, SHC_ALL_REDUCE);
+    return is_direct && shc_one_hop_suits(t->placement) ? count_one_hop(t) : SHC_OK;
 }
 
 static shc_status count(const shc_placement *placement, const shc_settings *settings, int rank,

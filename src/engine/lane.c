@@ -6,14 +6,9 @@
 #include "engine/comm.h"
 #include "engine/gpu_steps.h"
 
-/* Lending makes the call wait for its readers. Below this, a copy is quicker. */
-enum {
-    LEAST_LENT_BYTES = 2048
-};
-
 _Static_assert(sizeof(shc_signature) <= SHC_CELL_HEADER_BYTES, "a header must fit before its data");
 
-void shc_lane_start(shc_comm *comm, shc_lane *lane, shc_request *request)
+static void load_wave(shc_comm *comm, shc_lane *lane, shc_request *request)
 {
     const shc_program *program = request->program;
     const shc_schedule *schedule = program->schedule;
@@ -25,12 +20,29 @@ void shc_lane_start(shc_comm *comm, shc_lane *lane, shc_request *request)
     lane->transfers = program->transfers + place * (size_t)schedule->transfer_count;
     shc_slice_next(&lane->slice, request, program->views + place * (size_t)schedule->value_count);
     lane->slice.device = request->gate.uses_gpu ? &comm->gpu.lanes[lane->index] : &comm->device;
+}
+
+void shc_lane_start(shc_comm *comm, shc_lane *lane, shc_request *request)
+{
+    load_wave(comm, lane, request);
     shc_shm_own_board(&comm->shm)->calls[lane->channel] = request->signature;
 }
 
 static const shc_value *value_of(const shc_lane *lane)
 {
     return &lane->slice.schedule->values[lane->step->value];
+}
+
+static size_t twin_offset(const shc_lane *lane)
+{
+    return lane->scratch_offset + (size_t)value_of(lane)->cell * lane->request->plan.cell_bytes +
+           SHC_CELL_HEADER_BYTES;
+}
+
+char *shc_lane_twin(const shc_lane *lane)
+{
+    const shc_comm *comm = lane->request->comm;
+    return shc_lane_scratch_of(comm, lane, comm->shm.self) + twin_offset(lane);
 }
 
 static bool uses_gpu(const shc_lane *lane)
@@ -79,19 +91,37 @@ static void view_own_cells(const shc_comm *comm, const shc_lane *lane)
 {
     *shc_lane_view(lane) = (shc_view){.base = shc_lane_twin(lane), .region = SHC_REGION_SCRATCH};
     if (lane->request->gate.stays_on_gpu) {
-        ptrdiff_t offset = shc_lane_twin(lane) - comm->shm.mates[comm->shm.self].scratch;
-        shc_lane_view(lane)->base = shc_share_base(&comm->gpu.scratch, comm->shm.self) + offset;
+        shc_lane_view(lane)->base =
+            shc_share_base(&comm->gpu.scratch, comm->shm.self) + twin_offset(lane);
         shc_lane_view(lane)->region = SHC_REGION_GPU_SCRATCH;
     }
+}
+
+/* The steps before the first wait or computation only stage and send, and none of them has lent. */
+void shc_lane_take_over(shc_comm *comm, shc_lane *lane, shc_request *request)
+{
+    load_wave(comm, lane, request);
+    for (; lane->step->kind == SHC_STEP_STAGE || lane->step->kind == SHC_STEP_SEND ||
+           lane->step->kind == SHC_STEP_RECEIVE;
+         lane->step++) {
+        if (lane->step->kind == SHC_STEP_STAGE) {
+            view_own_cells(comm, lane);
+        }
+    }
+}
+
+static bool may_lend(const shc_comm *comm, const shc_lane *lane)
+{
+    return (comm->heap.region_count > 0 || uses_gpu(lane)) &&
+           shc_slice_bytes(&lane->slice, lane->step->value) > SHC_MOST_UNLENT_BYTES &&
+           !(lane->slice.schedule->lends_only_apart && lane->request->blocks.is_in_place);
 }
 
 static bool lend(shc_comm *comm, const shc_lane *lane)
 {
     shc_view view = {0};
     size_t bytes;
-    if ((comm->heap.region_count == 0 && !uses_gpu(lane)) ||
-        shc_slice_bytes(&lane->slice, lane->step->value) < LEAST_LENT_BYTES ||
-        !shc_slice_view_source(&lane->slice, lane->step, &view, &bytes)) {
+    if (!may_lend(comm, lane) || !shc_slice_view_source(&lane->slice, lane->step, &view, &bytes)) {
         return false;
     }
     int source = lane->slice.schedule->inputs[lane->step->first_input];
@@ -120,7 +150,7 @@ static void compute(shc_comm *comm, shc_lane *lane)
 static char *region_base(const shc_comm *comm, const shc_lane *lane, int region, int mate)
 {
     if (region == SHC_REGION_SCRATCH) {
-        return comm->shm.mates[mate].scratch;
+        return shc_lane_scratch_of(comm, lane, mate);
     }
     if (region <= SHC_REGION_LOAN) {
         const shc_board *board = comm->shm.mates[mate].board;
@@ -140,6 +170,7 @@ static bool post_letter(const shc_comm *comm, const shc_lane *lane)
     shc_letter *letter = channel->outgoing;
     size_t bytes = shc_slice_bytes(&lane->slice, lane->step->value);
     letter->digest = lane->request->digest;
+    letter->is_receipt = false;
     if (bytes <= sizeof letter->payload && !lane->request->gate.stays_on_gpu) {
         letter->region = SHC_REGION_LETTER;
         shc_device_copy(&comm->device, letter->payload, view->base, bytes);
@@ -301,7 +332,7 @@ shc_status shc_lane_advance(shc_comm *comm, shc_lane *lane, bool *moved)
     }
     SHC_TRY(poll_stream(comm, lane, &done));
     if (done) {
-        lane->request = NULL;
+        shc_lane_end_wave(lane, lane->request);
         *moved = true;
     }
     return SHC_OK;

@@ -184,7 +184,7 @@ static shc_status connect_mates(shc_opener *o)
     for (int i = 0; i < SHC_LANES; i++) {
         shc_lane *lane = &comm->lanes[i];
         lane->index = lane->channel = i;
-        lane->scratch = comm->shm.mates[comm->shm.self].scratch + (size_t)i * comm->lane_bytes;
+        lane->scratch_offset = (size_t)i * comm->lane_bytes;
         lane->slice.ends = calloc((size_t)comm->ranks + 1, sizeof *lane->slice.ends);
         if (lane->slice.ends == NULL) {
             return shc_fail(SHC_ERR_MEMORY, "out of memory for the lanes of %d ranks", comm->ranks);

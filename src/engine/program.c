@@ -3,21 +3,20 @@
 
 #include <stdlib.h>
 
-#include "base/hash.h"
 #include "engine/comm.h"
+#include "engine/express.h"
 
-static const shc_plan *find_plan(shc_comm *comm, const shc_task *task)
+static const shc_recipe *find_recipe(shc_comm *comm, const shc_task *task)
 {
     uint64_t kind = task->collective | task->dtype << 8 | task->output_dtype << 16 | task->op << 24;
-    size_t slot = shc_hash_word(kind << 32, task->block_elements) % SHC_KEPT_PLANS;
-    shc_task *kept = &comm->programs.plans[slot].task;
-    if (kept->block_elements != task->block_elements || kept->collective != task->collective ||
-        kept->dtype != task->dtype || kept->output_dtype != task->output_dtype ||
-        kept->op != task->op) {
-        *kept = *task;
-        comm->programs.plans[slot].plan = shc_plan_choose(comm->placement, &comm->settings, task);
+    uint64_t mixed = (kind << 32 ^ task->block_elements) * UINT64_C(0x9e3779b97f4a7c15);
+    shc_recipe *kept = &comm->programs.recipes[mixed / (UINT64_MAX / SHC_KEPT_PLANS + 1)];
+    if (!shc_task_equals(&kept->task, task)) {
+        kept->task = *task;
+        kept->plan = shc_plan_choose(comm->placement, &comm->settings, task);
+        kept->is_express = shc_express_takes_plan(comm->placement, task, &kept->plan);
     }
-    return &comm->programs.plans[slot].plan;
+    return kept;
 }
 
 static size_t variants(shc_collective collective, int ranks)
@@ -41,7 +40,7 @@ shc_status shc_program_init(shc_program *program, shc_schedule *schedule)
     program->views = calloc(SHC_LANES * (size_t)schedule->value_count, sizeof *program->views);
     program->transfers =
         calloc(SHC_LANES * (size_t)schedule->transfer_count + 1, sizeof *program->transfers);
-    program->inputs = calloc((size_t)schedule->most_inputs + 1, sizeof *program->inputs);
+    program->inputs = calloc(shc_program_input_room(schedule), sizeof *program->inputs);
     if (program->views == NULL || program->transfers == NULL || program->inputs == NULL) {
         shc_program_clear(program);
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a schedule of %d ranks", ranks);
@@ -49,30 +48,43 @@ shc_status shc_program_init(shc_program *program, shc_schedule *schedule)
     return SHC_OK;
 }
 
-shc_status shc_programs_find(shc_comm *comm, const shc_task *task, int root, shc_plan *plan,
+static shc_status find_place(shc_comm *comm, const shc_recipe *recipe, int root,
                              shc_program **program)
 {
-    *plan = *find_plan(comm, task);
-    shc_program **kind = &comm->programs.by_kind[plan->algorithm][task->collective];
+    if (recipe->plan.is_one_hop) {
+        *program = &comm->programs.one_hop;
+        return SHC_OK;
+    }
+    shc_collective collective = recipe->task.collective;
+    shc_program **kind = &comm->programs.by_kind[recipe->plan.algorithm][collective];
     if (*kind == NULL) {
-        *kind = calloc(variants(task->collective, comm->ranks), sizeof **kind);
+        *kind = calloc(variants(collective, comm->ranks), sizeof **kind);
         if (*kind == NULL) {
             return shc_fail(SHC_ERR_MEMORY, "out of memory for the schedules of %d ranks",
                             comm->ranks);
         }
     }
     *program = &(*kind)[root];
+    return SHC_OK;
+}
+
+shc_status shc_programs_find(shc_comm *comm, const shc_task *task, int root,
+                             const shc_recipe **recipe, shc_program **program)
+{
+    *recipe = find_recipe(comm, task);
+    SHC_TRY(find_place(comm, *recipe, root, program));
     if ((*program)->schedule != NULL) {
         return SHC_OK;
     }
     shc_schedule *schedule;
-    SHC_TRY(shc_algorithm_schedule(plan->algorithm, comm->placement, task->collective, comm->rank,
-                                   root, &schedule));
+    SHC_TRY(shc_plan_schedule(&(*recipe)->plan, comm->placement, task->collective, comm->rank, root,
+                              &schedule));
     return shc_program_init(*program, schedule);
 }
 
 void shc_programs_free(shc_programs *programs, int ranks)
 {
+    shc_program_clear(&programs->one_hop);
     for (int algorithm = 0; algorithm < SHC_ALGORITHM_END; algorithm++) {
         for (shc_collective collective = 0; collective < SHC_COLLECTIVE_END; collective++) {
             shc_program *kind = programs->by_kind[algorithm][collective];

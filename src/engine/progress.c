@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "base/clock.h"
+#include "base/cpu.h"
 #include "engine/comm.h"
 #include "engine/lobby.h"
 
@@ -46,15 +47,6 @@ typedef struct driver {
     bool serves_program;  /* it has the program's own messages to keep moving */
     bool awaits_own_stream;
 } driver;
-
-static void relax_cpu(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
 
 static bool may_use(const driver *d, const shc_network *network)
 {
@@ -243,7 +235,7 @@ static uint64_t nap_ns(const driver *d)
 
 static bool has_company(const driver *d)
 {
-    return atomic_load_explicit(&d->engine->callers, memory_order_relaxed) > (d->comm != NULL);
+    return shc_engine_callers(d->engine) > (d->comm != NULL);
 }
 
 static bool let_networks_rest(const driver *d)
@@ -305,7 +297,7 @@ static void drive(driver *d)
         d->yields++;
         sched_yield();
     } else if (!moved) {
-        relax_cpu();
+        shc_cpu_relax();
     }
     if (sleeps || shares) {
         lock_after_newcomers(engine);
@@ -360,6 +352,21 @@ void shc_progress_flush_failure(shc_comm *comm)
     while (shc_fault_is_sending(comm) && shc_now_ns() < deadline_ns) {
         drive(&d);
     }
+}
+
+bool shc_progress_has_other_work(const shc_comm *comm)
+{
+    for (const shc_comm *other = comm->engine->comms; other != NULL; other = other->next) {
+        if (other != comm && has_work(other)) {
+            return true;
+        }
+    }
+    for (const shc_service *service = comm->services; service != NULL; service = service->next) {
+        if (service->listens || service->ops->is_busy(service)) {
+            return true;
+        }
+    }
+    return comm->engine->lobbies != NULL;
 }
 
 bool shc_progress_has_background_work(const shc_engine *engine)

@@ -27,4 +27,7 @@ bool shc_progress_has_background_work(const shc_engine *engine);
  * itself. */
 void *shc_progress_thread(void *argument);
 
+/* Whether a pass would have anything to move besides this communicator's collectives. */
+bool shc_progress_has_other_work(const shc_comm *comm);
+
 #endif

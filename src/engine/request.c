@@ -1,4 +1,4 @@
-/* Queues requests, and deals their waves out to the lanes. */
+/* Makes requests of calls, queues them, and waits for them. */
 #include "engine/request.h"
 
 #include <math.h>
@@ -50,7 +50,8 @@ static shc_status read_into(shc_request *request, const shc_call *call)
 static double find_host_scale(const shc_request *request, int ranks)
 {
     const shc_signature *call = &request->signature;
-    if (!shc_dtype_is_half(request->plan.dtypes[SHC_FORM_HOST_SUM]) ||
+    if (request->plan.algorithm != SHC_ALGORITHM_HIER ||
+        !shc_dtype_is_half(request->plan.dtypes[SHC_FORM_HOST_SUM]) ||
         (call->op != SHC_SUM && call->op != SHC_AVG)) {
         return 1;
     }
@@ -61,16 +62,19 @@ static double find_host_scale(const shc_request *request, int ranks)
     return ldexp(1, exponent < -MOST_EXPONENT ? -MOST_EXPONENT : exponent);
 }
 
-/* For uneven blocks, an upper bound. */
-static size_t output_bytes(const shc_request *request)
+/* The output's size; in a reduce-scatter, that of the input, which pushes it out of the cache. For
+ * uneven blocks it is an upper bound. */
+static size_t whole_bytes(const shc_request *request)
 {
-    size_t blocks =
-        request->blocks.is_whole[SHC_OUTPUT] ? (size_t)request->program->schedule->block_count : 1;
-    size_t elements = shc_min(blocks * request->blocks.block_elements, request->blocks.end);
+    size_t blocks = (size_t)request->program->schedule->block_count;
+    bool has_all = request->blocks.is_whole[SHC_OUTPUT] ||
+                   request->program->schedule->collective == SHC_REDUCE_SCATTER;
+    size_t elements =
+        shc_min((has_all ? blocks : 1) * request->blocks.block_elements, request->blocks.end);
     return elements * shc_dtype_bytes(request->signature.output_dtype);
 }
 
-static void record(shc_request *request, uint64_t site)
+static void record(shc_request *request, uint64_t site, bool starts)
 {
     shc_comm *comm = request->comm;
     shc_recorder *recorder = comm->engine->recorder;
@@ -80,7 +84,7 @@ static void record(shc_request *request, uint64_t site)
     }
     request->site = site != 0 ? site : shc_recorder_site(recorder);
     request->number = shc_recorder_post(recorder, comm->watch.timer.entry, &request->signature,
-                                        request->digest, request->site, comm->queue.oldest == NULL);
+                                        request->digest, request->site, starts);
 }
 
 shc_status shc_request_plan(shc_request *request)
@@ -92,9 +96,17 @@ shc_status shc_request_plan(shc_request *request)
                      .op = call->op,
                      .block_elements = request->blocks.block_elements};
     shc_comm *comm = request->comm;
-    SHC_TRY(shc_programs_find(comm, &task, call->root, &request->plan, &request->program));
+    if (!shc_task_equals(&task, &request->task) || shc_collective_has_root(task.collective)) {
+        const shc_recipe *recipe;
+        request->task.dtype = SHC_DTYPE_DEFAULT;
+        SHC_TRY(shc_programs_find(comm, &task, call->root, &recipe, &request->program));
+        request->task = task;
+        request->plan = recipe->plan;
+        request->is_express = recipe->is_express;
+    }
     request->host_scale = find_host_scale(request, comm->ranks);
-    request->outgrows_cache = shc_outgrows_cache(output_bytes(request), comm->shm.size);
+    request->outgrows_cache =
+        request->plan.waves > 1 && shc_outgrows_cache(whole_bytes(request), comm->shm.size);
     return SHC_OK;
 }
 
@@ -123,12 +135,6 @@ static shc_request *take_spare(shc_queue *queue)
     return request;
 }
 
-static void make_spare(shc_queue *queue, shc_request *request)
-{
-    request->next = queue->spares;
-    queue->spares = request;
-}
-
 static void enqueue(shc_queue *queue, shc_request *request)
 {
     *(queue->oldest != NULL ? &queue->newest->next : &queue->oldest) = request;
@@ -138,13 +144,12 @@ static void enqueue(shc_queue *queue, shc_request *request)
     }
 }
 
-static void number(shc_request *request, uint64_t site)
+static void number(shc_request *request)
 {
     shc_queue *queue = &request->comm->queue;
     request->signature.sequence = ++queue->calls;
     request->signature.past = queue->digest;
     request->digest = queue->digest = shc_signature_digest(&request->signature);
-    record(request, site);
 }
 
 /* To the diagnostics, the two requests are one call. */
@@ -154,7 +159,8 @@ static shc_status post_behind_counts(shc_request *request, uint64_t site)
     shc_call call;
     SHC_TRY(shc_counts_prepare(request, &call));
     SHC_TRY(prepare(request->comm, &call));
-    number(request, site);
+    number(request);
+    record(request, site, queue->oldest == NULL);
     shc_request *exchange = take_spare(queue);
     exchange->counts_for = request;
     exchange->signature = request->signature;
@@ -166,7 +172,21 @@ static shc_status post_behind_counts(shc_request *request, uint64_t site)
     return SHC_OK;
 }
 
-static shc_status post(shc_comm *comm, const shc_call *call, shc_request **result)
+/* An express call is recorded while its letters cross, which takes no time of its own. So a rank
+ * that dies of a bad send buffer there leaves the call before as the last in its record. */
+static void post_collective(shc_request *request, uint64_t site, bool blocks)
+{
+    shc_comm *comm = request->comm;
+    number(request);
+    enqueue(&comm->queue, request);
+    shc_lane *lane = blocks ? shc_queue_begin_express(comm, request) : NULL;
+    record(request, site, comm->queue.oldest == request);
+    if (lane != NULL) {
+        shc_queue_end_express(comm, lane, request);
+    }
+}
+
+static shc_status try_post(shc_comm *comm, const shc_call *call, bool blocks, shc_request **result)
 {
     shc_queue *queue = &comm->queue;
     SHC_TRY(prepare(comm, call));
@@ -176,12 +196,11 @@ static shc_status post(shc_comm *comm, const shc_call *call, shc_request **resul
     } else if (request->lacks_counts) {
         shc_status status = post_behind_counts(request, call->site);
         if (status != SHC_OK) {
-            make_spare(queue, request);
+            shc_queue_keep_spare(queue, request);
             return status;
         }
     } else {
-        number(request, call->site);
-        enqueue(queue, request);
+        post_collective(request, call->site, blocks);
     }
     *result = request;
     return SHC_OK;
@@ -190,13 +209,25 @@ static shc_status post(shc_comm *comm, const shc_call *call, shc_request **resul
 /* The program can make a call of its own again, but not one round of many: it would start over
  * while the other ranks go on. Nor is there any point after an error of the CUDA driver, which the
  * other ranks should hear by its name. */
-shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result)
+static shc_status post(shc_comm *comm, const shc_call *call, bool blocks, shc_request **result)
 {
     shc_fault_heed(comm);
     SHC_TRY(shc_fault_status(comm));
-    shc_status status = post(comm, call, result);
+    shc_status status = try_post(comm, call, blocks, result);
     bool is_final = status != SHC_OK && (call->is_internal || status == SHC_ERR_SYSTEM);
     return is_final ? shc_fault_drop_out(comm, status) : status;
+}
+
+shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result)
+{
+    return post(comm, call, false, result);
+}
+
+shc_status shc_request_run(shc_comm *comm, const shc_call *call)
+{
+    shc_request *request;
+    SHC_TRY(post(comm, call, true, &request));
+    return shc_request_wait(&request);
 }
 
 shc_status shc_request_finish(shc_request **handle)
@@ -205,7 +236,7 @@ shc_status shc_request_finish(shc_request **handle)
     shc_comm *comm = request->comm;
     *handle = NULL;
     comm->watch.tested = comm->watch.tested != request ? comm->watch.tested : NULL;
-    make_spare(&comm->queue, request);
+    shc_queue_keep_spare(&comm->queue, request);
     return request->status == SHC_OK ? SHC_OK : shc_fault_status(comm);
 }
 
@@ -218,10 +249,12 @@ static bool is_done(const shc_comm *comm, const void *request)
 shc_status shc_request_wait(shc_request **request)
 {
     (*request)->comm->watch.tested = NULL;
-    (*request)->has_waiter = true;
-    /* A failure ends the request too, and is its status. */
-    (void)shc_progress_until((*request)->comm, is_done, *request);
-    (*request)->has_waiter = false;
+    if (!(*request)->done) {
+        (*request)->has_waiter = true;
+        /* A failure ends the request too, and is its status. */
+        (void)shc_progress_until((*request)->comm, is_done, *request);
+        (*request)->has_waiter = false;
+    }
     return shc_request_finish(request);
 }
 
@@ -239,112 +272,4 @@ void shc_request_wait_for(shc_request *request, uint64_t timeout_ns)
         shc_progress_once(comm);
         comm->watch.is_testing = false;
     }
-}
-
-static void end_oldest(shc_queue *queue, shc_status status)
-{
-    shc_request *request = queue->oldest;
-    queue->oldest = request->next;
-    request->status = status;
-    request->done = true;
-    if (request->counts_for != NULL) { /* nobody waits for it */
-        make_spare(queue, request);
-    }
-}
-
-static shc_status end_well(shc_comm *comm)
-{
-    const shc_request *request = comm->queue.oldest;
-    if (request->counts_for != NULL) {
-        SHC_TRY(shc_counts_settle(request->counts_for));
-    } else {
-        shc_recorder_end(comm->engine->recorder, comm->watch.timer.entry, request->number);
-    }
-    end_oldest(&comm->queue, SHC_OK);
-    return SHC_OK;
-}
-
-static shc_status run(shc_comm *comm, shc_lane *lane, bool *moved)
-{
-    shc_request *request = lane->request;
-    SHC_TRY(shc_lane_advance(comm, lane, moved));
-    request->waves_ended += lane->request == NULL;
-    return SHC_OK;
-}
-
-/* The lane of the next wave, if that is free to start. */
-static shc_lane *next_lane(shc_comm *comm)
-{
-    shc_lane *lane = &comm->lanes[comm->queue.waves % SHC_LANES];
-    const shc_request *starting = comm->queue.starting;
-    bool is_free = starting != NULL && starting->gate.is_open && !starting->lacks_counts &&
-                   lane->request == NULL && shc_shm_lane_holder(&comm->shm, lane->index) < 0;
-    return is_free ? lane : NULL;
-}
-
-static void start_wave(shc_comm *comm, shc_lane *lane)
-{
-    shc_queue *queue = &comm->queue;
-    shc_request *request = queue->starting;
-    if (request->waves_started == 0) {
-        shc_recorder_start(comm->engine->recorder, request->number);
-    }
-    if (request->waves_started == 0 && request->counts_for == NULL) {
-        atomic_store_explicit(&shc_shm_own_board(&comm->shm)->reached, request->signature.sequence,
-                              memory_order_release);
-    }
-    shc_lane_start(comm, lane, request);
-    queue->waves++;
-    shc_shm_prepare_lane(&comm->shm, (int)(queue->waves % SHC_LANES));
-    if (++request->waves_started == request->plan.waves) {
-        queue->starting = request->next;
-    }
-}
-
-shc_status shc_queue_advance(shc_comm *comm, bool *moved)
-{
-    shc_queue *queue = &comm->queue;
-    for (unsigned age = 0; age < SHC_LANES; age++) { /* oldest first */
-        shc_lane *lane = &comm->lanes[(queue->waves + age) % SHC_LANES];
-        if (lane->request != NULL) {
-            SHC_TRY(run(comm, lane, moved));
-        }
-    }
-    if (queue->starting != NULL && !queue->starting->gate.is_open) {
-        SHC_TRY(shc_gate_try(queue->starting, moved));
-    }
-    shc_lane *lane;
-    for (int started = 0; started < SHC_LANES && (lane = next_lane(comm)) != NULL; started++) {
-        start_wave(comm, lane);
-        *moved = true;
-        SHC_TRY(run(comm, lane, moved));
-    }
-    while (queue->oldest != NULL && queue->oldest->waves_ended == queue->oldest->plan.waves) {
-        SHC_TRY(end_well(comm));
-    }
-    return SHC_OK;
-}
-
-void shc_queue_fail(shc_comm *comm, shc_status status)
-{
-    for (int lane = 0; lane < SHC_LANES; lane++) {
-        shc_lane_abandon(comm, &comm->lanes[lane]);
-    }
-    while (comm->queue.oldest != NULL) {
-        end_oldest(&comm->queue, status);
-    }
-    comm->queue.starting = NULL;
-}
-
-void shc_queue_free(shc_queue *queue)
-{
-    while (queue->made != NULL) {
-        shc_request *request = queue->made;
-        queue->made = request->made_next;
-        shc_blocks_free(&request->blocks);
-        free(request->counts);
-        shc_mark_free(request->gate.ready);
-        free(request);
-    }
-    free(queue->extents.items);
 }

@@ -1,5 +1,4 @@
-/* Requests, and a communicator's queue of its collectives. Those start and end in the order of
- * their calls, and their waves overlap. The engine's lock is held in all of these. */
+/* A request: one call, from its checks to its end. The engine's lock is held in all of these. */
 #ifndef SHC_ENGINE_REQUEST_H
 #define SHC_ENGINE_REQUEST_H
 
@@ -18,6 +17,8 @@ struct shc_request {
     uint64_t number; /* in the record */
     uint64_t site;
     shc_blocks blocks;
+    shc_task task;   /* for which the next three were last found; with no dtype if they were not */
+    bool is_express; /* as far as its plan goes: see express.h */
     shc_plan plan;
     shc_program *program;
     /* The part of the scale that a host's sum gets before it is rounded, so that a mean which fits
@@ -41,20 +42,11 @@ struct shc_request {
     shc_message message;
 };
 
-typedef struct shc_queue {
-    shc_request *oldest;
-    shc_request *newest;
-    shc_request *starting; /* the oldest that has waves to start */
-    shc_request *spares;
-    shc_request *made;
-    shc_extents extents;
-    uint64_t calls;
-    uint64_t digest; /* of the newest call */
-    uint64_t waves;
-} shc_queue;
-
 /* Checks a call and queues it. If that fails, nothing has changed. */
 shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **result);
+
+/* The same, and waits for it. */
+shc_status shc_request_run(shc_comm *comm, const shc_call *call);
 
 /* Finds the plan and the program for its blocks. */
 shc_status shc_request_plan(shc_request *request);
@@ -68,13 +60,5 @@ shc_status shc_request_wait(shc_request **request);
 /* Drives the engine until the request is done, but for no longer than that. With 0 it makes one
  * pass. */
 void shc_request_wait_for(shc_request *request, uint64_t timeout_ns);
-
-/* Starts and runs waves until each is blocked. Sets *moved if any step ran. */
-shc_status shc_queue_advance(shc_comm *comm, bool *moved);
-
-/* Ends every pending request with `status`. Nothing touches their buffers afterwards. */
-void shc_queue_fail(shc_comm *comm, shc_status status);
-
-void shc_queue_free(shc_queue *queue);
 
 #endif

@@ -129,12 +129,21 @@ static void copy_run(const shc_slice *slice, const shc_step *step, bool delivers
     size_t bytes = at->elements * shc_dtype_bytes(dtype_of(slice, step->value));
     if (step->kind == SHC_STEP_STAGE && !slice->schedule->values[step->value].exported) {
         char *also = delivers ? address(slice, SHC_OUTPUT, at) : NULL;
-        device->ops->stage(device, &comm->engine->stager, to, also != from ? also : NULL,
+        shc_stager *stager = slice->request->plan.trades_scratch ? NULL : &comm->engine->stager;
+        device->ops->stage(device, stager, to, also != from ? also : NULL,
                            slice->request->outgrows_cache, from, bytes);
     } else if (to != from) {
         bool is_far = step->value == SHC_OUTPUT && slice->request->outgrows_cache;
         device->ops->copy(device, to, from, bytes, is_far);
     }
+}
+
+/* Whether a sum that is written to the output is neither read nor cached again in this call. */
+static bool is_done_with_output(const shc_request *request)
+{
+    bool is_sent_on =
+        request->program->schedule->collective == SHC_ALL_REDUCE && !request->plan.is_one_hop;
+    return request->outgrows_cache && !is_sent_on && !request->blocks.is_in_place;
 }
 
 static void reduce_run(const shc_slice *slice, const shc_step *step, shc_reduction *reduction,
@@ -148,6 +157,7 @@ static void reduce_run(const shc_slice *slice, const shc_step *step, shc_reducti
     }
     reduction->output = address(slice, step->value, at);
     reduction->elements = at->elements;
+    reduction->is_far = step->value == SHC_OUTPUT && is_done_with_output(slice->request);
     slice->device->ops->reduce(slice->device, reduction);
 }
 

@@ -9,8 +9,7 @@
 #include <emmintrin.h>
 
 enum {
-    VECTORS = SHC_CACHE_LINE / sizeof(__m128i),
-    STRIPS = 4
+    VECTORS = SHC_CACHE_LINE / sizeof(__m128i)
 };
 
 static inline void copy_line(char *to, bool streams, char *also, const char *from, size_t at)
@@ -42,16 +41,7 @@ __attribute__((always_inline)) static inline void copy_lines(char *to, bool stre
 {
     size_t head = shc_min(bytes, -(uintptr_t)to % SHC_CACHE_LINE);
     size_t tail = bytes - (bytes - head) % SHC_CACHE_LINE;
-    /* What is worth streaming mostly comes from DRAM, where a core's prefetcher stalls at each new
-     * page. Reading several strips side by side hides that. */
-    size_t strip_bytes =
-        streams && also == NULL ? (tail - head) / STRIPS / SHC_CACHE_LINE * SHC_CACHE_LINE : 0;
-    for (size_t at = head; at < head + strip_bytes; at += SHC_CACHE_LINE) {
-        for (size_t strip = 0; strip < STRIPS; strip++) {
-            copy_line(to, streams, also, from, at + strip * strip_bytes);
-        }
-    }
-    for (size_t at = head + STRIPS * strip_bytes; at < tail; at += SHC_CACHE_LINE) {
+    for (size_t at = head; at < tail; at += SHC_CACHE_LINE) {
         copy_line(to, streams, also, from, at);
     }
     memcpy(to, from, head);
@@ -70,10 +60,11 @@ __attribute__((always_inline)) static inline void copy_lines(char *to, bool stre
 void shc_copy(void *to, const void *from, size_t bytes)
 {
     enum {
-        PAGE_BYTES = 4096
+        PAGE_BYTES = 4096,
+        LEAST_STRING_BYTES = 2048 /* glibc has loops for less */
     };
     size_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE_BYTES;
-    if (lead > 0 && lead < SHC_CACHE_LINE) {
+    if (bytes >= LEAST_STRING_BYTES && lead > 0 && lead < SHC_CACHE_LINE) {
         copy_lines(to, false, NULL, from, bytes);
     } else {
         memcpy(to, from, bytes);
@@ -85,13 +76,9 @@ void shc_copy_streaming(void *to, const void *from, size_t bytes)
     copy_lines(to, true, NULL, from, bytes);
 }
 
-void shc_copy_twice(void *to, bool streams, void *also, const void *from, size_t bytes)
+void shc_copy_twice(void *to, void *also, const void *from, size_t bytes)
 {
-    if (streams) {
-        copy_lines(to, true, also, from, bytes);
-    } else {
-        copy_lines(to, false, also, from, bytes);
-    }
+    copy_lines(to, true, also, from, bytes);
 }
 #else
 void shc_copy(void *to, const void *from, size_t bytes)
@@ -104,9 +91,8 @@ void shc_copy_streaming(void *to, const void *from, size_t bytes)
     memcpy(to, from, bytes);
 }
 
-void shc_copy_twice(void *to, bool streams, void *also, const void *from, size_t bytes)
+void shc_copy_twice(void *to, void *also, const void *from, size_t bytes)
 {
-    (void)streams;
     memcpy(to, from, bytes);
     memcpy(also, from, bytes);
 }

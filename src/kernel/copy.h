@@ -12,8 +12,7 @@ __attribute__((nonnull)) void shc_copy(void *to, const void *from, size_t bytes)
  * publishes the bytes, as it would plain stores. */
 __attribute__((nonnull)) void shc_copy_streaming(void *to, const void *from, size_t bytes);
 
-/* Either of those, and in the same pass a plain copy to `also`. */
-__attribute__((nonnull)) void shc_copy_twice(void *to, bool streams, void *also, const void *from,
-                                             size_t bytes);
+/* That, and in the same pass a plain copy to `also`. */
+__attribute__((nonnull)) void shc_copy_twice(void *to, void *also, const void *from, size_t bytes);
 
 #endif

@@ -31,7 +31,8 @@ typedef struct shc_device_ops {
     /* `is_far` says that it is part of more than the cache can hold: see shc_outgrows_cache(). */
     void (*copy)(const shc_device *device, void *to, const void *from, size_t bytes, bool is_far);
     void (*copy_rows)(const shc_device *device, const shc_rows *rows, bool is_far);
-    /* A copy for a host-mate to read. Unless `also` is NULL, it gets the same bytes. */
+    /* A copy for a host-mate to read. Unless `also` is NULL, it gets the same bytes. With no
+     * stager, `to` is known to be in this core's cache. */
     void (*stage)(const shc_device *device, shc_stager *stager, void *to, void *also,
                   bool also_is_far, const void *from, size_t bytes);
     void (*reduce)(const shc_device *device, const shc_reduction *reduction);

@@ -51,13 +51,11 @@ static void copy_rows(const shc_device *device, const shc_rows *rows, bool is_fa
 static void stage(const shc_device *device, shc_stager *stager, void *to, void *also,
                   bool also_is_far, const void *from, size_t bytes)
 {
-    shc_staging staging = shc_stager_choose(stager, bytes);
-    if (also != NULL && !staging.is_timed && !also_is_far) {
-        shc_copy_twice(to, staging.streams, also, from, bytes);
-        return;
-    }
-    if (also != NULL && !staging.is_timed && !staging.streams) {
-        shc_copy_twice(also, true, to, from, bytes);
+    shc_staging staging = stager != NULL ? shc_stager_choose(stager, bytes) : (shc_staging){0};
+    /* One pass pays only where it streams. A loop's plain stores first read each line, which
+     * memcpy()'s do not, and that takes three times as long if a distant core has the line. */
+    if (also != NULL && !also_is_far && staging.streams && !staging.is_timed) {
+        shc_copy_twice(to, also, from, bytes);
         return;
     }
     if (also != NULL) {

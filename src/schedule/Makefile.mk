@@ -5,6 +5,7 @@ libcore_la_SOURCES += \
 	src/schedule/hier.c \
 	src/schedule/log.c \
 	src/schedule/message.c src/schedule/message.h \
+	src/schedule/one_hop.c src/schedule/one_hop.h \
 	src/schedule/personal.c src/schedule/personal.h \
 	src/schedule/plan.c src/schedule/plan.h \
 	src/schedule/ring.c \

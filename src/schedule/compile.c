@@ -132,7 +132,7 @@ static shc_status compile_step(compiler *c, int index)
         c->facts[step->value].latest_send = index;
     } else if (values[step->value].place == SHC_PLACE_SCRATCH) {
         SHC_TRY(place_in_cells(c, index));
-    } else if (step->value == SHC_OUTPUT &&
+    } else if (step->value == SHC_OUTPUT && !c->schedule->lends_only_apart &&
                shc_collective_works_in_place(c->schedule->collective) &&
                !(step->kind == SHC_STEP_COPY && inputs_of(c, step)[0] == SHC_INPUT)) {
         recall_lent(c, step->blocks);

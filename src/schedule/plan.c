@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/dtype.h"
 #include "base/error.h"
+#include "schedule/one_hop.h"
 
 /* Round figures for a server of today. Only their ratios matter, and only near a tie. The model
  * uses nothing but the four basic operations, so that every rank computes the same bits. */
@@ -220,16 +221,26 @@ static shc_cost estimate(const shc_plan *plan, const shc_speeds *speeds, const s
     return cost;
 }
 
-shc_plan shc_plan_with(shc_algorithm_id algorithm, const shc_placement *placement,
-                       const shc_settings *settings, const shc_task *task)
+static bool is_pair(const shc_placement *placement)
 {
-    shc_plan plan = {.algorithm = algorithm, .slices = (shc_slicing)settings->slices};
+    return placement->ranks == 2 && placement->host_count == 1;
+}
+
+/* Fills in all that follows from the plan's algorithm. */
+static shc_plan complete(shc_plan plan, const shc_placement *placement,
+                         const shc_settings *settings, const shc_task *task)
+{
+    plan.slices = (shc_slicing)settings->slices;
+    plan.trades_scratch = is_pair(placement) && plan.algorithm == SHC_ALGORITHM_DIRECT &&
+                          task->collective <= SHC_ALL_REDUCE;
     choose_dtypes(&plan, settings, task);
     double width[SHC_FORM_END];
     for (int form = 0; form < SHC_FORM_END; form++) {
         width[form] = (double)shc_dtype_bytes(plan.dtypes[form]);
     }
-    plan.load = shc_algorithm_load(algorithm, placement, task->collective, width);
+    plan.load = plan.is_one_hop
+                    ? shc_one_hop_load(placement, width)
+                    : shc_algorithm_load(plan.algorithm, placement, task->collective, width);
     size_t lane_bytes = shc_lane_bytes(placement->ranks, settings);
     if (!cells_fit(plan.load.cells, lane_bytes)) {
         lane_bytes = ample_lane_bytes(placement->ranks); /* it runs only if it is forced */
@@ -240,6 +251,27 @@ shc_plan shc_plan_with(shc_algorithm_id algorithm, const shc_placement *placemen
     shc_speeds speeds = shc_plan_speeds(placement, settings);
     plan.cost = estimate(&plan, &speeds, task);
     return plan;
+}
+
+shc_plan shc_plan_with(shc_algorithm_id algorithm, const shc_placement *placement,
+                       const shc_settings *settings, const shc_task *task)
+{
+    shc_plan plan = complete((shc_plan){.algorithm = algorithm}, placement, settings, task);
+    if (algorithm != SHC_ALGORITHM_DIRECT || task->collective != SHC_ALL_REDUCE ||
+        !shc_one_hop_suits(placement)) {
+        return plan;
+    }
+    shc_plan one_hop =
+        complete((shc_plan){.algorithm = algorithm, .is_one_hop = true}, placement, settings, task);
+    return one_hop.cost.total < plan.cost.total ? one_hop : plan;
+}
+
+shc_status shc_plan_schedule(const shc_plan *plan, const shc_placement *placement,
+                             shc_collective collective, int rank, int root, shc_schedule **result)
+{
+    return plan->is_one_hop
+               ? shc_one_hop_schedule(placement, rank, result)
+               : shc_algorithm_schedule(plan->algorithm, placement, collective, rank, root, result);
 }
 
 shc_plan shc_plan_message(const shc_settings *settings, bool is_remote, shc_dtype dtype,
@@ -286,8 +318,7 @@ bool shc_plan_allows(shc_algorithm_id algorithm, const shc_placement *placement,
         return placement->host_count > 1 && (fixes_order || hier_has_few_peers(placement));
     }
     /* Two host-mates can do nothing but the direct exchange, whatever it is called. */
-    bool is_pair = placement->ranks <= 2 && placement->host_count == 1;
-    return !is_pair && !fixes_order;
+    return placement->ranks > 1 && !is_pair(placement) && !fixes_order;
 }
 
 shc_plan shc_plan_choose(const shc_placement *placement, const shc_settings *settings,

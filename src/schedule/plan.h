@@ -42,6 +42,12 @@ typedef struct shc_task {
     size_t block_elements; /* of the largest block */
 } shc_task;
 
+static inline bool shc_task_equals(const shc_task *a, const shc_task *b)
+{
+    return a->block_elements == b->block_elements && a->collective == b->collective &&
+           a->dtype == b->dtype && a->output_dtype == b->output_dtype && a->op == b->op;
+}
+
 /* Seconds. The first two add to the largest of the other three, which overlap. */
 typedef struct shc_cost {
     double latency;
@@ -54,6 +60,8 @@ typedef struct shc_cost {
 
 typedef struct shc_plan {
     shc_algorithm_id algorithm;
+    bool is_one_hop;     /* it is direct's other all-reduce: see one_hop.h */
+    bool trades_scratch; /* each wave leaves two ranks with each other's: see schedule.h */
     shc_slicing slices;
     shc_dtype dtypes[SHC_FORM_END];
     size_t slice_elements; /* wave k has elements k * slice_elements and on, of each block */
@@ -89,6 +97,10 @@ SHC_PRIVATE bool shc_plan_allows(shc_algorithm_id algorithm, const shc_placement
 /* The cheapest plan among those allowed. */
 SHC_PRIVATE shc_plan shc_plan_choose(const shc_placement *placement, const shc_settings *settings,
                                      const shc_task *task);
+
+/* Builds one rank's schedule for a plan of that collective. `root` is 0 where there is none. */
+shc_status shc_plan_schedule(const shc_plan *plan, const shc_placement *placement,
+                             shc_collective collective, int rank, int root, shc_schedule **result);
 
 /* The plan for a message, to a host-mate or not. It has no cost. */
 shc_plan shc_plan_message(const shc_settings *settings, bool is_remote, shc_dtype dtype,

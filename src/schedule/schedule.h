@@ -17,7 +17,12 @@
  *   to another host   SEND and RECEIVE never block. Both end once both have been started.
  *
  * Scratch is counted in cells. A cell has room for a message header and one slice, and a value of
- * n blocks takes n consecutive cells. */
+ * n blocks takes n consecutive cells.
+ *
+ * Trading. Where a communicator is two host-mates, and each reads all that the other has staged in
+ * a wave, they swap the lane's scratch as that wave ends. So the lines that a rank writes next are
+ * in its own cache, and need not be taken back first. A rank's last RELEASE gives its cells away.
+ */
 #ifndef SHC_SCHEDULE_SCHEDULE_H
 #define SHC_SCHEDULE_SCHEDULE_H
 
@@ -157,6 +162,8 @@ typedef struct shc_schedule {
     int transfer_count;
     int most_inputs; /* of any one step */
     int cells;       /* that it uses */
+    /* It lends nothing in a call that is in place, and so writes its output while loans are out. */
+    bool lends_only_apart;
 
     /* Only while it is built. */
     int staged; /* the latest staged value, and what it is a copy of */

@@ -51,8 +51,8 @@ static shc_status check_waves(const shc_claim *claim)
 
 static shc_status build_planned(const shc_claim *claim, int rank, shc_schedule **schedule)
 {
-    return shc_algorithm_schedule(claim->plan.algorithm, claim->placement, claim->task.collective,
-                                  rank, claim->root, schedule);
+    return shc_plan_schedule(&claim->plan, claim->placement, claim->task.collective, rank,
+                             claim->root, schedule);
 }
 
 static shc_status examine(verifier *v, const shc_schedule *schedule)

@@ -38,6 +38,8 @@ typedef struct walker {
     shc_terms *terms;
     shc_channels *channels;
     int step;
+    int latest_release;  /* a step */
+    int latest_cell_use; /* by a step that computes */
     shc_output *outputs; /* by block */
 
     value_state *values;
@@ -147,7 +149,7 @@ static shc_status write_output(walker *w, const shc_step *step, int position)
         (step->kind == SHC_STEP_COPY && schedule->inputs[step->first_input] == SHC_INPUT)) {
         return SHC_OK;
     }
-    if (w->blocks[position].loans > 0) {
+    if (w->blocks[position].loans > 0 && !schedule->lends_only_apart) {
         return reject(w, "in place, overwrites block %d while it is lent to a host-mate", block);
     }
     w->blocks[position].overwritten = true;
@@ -188,10 +190,19 @@ static shc_status derive(walker *w, const shc_step *step, int position)
     return SHC_OK;
 }
 
+static void note_use(walker *w, int value)
+{
+    if (w->schedule->values[value].place == SHC_PLACE_SCRATCH) {
+        w->latest_cell_use = w->step;
+    }
+}
+
 static shc_status compute(walker *w, const shc_step *step)
 {
     const int *inputs = &w->schedule->inputs[step->first_input];
+    note_use(w, step->value);
     for (int i = 0; i < step->input_count; i++) {
+        note_use(w, inputs[i]);
         SHC_TRY(check_readable(w, inputs[i], step->blocks));
         if (w->values[inputs[i]].is_lent) {
             return reject(w, "reads value %d, whose copy is skipped when it is lent", inputs[i]);
@@ -299,6 +310,7 @@ static shc_status follow_up(walker *w, const shc_step *step)
         return reject(w, "releases value %d, which it does not hold", step->value);
     }
     w->values[step->value].released = true;
+    w->latest_release = w->step;
     transfer->end.answer_step = w->step;
     return SHC_OK;
 }
@@ -352,6 +364,10 @@ static shc_status walk(walker *w)
             SHC_TRY(close_transfer(w, step));
         }
     }
+    w->step = w->latest_cell_use;
+    if (w->claim->plan.trades_scratch && w->latest_cell_use > w->latest_release) {
+        return reject(w, "uses a cell after its last release, when the scratch may be its mate's");
+    }
     return SHC_OK;
 }
 
@@ -380,6 +396,8 @@ shc_status shc_verify_walk(const shc_claim *claim, const shc_schedule *schedule,
                 .schedule = schedule,
                 .terms = terms,
                 .channels = channels,
+                .latest_release = NONE,
+                .latest_cell_use = NONE,
                 .outputs = &terms->outputs[(size_t)schedule->rank * (size_t)terms->blocks]};
     shc_status status = allocate(&w) ? walk(&w) : shc_verify_out_of_memory();
     free(w.values);

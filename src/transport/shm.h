@@ -38,16 +38,19 @@ static inline bool shc_region_is_lent(int region)
 
 /* One cache line, so that a tiny payload arrives with its flag. */
 typedef struct shc_letter {
-    _Alignas(SHC_CACHE_LINE) _Atomic uint32_t number; /* counts letters, and publishes the rest */
-    int32_t region;
-    uint64_t digest; /* of the sender's signature */
-    union {
+    _Alignas(SHC_CACHE_LINE) union { /* first, so that a vector load stays within the line */
         struct {
             uint64_t offset;
             bool spread; /* blocks lie as in the caller's buffer, and not packed */
         };
         char payload[SHC_LETTER_PAYLOAD_BYTES];
     };
+    uint64_t digest; /* of the sender's signature */
+    int32_t region;
+    /* The sender has ended all waves before this letter's, and so has released their letters. That
+     * spares a look at its receipts, each of which is a line that it would have to take back. */
+    bool is_receipt;
+    _Atomic uint16_t number; /* counts letters, and publishes the rest */
 } shc_letter;
 
 /* Counts the letters that a mate has released, and pairs with the sender's check of that. */
@@ -147,7 +150,7 @@ static inline bool shc_channel_is_free(shc_channel *channel)
 /* Posts what has been written into `outgoing`, and returns its number. */
 static inline uint32_t shc_channel_post(shc_channel *channel)
 {
-    atomic_store(&channel->outgoing->number, ++channel->posted);
+    atomic_store(&channel->outgoing->number, (uint16_t)++channel->posted);
     shc_bell_ring(channel->bell);
     return channel->posted;
 }
@@ -155,7 +158,8 @@ static inline uint32_t shc_channel_post(shc_channel *channel)
 /* The letter that has arrived, or NULL. */
 static inline const shc_letter *shc_channel_peek(const shc_channel *channel)
 {
-    return atomic_load(&channel->incoming->number) != channel->received ? channel->incoming : NULL;
+    bool has_come = atomic_load(&channel->incoming->number) != (uint16_t)channel->received;
+    return has_come ? channel->incoming : NULL;
 }
 
 static inline void shc_channel_release(shc_channel *channel)

@@ -20,7 +20,8 @@ test_engine_libcases_la_SOURCES = test/engine/abort.c test/engine/absence.c \
 	test/engine/arguments.c test/engine/arithmetic.c test/engine/cases.h test/engine/large.c \
 	test/engine/messages.c \
 	test/engine/mismatch.c test/engine/reference.c test/engine/reference.h test/engine/requests.c \
-	test/engine/resources.c test/engine/results.c test/engine/rooted.c test/engine/split.c \
+	test/engine/resources.c test/engine/results.c test/engine/rooted.c \
+	test/engine/short_calls.c test/engine/split.c \
 	test/engine/strands.c test/engine/trial.c test/engine/trial.h
 
 check_PROGRAMS += test/engine/bootstrap test/engine/threads

@@ -259,7 +259,7 @@ static void shared_memory_prefers_its_owners_numa_node(const test_rank *self)
     void *memory;
     expect_ok(shc_mem_alloc(comm, MIB, &memory));
     expect_to_prefer(node, memory);
-    expect_to_prefer(node, comm->lanes[0].scratch);
+    expect_to_prefer(node, comm->shm.mates[comm->shm.self].scratch);
     expect_ok(shc_comm_destroy(comm));
 }
 

@@ -51,6 +51,24 @@ static void calls_of_many_chunks_are_right(const test_rank *self)
     rank_try_algorithms(self, NULL, long_calls);
 }
 
+/* These are written with streaming stores, unless they are in place. */
+static void results_that_outgrow_the_cache_are_right(const test_rank *self)
+{
+    static const trial_spec specs[] = {
+        {.kind = REDUCE_SCATTER, .dtype = SHC_BF16, .misalignment_bytes = 2},
+        {.kind = ALL_GATHER, .dtype = SHC_F32, .misalignment_bytes = 1},
+        {.kind = ALL_REDUCE, .dtype = SHC_F32, .memory = SHARED_MEMORY},
+        {.kind = ALL_REDUCE, .dtype = SHC_F32, .memory = SHARED_MEMORY, .in_place = true}};
+    shc_comm *comm = rank_open(self, NULL);
+    for (size_t i = 0; i < SHC_COUNT_OF(specs); i++) {
+        trial_spec spec = specs[i];
+        size_t bytes = 32 * MIB / (size_t)self->ranks;
+        spec.count = count_for_total(spec.kind, comm, bytes / shc_dtype_size(spec.dtype) + 77);
+        trial_run(comm, spec);
+    }
+    expect_ok(shc_comm_destroy(comm));
+}
+
 /* Just below, at and above powers of two, where one way of moving data gives way to another. */
 static void sizes(const test_rank *self, shc_comm *comm)
 {
@@ -290,6 +308,8 @@ const rank_case result_cases[] = {
     {CASE(every_collective_is_right), .on = ON_ALL | ON_FUNNELED},
     {CASE(calls_of_many_chunks_are_right), .on = ON_SMALL | ON_4X4 | ON_FUNNELED,
      .full_on = ON_ALL},
+    {CASE(results_that_outgrow_the_cache_are_right), .on = ON_2, .full_on = ON_3 | ON_2X2,
+     .is_host_only = true},
     {CASE(every_size_is_right), .on = ON_2 | ON_2X2, .full_on = ON_SMALL},
     {CASE(blocking_or_not_and_in_place_or_not_is_right), .on = ON_1 | ON_EACH_TRANSPORT,
      .full_on = ON_SMALL | ON_4X4},

@@ -6,7 +6,7 @@
 enum {
     PAGE = 4096,
     MOST_SHIFT = 70,
-    MOST_BYTES = 700, /* two lines in each strip of a streaming copy, and more */
+    MOST_BYTES = 300,
     UNTOUCHED = 0xee
 };
 
@@ -31,13 +31,10 @@ static bool all_are_exact(size_t to, const unsigned char *from, size_t bytes)
     shc_copy_streaming(targets[1] + to, from, bytes);
     bool exact = holds_only(targets[0], to, from, bytes) && holds_only(targets[1], to, from, bytes);
 
-    for (int streams = 0; streams < 2; streams++) {
-        memset(targets, UNTOUCHED, sizeof targets);
-        shc_copy_twice(targets[0] + to, streams, targets[1] + MOST_SHIFT - to, from, bytes);
-        exact &= holds_only(targets[0], to, from, bytes) &&
-                 holds_only(targets[1], MOST_SHIFT - to, from, bytes);
-    }
-    return exact;
+    memset(targets, UNTOUCHED, sizeof targets);
+    shc_copy_twice(targets[0] + to, targets[1] + MOST_SHIFT - to, from, bytes);
+    return exact && holds_only(targets[0], to, from, bytes) &&
+           holds_only(targets[1], MOST_SHIFT - to, from, bytes);
 }
 
 START_TEST(a_copy_writes_its_bytes_and_no_others)

@@ -12,8 +12,8 @@ static void (*damage)(shc_schedule *schedule);
 
 static shc_status build_damaged(const shc_claim *claim, int rank, shc_schedule **schedule)
 {
-    SHC_TRY(shc_algorithm_schedule(claim->plan.algorithm, claim->placement, claim->task.collective,
-                                   rank, claim->root, schedule));
+    SHC_TRY(shc_plan_schedule(&claim->plan, claim->placement, claim->task.collective, rank,
+                              claim->root, schedule));
     if (rank == VICTIM) {
         damage(*schedule);
     }
@@ -318,6 +318,32 @@ START_TEST(borrowed_memory_is_given_back_after_its_last_use)
                  SHC_ERR_INTERNAL, "step 0: borrows a value that is never released");
 }
 
+/* An all-gather of two, in which each rank delivers its own block last, from a copy. */
+static void deliver_the_own_copy_last(shc_schedule *schedule)
+{
+    int peer = next_rank(schedule);
+    int copy = shc_schedule_scratch(schedule, SHC_FORM_OUTPUT, schedule->own);
+    shc_schedule_deliver(schedule, SHC_INPUT, schedule->own);
+    schedule->steps[schedule->step_count - 1].value = copy;
+    shc_schedule_send(schedule, peer, copy, schedule->own);
+    int theirs = shc_schedule_receive(schedule, peer, SHC_FORM_OUTPUT, shc_block_at(peer));
+    shc_schedule_deliver(schedule, theirs, shc_block_at(peer));
+    shc_schedule_deliver(schedule, copy, schedule->own);
+}
+
+START_TEST(scratch_that_is_traded_is_not_used_after_the_last_release)
+{
+    shc_placement *placement = place_on(made_up_xml(), "2", SHC_MAP_BY_SLOT);
+    shc_claim claim = claim_of(SHC_ALGORITHM_DIRECT, placement, bf16_task(SHC_ALL_GATHER));
+    claim.build = build_written;
+    damage = deliver_the_own_copy_last;
+    shc_proof proof;
+    assert_fails(shc_verify(&claim, &proof), SHC_ERR_INTERNAL, "a cell after its last release");
+    claim.plan.trades_scratch = false;
+    assert_ok(shc_verify(&claim, &proof));
+    shc_placement_free(placement);
+}
+
 static void read_the_input_last(shc_schedule *schedule)
 {
     shc_step stage = *find(schedule, SHC_STEP_STAGE, 0);
@@ -408,6 +434,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, a_missing_await_is_found);
     tcase_add_test(tests, overlapping_scratch_is_found);
     tcase_add_test(tests, borrowed_memory_is_given_back_after_its_last_use);
+    tcase_add_test(tests, scratch_that_is_traded_is_not_used_after_the_last_release);
     tcase_add_test(tests, what_only_fails_in_place_or_when_lent_is_found);
     tcase_add_test(tests, a_wrong_plan_is_rejected);
     tcase_add_loop_test(tests, no_step_can_be_dropped_unnoticed, 0, SHC_COLLECTIVE_END);

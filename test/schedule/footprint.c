@@ -95,9 +95,9 @@ START_TEST(what_is_reckoned_is_what_the_engine_allocates)
     size_t when_placed = heap_bytes();
     for (shc_collective collective = 0; collective < SHC_CORE_COLLECTIVES; collective++) {
         shc_task task = bf16_task(collective);
-        shc_plan plan;
+        const shc_recipe *recipe;
         shc_program *program;
-        assert_ok(shc_programs_find(&comm, &task, 0, &plan, &program));
+        assert_ok(shc_programs_find(&comm, &task, 0, &recipe, &program));
     }
     size_t at_end = heap_bytes();
     if (at_start > 0) { /* a sanitizer has a malloc() of its own, of which mallinfo2() is unaware */

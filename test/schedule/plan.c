@@ -36,6 +36,25 @@ START_TEST(the_choice_follows_the_hosts_and_the_size)
     ck_assert_str_eq(choice(xml, "96x1", SHC_REDUCE_SCATTER, KIB), "log");
 }
 
+/* Adding everything on every rank saves a hop, and costs more work unless there are only two. */
+START_TEST(an_all_reduce_takes_one_hop_if_it_is_short_or_between_two)
+{
+    static const struct {
+        const char *hosts;
+        size_t bytes;
+        bool is_one_hop;
+    } calls[] = {
+        {"2", 8, true}, {"2", GIB, true}, {"7", 8, true}, {"7", GIB, false}, {"2x1", 8, false}};
+    shc_placement *placement = place_on(made_up_xml(), calls[_i].hosts, SHC_MAP_BY_SLOT);
+    shc_task task = task_of(placement, SHC_ALL_REDUCE, calls[_i].bytes);
+    shc_claim claim = claim_of(SHC_ALGORITHM_DIRECT, placement, task);
+    ck_assert_int_eq(claim.plan.is_one_hop, calls[_i].is_one_hop);
+    task.collective = SHC_REDUCE_SCATTER;
+    ck_assert_uint_eq(prove(claim).order,
+                      prove(claim_of(SHC_ALGORITHM_DIRECT, placement, task)).order);
+    shc_placement_free(placement);
+}
+
 /* Both send the least bytes there, and log has fewer messages, but it copies more. */
 START_TEST(two_hosts_get_hier_and_not_log_for_long_messages)
 {
@@ -221,6 +240,7 @@ START_TEST(the_blocks_of_an_all_reduce_cover_it)
 void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_choice_follows_the_hosts_and_the_size);
+    tcase_add_loop_test(tests, an_all_reduce_takes_one_hop_if_it_is_short_or_between_two, 0, 5);
     tcase_add_loop_test(tests, two_hosts_get_hier_and_not_log_for_long_messages, SHC_REDUCE_SCATTER,
                         SHC_ALL_GATHER + 1);
     tcase_add_test(tests, the_same_hosts_get_hier_with_four_nics_and_ring_with_one);

@@ -1,5 +1,9 @@
 EXTRA_DIST += test/transport/direct.sh test/transport/two-nics.xml test/transport/ucx.sh
 
+check_PROGRAMS += test/transport/letters
+TESTS += test/transport/letters
+test_transport_letters_LDADD = $(UNIT_LIBS)
+
 if HAVE_UCX
 check_PROGRAMS += test/transport/environment
 TESTS += test/transport/environment

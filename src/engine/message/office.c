@@ -116,6 +116,8 @@ shc_status shc_message_prepare(shc_request *request, const shc_call *call)
     message->call.root = comm->job_ranks[call->root];
     message->call.counts_hash = (uint64_t)call->tag;
     bool is_remote = !shc_placement_are_mates(comm->placement, comm->rank, call->root);
+    request->task.dtype = SHC_DTYPE_DEFAULT;
+    request->is_express = false;
     request->plan = shc_plan_message(&comm->settings, is_remote, call->dtype, call->buffer.count);
     request->outgrows_cache =
         shc_outgrows_cache(call->buffer.count * shc_dtype_size(call->dtype), comm->shm.size);

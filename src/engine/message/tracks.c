@@ -7,14 +7,14 @@ _Static_assert(SHC_LANES % SHC_TRACK_LANES == 0,
 void shc_tracks_init(shc_office *office)
 {
     const shc_comm *comm = office->comm;
-    char *scratch = comm->shm.mates[comm->shm.self].scratch + SHC_LANES * comm->lane_bytes;
+    size_t offset = SHC_LANES * comm->lane_bytes;
     int index = SHC_LANES;
     for (int i = 0; i < 2 * SHC_TRACKS; i++) {
         shc_track *track = &office->tracks[i / SHC_TRACKS][i % SHC_TRACKS];
         for (int lane = 0; lane < SHC_TRACK_LANES; lane++) {
-            track->lanes[lane] =
-                (shc_lane){.index = index++, .scratch = scratch, .slice.ends = track->ends[lane]};
-            scratch += shc_track_lane_bytes(&comm->settings);
+            track->lanes[lane] = (shc_lane){
+                .index = index++, .scratch_offset = offset, .slice.ends = track->ends[lane]};
+            offset += shc_track_lane_bytes(&comm->settings);
         }
     }
 }

@@ -167,7 +167,7 @@ static void only_so_many_mappings_are_kept(const test_rank *self)
     program_start();
     tally before = tally_take();
     shc_comm *comm = rank_open(self, SETTINGS(LENDING, "SHC_ALGORITHM=direct"));
-    device_call call = call_create(self, program_stream(), 1024);
+    device_call call = call_create(self, program_stream(), SHC_MOST_UNLENT_BYTES);
     float *first = call.send;
     for (int i = 0; i < MOST_KEPT + 20; i++) {
         call_run(&call, comm);
