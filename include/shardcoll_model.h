@@ -248,7 +248,7 @@ typedef struct shc_model_counters {
 
     uint64_t gathers;        /* of groups, on demand or ahead */
     uint64_t wasted_gathers; /* those that were dropped unused */
-    uint64_t shared_gathers; /* those that a host-mate made, in the host's copy */
+    uint64_t shared_gathers; /* those that found the host's copy begun or filled */
     uint64_t gathered_bytes; /* copied by this rank, for groups, slices and persistent ones */
     uint64_t fetched_bytes;  /* from other hosts, by this rank for its whole host */
     uint64_t bucket_turns;   /* buckets that have been reduced */

@@ -33,6 +33,7 @@ libcore_la_SOURCES += \
 	src/engine/program.c src/engine/program.h \
 	src/engine/progress.c src/engine/progress.h \
 	src/engine/queue.c src/engine/queue.h \
+	src/engine/read.c src/engine/read.h \
 	src/engine/relay.c src/engine/relay.h \
 	src/engine/request.c src/engine/request.h \
 	src/engine/shares.c \

@@ -1,6 +1,5 @@
-/* The reader's side of a window. A read is cut into chunks, the same on every rank, and each
- * host-mate is a source of some: those of its own memory, and those of the ranks it is proxy for.
- */
+/* The reader's side of a window. Each host-mate is a source of some of a read's parts: those of its
+ * own memory, and those of the ranks it is proxy for. */
 #include "engine/window.h"
 
 #include <inttypes.h>
@@ -14,7 +13,7 @@
 #include "engine/relay.h"
 
 /* Walks the queue of reads: each chunk in turn, and within a chunk each of some owners. It rests
- * only on those that the read wants. */
+ * only on those that this rank is to copy. */
 typedef struct cursor {
     const int *owners;
     int owner_count;
@@ -54,88 +53,24 @@ struct shc_window {
     source sources[]; /* by mate */
 };
 
-static size_t read_end(const shc_read *read)
-{
-    const shc_piece *last = &read->pieces[read->piece_count - 1];
-    return last->offset + last->bytes;
-}
-
-static size_t count_chunks(const shc_read *read)
-{
-    size_t bytes = read->only_waits ? 0 : read_end(read) - read->pieces[0].offset;
-    return shc_divide_up(bytes, SHC_CHUNK_BYTES);
-}
-
-static shc_chunk chunk_of(const shc_read *read, size_t index, int owner)
-{
-    size_t offset = read->pieces[0].offset + index * SHC_CHUNK_BYTES;
-    return (shc_chunk){.offset = offset,
-                       .bytes = (uint32_t)shc_min(SHC_CHUNK_BYTES, read_end(read) - offset),
-                       .owner = owner};
-}
-
 static shc_chunk chunk_at(const shc_window *window, const cursor *at)
 {
-    shc_chunk chunk = chunk_of(at->read, at->chunk, at->owners[at->owner]);
+    shc_chunk chunk = shc_read_chunk(at->read, at->chunk, at->owners[at->owner]);
     chunk.version = window->version;
     return chunk;
 }
 
-/* What a chunk has of a piece: bytes [start, end) of all ranks', from `chunk_offset` on. */
-typedef struct overlap {
-    const shc_piece *piece; /* NULL after the last */
-    size_t chunk_offset;
-    size_t start;
-    size_t end;
-} overlap;
-
-static overlap overlap_with(const shc_read *read, const shc_chunk *chunk, const shc_piece *piece)
-{
-    size_t chunk_end = chunk->offset + chunk->bytes;
-    if (piece == read->pieces + read->piece_count || piece->offset >= chunk_end) {
-        return (overlap){0};
-    }
-    size_t from = shc_max(piece->offset, chunk->offset);
-    size_t start = (size_t)chunk->owner * piece->bytes + (from - piece->offset);
-    return (overlap){piece, from - chunk->offset, start,
-                     start + (shc_min(piece->offset + piece->bytes, chunk_end) - from)};
-}
-
-static overlap first_overlap(const shc_read *read, const shc_chunk *chunk)
-{
-    size_t low = 0;
-    for (size_t high = read->piece_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (read->pieces[middle].offset + read->pieces[middle].bytes <= chunk->offset) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return overlap_with(read, chunk, &read->pieces[low]);
-}
-
-static bool wants(const shc_read *read, size_t index, int owner)
-{
-    shc_chunk chunk = chunk_of(read, index, owner);
-    overlap part = first_overlap(read, &chunk);
-    while (part.piece != NULL && !shc_runs_touch(&part.piece->wanted, part.start, part.end)) {
-        part = overlap_with(read, &chunk, part.piece + 1);
-    }
-    return part.piece != NULL;
-}
-
-/* Moves on to the first place that is wanted, from this one on. */
+/* Moves on to the first part that this rank is to copy, from this one on. */
 static void settle(cursor *at)
 {
     while (at->read != NULL) {
-        if (at->chunk == count_chunks(at->read)) {
+        if (at->chunk == at->read->chunks) {
             at->read = at->read->next != NULL && !at->read->next->is_held ? at->read->next : NULL;
             at->chunk = 0;
         } else if (at->owner == at->owner_count) {
             at->chunk++;
             at->owner = 0;
-        } else if (wants(at->read, at->chunk, at->owners[at->owner])) {
+        } else if (shc_read_takes(at->read, at->chunk, at->owners[at->owner])) {
             return;
         } else {
             at->owner++;
@@ -149,21 +84,15 @@ static void step(cursor *at)
     settle(at);
 }
 
-/* Copies a chunk, which is at `data`, to wherever the read's pieces want its bytes. */
-static void land(shc_window *window, const shc_read *read, const shc_chunk *chunk, const char *data)
+/* `chunk` is so many parts. */
+static void land(shc_window *window, shc_read *read, const shc_chunk *chunk, size_t parts,
+                 const char *data)
 {
-    enum {
-        LEAST_FAR_BYTES = 4096 /* each streaming copy ends with a fence */
-    };
     const shc_comm *comm = window->comm;
-    bool is_large = shc_outgrows_cache(
-        (read_end(read) - read->pieces[0].offset) * (size_t)comm->ranks, comm->shm.size);
-    for (overlap part = first_overlap(read, chunk); part.piece != NULL;
-         part = overlap_with(read, chunk, part.piece + 1)) {
-        const shc_runs *runs = &part.piece->wanted;
-        bool is_far = is_large && runs->bytes >= LEAST_FAR_BYTES;
-        window->copied_bytes += shc_runs_copy(runs, &window->device, is_far,
-                                              data + part.chunk_offset, part.start, part.end);
+    bool is_large = shc_outgrows_cache(shc_read_bytes(read) * (size_t)comm->ranks, comm->shm.size);
+    window->copied_bytes += shc_read_land(read, &window->device, is_large, chunk, data);
+    if (shc_read_count_landed(read, parts)) {
+        shc_shm_ring_all(&comm->shm);
     }
 }
 
@@ -186,15 +115,16 @@ static bool copy_from_mate(shc_window *window, int mate)
         return false;
     }
     shc_chunk all = chunk_at(window, at);
-    size_t next = at->chunk;
+    size_t first = at->chunk;
+    size_t parts = 0;
     all.bytes = 0;
     do {
         all.bytes += chunk_at(window, at).bytes;
-        read->parts_left--;
+        parts++;
         step(at);
-    } while (window->device.stream != NULL && at->read == read && at->chunk == ++next &&
+    } while (window->device.stream != NULL && at->read == read && at->chunk == first + parts &&
              all.bytes < MOST_GPU_BYTES);
-    land(window, read, &all, from->memory + all.offset);
+    land(window, read, &all, parts, from->memory + all.offset);
     return true;
 }
 
@@ -205,9 +135,8 @@ static bool take_from_proxy(shc_window *window, source *from)
     for (uint64_t answered = from->taking.read != NULL ? atomic_load(&counter->answered) : 0;
          from->taking.read != NULL && from->taken < answered; from->taken++) {
         size_t slot = from->taken % SHC_OPEN_ASKS;
-        land(window, from->taking.read, &counter->chunks[slot],
+        land(window, from->taking.read, &counter->chunks[slot], 1,
              from->cache + counter->offsets[slot]);
-        from->taking.read->parts_left--;
         step(&from->taking);
     }
     return from->taken != before;
@@ -233,17 +162,11 @@ static bool ask_proxy(shc_window *window, int mate)
     return true;
 }
 
-/* A shared read is started before any rank waits for it, so waits for them make no cycle. */
 static bool end_oldest(shc_window *window)
 {
     shc_read *read = window->oldest;
-    if (read->is_held || read->parts_left > 0 ||
-        (read->only_waits && !atomic_load(&read->shared->is_done))) {
+    if (read->is_held || !shc_read_is_whole(read)) {
         return false;
-    }
-    if (read->shared != NULL && !read->only_waits) {
-        atomic_store(&read->shared->is_done, true);
-        shc_shm_ring_all(&window->comm->shm);
     }
     read->is_pending = false;
     window->oldest = read->next;
@@ -329,8 +252,9 @@ static int find_awaited(const shc_window *window)
     if (window->oldest->is_held) {
         return -1;
     }
-    if (window->oldest->only_waits) {
-        return window->sources[window->oldest->shared->mate].rank;
+    int taker = window->oldest->parts_left == 0 ? shc_read_awaited_mate(window->oldest) : -1;
+    if (taker >= 0) {
+        return window->sources[taker].rank;
     }
     const source *end = window->sources + window->comm->shm.size;
     for (const source *from = window->sources; from < end; from++) {
@@ -447,12 +371,7 @@ void shc_window_mirror(const shc_window *window, const shc_device *device)
 void shc_window_read(shc_window *window, shc_read *read)
 {
     read->is_pending = true;
-    read->parts_left = 0;
-    for (size_t chunk = 0; chunk < count_chunks(read); chunk++) {
-        for (int owner = 0; owner < window->comm->ranks; owner++) {
-            read->parts_left += wants(read, chunk, owner);
-        }
-    }
+    shc_read_begin(read, window->comm->ranks, window->comm->shm.self);
     read->next = NULL;
     *(window->oldest != NULL ? &window->newest->next : &window->oldest) = read;
     window->newest = read;

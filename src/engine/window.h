@@ -14,39 +14,9 @@
 #ifndef SHC_ENGINE_WINDOW_H
 #define SHC_ENGINE_WINDOW_H
 
-#include <stdatomic.h>
-
-#include "memory/runs.h"
+#include "engine/read.h"
 
 typedef struct shc_window shc_window;
-
-/* Every rank's `bytes` from `offset`, end to end in rank order, and the runs of that to copy. */
-typedef struct shc_piece {
-    size_t offset;
-    size_t bytes;
-    shc_runs wanted;
-} shc_piece;
-
-/* Lets one rank read into shared memory for its whole host. */
-typedef struct shc_shared_read {
-    int32_t mate;         /* who reads */
-    _Atomic bool is_done; /* publishes the data. It is sequentially consistent, for the bells. */
-} shc_shared_read;
-
-typedef struct shc_read {
-    const shc_piece *pieces; /* at least one; in ascending order, and close together */
-    size_t piece_count;
-    const char *name;        /* of what is read, for errors */
-    shc_shared_read *shared; /* or NULL */
-    bool only_waits;         /* for the shared read, which has been started already */
-    shc_mark *after;         /* the program's stream may use the destinations until it is there */
-
-    /* The window's. */
-    bool is_pending;
-    bool is_held;
-    size_t parts_left;
-    struct shc_read *next;
-} shc_read;
 
 /* Collective, as part of `function`. The window starts as zeros at version 0, and lasts as long as
  * `comm`, which can have one. It is in the memory of `device`, whose GPU, if any, `comm` has been

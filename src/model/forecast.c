@@ -79,7 +79,7 @@ static shc_status start_gather(void *context, int group)
     if (!shc_host_copy_take(&r->host_copies, group, r->version, bytes, &copy)) {
         SHC_TRY(shc_pool_take(&r->pool, bytes, &r->groups[group].gathered));
         r->forecast->counters.gathered_bytes += size.copied_bytes;
-    } else if (copy.destination != NULL) {
+    } else if (copy.is_new) {
         r->forecast->host_copied_bytes += size.copied_bytes;
     } else {
         return SHC_OK;

@@ -46,15 +46,14 @@ static shc_status start_gather(void *context, int number)
     }
     shc_piece *piece = group->pieces;
     shc_flats flats = shc_group_flats(&state->layout, number);
-    for (const shc_flat *flat = flats.begin; copy.destination != NULL && flat < flats.end; flat++) {
+    for (const shc_flat *flat = flats.begin; flat < flats.end; flat++) {
         if (!flat->persists) {
             piece++->wanted.destination = copy.destination + flat->gathered_offset;
         }
     }
     group->gathered = copy.data;
     group->read.shared = copy.read;
-    group->read.only_waits = copy.destination == NULL;
-    state->counters.shared_gathers += group->read.only_waits;
+    state->counters.shared_gathers += copy.read != NULL && !copy.is_new;
     shc_window_read(state->window, &group->read);
     return SHC_OK;
 }

@@ -3,6 +3,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "engine/exchange.h"
@@ -11,22 +12,27 @@
 #define LOCK_PATIENCE_NS (100 * SHC_MILLISECOND)
 
 enum {
-    PAGE_BYTES = 4096
+    PAGE_BYTES = 4096,
+    MOST_PASSED = 64 /* copies in use that one search for room passes, with the lock held */
 };
 
+/* Those that have a copy form a ring, in the order of their addresses. */
 typedef struct entry {
     /* Raised only under the lock. Lowering it is a release, which pairs with the acquire of whoever
      * takes the place over. */
     _Atomic int32_t users;
+    int32_t next;
+    int32_t previous;
     shc_shared_read read;
     uint64_t version;
-    size_t offset;
-    size_t bytes; /* 0 if the group has no copy */
+    size_t offset; /* in the room */
+    size_t bytes;  /* 0 if the group has no copy */
 } entry;
 
+/* Starts as zeros. Entry 0 stands for both ends of the room, and group g has entry 1 + g. */
 typedef struct shc_copy_directory {
     _Atomic bool is_locked; /* guards the rest */
-    size_t next_offset;     /* places are taken in a circle, so the oldest copies go first */
+    int32_t hand;           /* the next search starts after it, so the oldest copies go first */
     entry entries[];
 } shc_copy_directory;
 
@@ -39,18 +45,17 @@ static shc_status find_segment(shc_host_copies *copies, const shc_comm *comm, in
     SHC_TRY(shc_segment_view(segment, &copies->view));
     copies->directory = (shc_copy_directory *)segment->base;
     copies->segment_bytes = segment->key.bytes;
-    copies->mate = comm->shm.self;
     return SHC_OK;
 }
 
 static size_t directory_bytes(int groups)
 {
-    return shc_round_up(sizeof(shc_copy_directory) + (size_t)groups * sizeof(entry), PAGE_BYTES);
+    return shc_round_up(sizeof(shc_copy_directory) + (1 + (size_t)groups) * sizeof(entry),
+                        PAGE_BYTES);
 }
 
 shc_status shc_host_copies_imagine(shc_host_copies *copies, size_t bytes, int groups)
 {
-    copies->groups = groups;
     copies->first_offset = directory_bytes(groups);
     copies->segment_bytes = copies->first_offset + bytes;
     copies->directory = calloc(1, copies->first_offset);
@@ -63,7 +68,6 @@ shc_status shc_host_copies_imagine(shc_host_copies *copies, size_t bytes, int gr
 shc_status shc_host_copies_open(shc_host_copies *copies, shc_comm *comm, const char *function,
                                 size_t bytes, int groups)
 {
-    copies->groups = groups;
     copies->first_offset = directory_bytes(groups);
     bool provides = comm->shm.self == 0 && comm->shm.size > 1;
     int region;
@@ -90,45 +94,64 @@ static bool lock(shc_copy_directory *directory)
     return true;
 }
 
-static bool overlaps(const entry *e, size_t offset, size_t bytes)
+static void drop_copy(shc_copy_directory *directory, int32_t index)
 {
-    return e->bytes > 0 && e->offset < offset + bytes && offset < e->offset + e->bytes;
+    entry *e = &directory->entries[index];
+    directory->entries[e->previous].next = e->next;
+    directory->entries[e->next].previous = e->previous;
+    directory->hand = directory->hand == index ? e->previous : directory->hand;
+    e->bytes = 0;
 }
 
-/* The first place from `offset` on that no rank uses, or 0. */
-static size_t find_place(const shc_host_copies *copies, size_t offset, size_t bytes)
+static size_t end_of(const entry *e)
 {
-    const entry *entries = copies->directory->entries;
-    for (size_t tried = 0; tried != offset;) {
-        tried = offset;
-        for (const entry *e = entries; e < entries + copies->groups; e++) {
-            if (overlaps(e, offset, bytes) &&
-                atomic_load_explicit(&e->users, memory_order_acquire) > 0) {
-                offset = e->offset + e->bytes;
-            }
-        }
-    }
-    return offset + bytes <= copies->segment_bytes ? offset : 0;
+    return e->offset + e->bytes;
 }
 
-static bool make_entry(shc_host_copies *copies, entry *made, uint64_t version, size_t bytes)
+/* Moves the hand on until no rank uses the `bytes` that follow it. Returns the first entry beyond
+ * those, or -1. */
+static int32_t find_place(const shc_host_copies *copies, size_t bytes)
 {
     shc_copy_directory *directory = copies->directory;
-    size_t offset =
-        find_place(copies, shc_max(directory->next_offset, copies->first_offset), bytes);
-    offset = offset != 0 ? offset : find_place(copies, copies->first_offset, bytes);
-    if (offset == 0) {
+    const entry *entries = directory->entries;
+    size_t room = copies->segment_bytes - copies->first_offset;
+    int32_t at = directory->hand;
+    for (int laps = 0, passed = 0; laps < 2 && passed < MOST_PASSED && bytes <= room;) {
+        at = entries[at].next;
+        if (end_of(&entries[directory->hand]) + bytes <= (at != 0 ? entries[at].offset : room)) {
+            return at;
+        }
+        if (at == 0 || atomic_load_explicit(&entries[at].users, memory_order_acquire) > 0) {
+            directory->hand = at;
+            laps += at == 0;
+            passed++;
+        }
+    }
+    return -1;
+}
+
+static bool make_copy(shc_host_copies *copies, int32_t index, uint64_t version, size_t bytes)
+{
+    shc_copy_directory *directory = copies->directory;
+    entry *made = &directory->entries[index];
+    if (made->bytes > 0) { /* of an earlier version, which has no users */
+        drop_copy(directory, index);
+    }
+    int32_t next = find_place(copies, bytes);
+    if (next < 0) {
         return false;
     }
-    for (entry *e = directory->entries; e < directory->entries + copies->groups; e++) {
-        e->bytes = overlaps(e, offset, bytes) ? 0 : e->bytes;
+    entry *before = &directory->entries[directory->hand];
+    while (before->next != next) {
+        drop_copy(directory, before->next);
     }
-    directory->next_offset = offset + bytes;
+    made->previous = directory->hand;
+    made->next = next;
+    before->next = directory->entries[next].previous = directory->hand = index;
     made->version = version;
-    made->offset = offset;
+    made->offset = end_of(before);
     made->bytes = bytes;
-    made->read.mate = copies->mate;
-    atomic_store(&made->read.is_done, false);
+    memset(&made->read, 0, sizeof made->read);
     return true;
 }
 
@@ -136,16 +159,18 @@ bool shc_host_copy_take(shc_host_copies *copies, int group, uint64_t version, si
                         shc_host_copy *copy)
 {
     shc_copy_directory *directory = copies->directory;
-    if (directory == NULL || !lock(directory)) {
+    if (directory == NULL || bytes == 0 || !lock(directory)) {
         return false;
     }
-    entry *e = &directory->entries[group];
+    entry *e = &directory->entries[1 + group];
     bool exists = e->bytes > 0 && e->version == version;
-    bool is_taken = exists || make_entry(copies, e, version, bytes);
+    bool is_taken = exists || make_copy(copies, 1 + group, version, bytes);
     if (is_taken) {
         atomic_fetch_add_explicit(&e->users, 1, memory_order_relaxed);
-        *copy = (shc_host_copy){.data = copies->view + e->offset,
-                                .destination = exists ? NULL : (char *)directory + e->offset,
+        size_t offset = copies->first_offset + e->offset;
+        *copy = (shc_host_copy){.data = copies->view + offset,
+                                .destination = (char *)directory + offset,
+                                .is_new = !exists,
                                 .read = &e->read};
     }
     atomic_store_explicit(&directory->is_locked, false, memory_order_release);
@@ -154,5 +179,6 @@ bool shc_host_copy_take(shc_host_copies *copies, int group, uint64_t version, si
 
 void shc_host_copy_give(shc_host_copies *copies, int group)
 {
-    atomic_fetch_sub_explicit(&copies->directory->entries[group].users, 1, memory_order_release);
+    entry *e = &copies->directory->entries[1 + group];
+    atomic_fetch_sub_explicit(&e->users, 1, memory_order_release);
 }

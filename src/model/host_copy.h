@@ -1,5 +1,5 @@
-/* Gathered copies that the ranks of a host share. The first rank that wants a group fills its copy,
- * and the others wait for that. A copy stays after its last use, until its place is needed.
+/* Gathered copies that the ranks of a host share. The ranks that want a group fill its copy
+ * together: see engine/read.h. A copy stays after its last use, until its place is needed.
  *
  * No rank waits for room, or for long for the lock: it makes a private copy instead. */
 #ifndef SHC_MODEL_HOST_COPY_H
@@ -14,13 +14,12 @@ typedef struct shc_host_copies {
     const char *view; /* of the same segment, so that a stray write cannot harm the other ranks */
     size_t segment_bytes;
     size_t first_offset; /* of the room for copies */
-    int groups;
-    int mate;
 } shc_host_copies;
 
 typedef struct shc_host_copy {
     const char *data;
-    char *destination; /* the same memory if the caller is to fill it, and otherwise NULL */
+    char *destination; /* the same memory, to fill it */
+    bool is_new;
     shc_shared_read *read;
 } shc_host_copy;
 

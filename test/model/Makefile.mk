@@ -9,3 +9,7 @@ test_model_libcases_la_SOURCES = test/model/abort.c test/model/cases.h test/mode
 check_PROGRAMS += test/model/threads
 TESTS += test/model/threads
 test_model_threads_LDADD = test/model/libcases.la $(THREAD_LIBS)
+
+check_PROGRAMS += test/model/copy_places
+TESTS += test/model/copy_places
+test_model_copy_places_LDADD = test/topo/libfixtures.la $(UNIT_LIBS)

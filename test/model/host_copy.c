@@ -89,6 +89,27 @@ static void copies_stay_right_while_ranks_compete_for_the_room(const test_rank *
     expect_ok(shc_comm_destroy(comm));
 }
 
+/* Each rank starts a gather of every group, from another group on, and only then waits for any. */
+static void ranks_that_gather_in_different_orders_copy_each_byte_once(const test_rank *self)
+{
+    shc_comm *comm = rank_open(self, NULL);
+    toy *net = with_room_for(self, comm, GROUPS);
+    for (uint64_t step = 1; step <= (check_is_full() ? 200 : 8); step++) {
+        rank_meet(self);
+        for (int i = 0; i < GROUPS; i++) {
+            expect_ok(shc_model_prefetch(net->model, (self->rank + i) % GROUPS));
+        }
+        toy_read_all(net);
+        size_t copies = step * GROUPS * (size_t)layout_hosts(self->layout);
+        expect_equal(rank_sum(self, toy_counters(net).gathered_bytes), copies * GROUP_BYTES);
+        expect_ok(shc_model_begin_update(net->model));
+        toy_set_values(net, step);
+        expect_ok(shc_model_end_update(net->model));
+    }
+    toy_destroy(net);
+    expect_ok(shc_comm_destroy(comm));
+}
+
 /* A system call says so without a signal. */
 static void the_hosts_copy_cannot_be_written(const test_rank *self)
 {
@@ -128,6 +149,8 @@ const rank_case host_copy_cases[] = {
      .is_host_only = true},
     {CASE(copies_stay_right_while_ranks_compete_for_the_room), .on = ON_EACH_TRANSPORT,
      .full_on = ON_SMALL, .is_host_only = true},
+    {CASE(ranks_that_gather_in_different_orders_copy_each_byte_once), .on = ON_EACH_TRANSPORT,
+     .full_on = ON_SMALL | ON_4X4, .is_host_only = true},
     {CASE(the_hosts_copy_cannot_be_written), .on = ON_2, .is_host_only = true},
     {CASE(waiting_for_a_copy_names_the_owner_that_holds_it_up), .on = ON_2X2, .is_host_only = true},
     {0},
