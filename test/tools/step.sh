@@ -28,6 +28,12 @@ checks_every_value_on_both_sides() {
     all_checked "$1" 903110
 }
 
+# From the end, embed has 1,787,786 bytes, h.10 6,000 and h.2 8,200, each padded to 256.
+keeps_the_last_groups_that_fit() {
+    checks_every_value_on_both_sides 2 --host-copy "$1"
+    json_holds ".plan.host_copy_bytes == $1 and .plan.kept_bytes == $2"
+}
+
 prints_the_plan_the_check_and_the_comparison() {
     run_ranks 0 2 "$shardcoll" "${step[@]}" --bucket 12000
     has_once "$out" '9 tensors, 903,110 elements'
@@ -145,9 +151,10 @@ runs_gpt2() {
 }
 
 check checks_every_value_on_both_sides 2
-check checks_every_value_on_both_sides 3 --bucket 12000
-check checks_every_value_on_both_sides 7 --bucket 1 --dtype f16 --persistence 0
+check checks_every_value_on_both_sides 3 --bucket 12000 --host-copy 0
+check checks_every_value_on_both_sides 7 --bucket 1 --dtype f16 --persistence 0 --host-copy 16K
 check checks_every_value_on_both_sides 3 --bucket 1M --dtype f64 --persistence 1e9
+check keeps_the_last_groups_that_fit 1800000 1794048
 check prints_the_plan_the_check_and_the_comparison
 check sleeps_as_long_as_it_communicates
 check runs_one_side_alone shardcoll mpi

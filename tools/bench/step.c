@@ -20,8 +20,9 @@ static int run(step_bench *bench)
     /* A model that spans hosts needs the higher level, and MPI alone is faster without it. */
     bool runs_shardcoll = contest_has(match, SIDE_SHARDCOLL);
     contest_start(match, runs_shardcoll ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, SHC_SUM);
-    contest_require_memory(match, step_plan_rank_bytes(&bench->plan, match->job.ranks),
-                           "this model", "use more hosts, fewer ranks on each, or a smaller model");
+    contest_require_memory(
+        match, step_plan_rank_bytes(&bench->plan, match->job.ranks, match->placement->host_count),
+        "this model", "use more hosts, fewer ranks on each, or a smaller model");
     if (match->job.rank == 0 && !match->options.json) {
         step_print_plan(bench);
     }
@@ -65,8 +66,9 @@ int bench_step(int argc, char **argv)
                         .plan.config = SHC_MODEL_CONFIG_INIT};
     shc_model_config *config = &bench.plan.config;
     config->gradient_op = SHC_SUM; /* a mean is exact only for some numbers of ranks */
-    /* Both sides keep no group, and sum in the parameters' dtype. */
+    /* Neither side keeps more than fits in the host's copy. Both sum in the parameters' dtype. */
     config->max_reuse_elements = 0;
+    config->host_copy_bytes = STEP_PLAN_CHOOSES;
     config->gradient_dtype = SHC_DTYPE_DEFAULT;
     const option_row rows[] = {
         {"--model", "MODEL",
@@ -79,6 +81,10 @@ int bench_step(int argc, char **argv)
          .least = 1},
         {"--persistence", "N", "parameters of at most N elements stay resident (1e5)",
          option_number, .target = &config->parameter_persistence_elements},
+        {"--host-copy", "SIZE",
+         "of the gathered copies that a host's ranks share (the largest two groups in a row); 0 "
+         "for none",
+         option_size, &config->host_copy_bytes, .most = (size_t)1 << 48},
         {"--steps", "N", "timed steps for each side (5)", option_number, &bench.timed_steps,
          .least = 1, .most = STEP_MAX_TIMED_STEPS},
         {"--overlap", NULL,

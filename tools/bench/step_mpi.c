@@ -4,7 +4,10 @@
  * in place, gradients are written in place, and all memory is allocated once. The calls are the
  * blocking ones: the step has no computation to overlap, and those are the ones that MPI libraries
  * tune. A flat buffer larger than a bucket is cut into pieces, each of which is sharded by itself,
- * because MPI's temporaries are as large as its calls. */
+ * because MPI's temporaries are as large as its calls.
+ *
+ * shardcoll's backward pass finds the last groups of the forward one in the host's copy. So the
+ * baseline keeps as many as that could hold, side by side. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +28,8 @@ typedef struct flat_buffer {
     size_t block_bytes;
     size_t shard_offset;  /* of this rank's blocks, in both kinds of shard */
     size_t bucket_offset; /* of its gradient, in its bucket */
+    size_t gathered_offset;
+    bool is_kept; /* from the forward pass */
 } flat_buffer;
 
 typedef struct mpi_model {
@@ -116,6 +121,7 @@ static shc_status place_buffers(mpi_model *model)
     int groups = model->plan->list->group_count;
     size_t owned_bytes = 0;
     size_t group_bytes = 0;
+    size_t kept_bytes = 0;
     size_t filled_bytes = 0;
     size_t bucket_bytes = 0;
     for (int group = 0; group < groups; group++) {
@@ -124,7 +130,11 @@ static shc_status place_buffers(mpi_model *model)
         flat->bucket_offset = closes_bucket(model->plan, group) ? 0 : filled_bytes;
         owned_bytes += shard_bytes(flat);
         filled_bytes = flat->bucket_offset + shard_bytes(flat) * model->ranks;
-        group_bytes = shc_max(group_bytes, shard_bytes(flat) * model->ranks);
+        flat->gathered_offset = kept_bytes;
+        size_t end =
+            shc_round_up(kept_bytes + shard_bytes(flat) * model->ranks, SHC_VIEW_ALIGNMENT);
+        kept_bytes = group >= model->plan->first_kept_group ? end : 0;
+        group_bytes = shc_max(group_bytes, end);
         bucket_bytes = shc_max(bucket_bytes, filled_bytes);
     }
     size_t persistent_bytes = shard_bytes(persistent_flat(model));
@@ -280,14 +290,20 @@ static shc_status do_nothing(void *state, int group)
 static shc_status acquire(void *state, int group)
 {
     mpi_model *model = state;
-    gather(model, &model->flats[group], model->gathered);
+    flat_buffer *flat = &model->flats[group];
+    if (!flat->is_kept) {
+        gather(model, flat, model->gathered + flat->gathered_offset);
+    }
+    flat->is_kept = !flat->is_kept && group >= model->plan->first_kept_group;
     return SHC_OK;
 }
 
 static shc_status find_data(void *state, int parameter, const void **data)
 {
     mpi_model *model = state;
-    char *whole = step_plan_persists(model->plan, parameter) ? model->persistent : model->gathered;
+    char *whole = step_plan_persists(model->plan, parameter)
+                      ? model->persistent
+                      : model->gathered + flat_of(model, parameter)->gathered_offset;
     *data = whole + model->offsets[parameter];
     return SHC_OK;
 }

@@ -1,12 +1,14 @@
 /* Works out persistence, buckets and memory for a parameter list. Pure: no MPI, no I/O. */
 #include "bench/step_plan.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/error.h"
 
 enum {
-    RUNTIME_BYTES = 16 << 20 /* of MPI and shardcoll themselves */
+    RUNTIME_BYTES = 16 << 20, /* of MPI and shardcoll themselves */
+    PADDING_BYTES = 1 << 20
 };
 
 bool step_plan_persists(const step_plan *plan, int parameter)
@@ -39,6 +41,28 @@ static void fill_buckets(step_plan *plan)
     }
 }
 
+/* The bytes of the group in use and the one that is prefetched, with the padding of their shards.
+ */
+static size_t choose_host_copy(const step_plan *plan)
+{
+    size_t bytes = plan->groups[0].sharded_bytes;
+    for (const step_group *group = plan->groups + 1; group < plan->groups + plan->list->group_count;
+         group++) {
+        bytes = shc_max(bytes, group[-1].sharded_bytes + group->sharded_bytes);
+    }
+    return bytes > 0 ? bytes + PADDING_BYTES : 0;
+}
+
+static void find_kept_groups(step_plan *plan)
+{
+    size_t room = plan->config.host_copy_bytes;
+    int first = plan->list->group_count;
+    while (first > 0 && plan->kept_bytes + plan->groups[first - 1].sharded_bytes <= room) {
+        plan->kept_bytes += plan->groups[--first].sharded_bytes;
+    }
+    plan->first_kept_group = first;
+}
+
 shc_status step_plan_complete(step_plan *plan)
 {
     const parameter_list *list = plan->list;
@@ -60,6 +84,10 @@ shc_status step_plan_complete(step_plan *plan)
         }
     }
     fill_buckets(plan);
+    if (plan->config.host_copy_bytes == STEP_PLAN_CHOOSES) {
+        plan->config.host_copy_bytes = choose_host_copy(plan);
+    }
+    find_kept_groups(plan);
     return SHC_OK;
 }
 
@@ -69,7 +97,7 @@ void step_plan_free(step_plan *plan)
     plan->groups = NULL;
 }
 
-double step_plan_rank_bytes(const step_plan *plan, int ranks)
+double step_plan_rank_bytes(const step_plan *plan, int ranks, int hosts)
 {
     /* Twice each: parameters and gradients; a group in use and one prefetched; a bucket that
      * fills and one that is being reduced, or MPI's temporaries. */
@@ -78,5 +106,7 @@ double step_plan_rank_bytes(const step_plan *plan, int ranks)
                    plan->largest_bucket_bytes;
     size_t ahead =
         shc_min(plan->config.prefetch_elements, plan->list->elements) * shc_dtype_size(plan->dtype);
-    return 2 * (shard + (double)whole) + (double)ahead + RUNTIME_BYTES;
+    double shared = hosts < ranks ? (double)plan->config.host_copy_bytes * hosts / ranks : 0;
+    double kept = fmax(shared, (double)plan->kept_bytes - (double)whole);
+    return 2 * (shard + (double)whole) + (double)ahead + kept + RUNTIME_BYTES;
 }

@@ -6,6 +6,9 @@
 
 #include "parameters.h"
 
+/* For `config.host_copy_bytes`. */
+#define STEP_PLAN_CHOOSES SIZE_MAX
+
 typedef struct step_group {
     size_t sharded_bytes;  /* of its parameters that do not persist, each aligned */
     size_t gradient_bytes; /* of all of them */
@@ -24,6 +27,8 @@ typedef struct step_plan {
     size_t persistent_bytes; /* each parameter aligned */
     size_t sharded_bytes;
     int largest_group;
+    int first_kept_group; /* those from it on fit in the host's copy together */
+    size_t kept_bytes;
     size_t largest_bucket_bytes;
 } step_plan;
 
@@ -35,6 +40,6 @@ bool step_plan_persists(const step_plan *plan, int parameter);
 size_t step_plan_view_bytes(const step_plan *plan, int parameter);
 
 /* An estimate of one rank's peak memory, for whichever side needs more. */
-double step_plan_rank_bytes(const step_plan *plan, int ranks);
+double step_plan_rank_bytes(const step_plan *plan, int ranks, int hosts);
 
 #endif

@@ -28,9 +28,15 @@ void step_print_plan(const step_bench *bench)
            plan->persistent_parameters, plural((size_t)plan->persistent_parameters),
            format_count(plan->config.parameter_persistence_elements).text,
            format_count(plan->persistent_elements).text);
+    if (plan->config.host_copy_bytes > 0) {
+        printf("Copies    a host's ranks share %s; on either side, %s may stay for the backward "
+               "pass\n",
+               format_bytes((double)plan->config.host_copy_bytes).text,
+               format_bytes((double)plan->kept_bytes).text);
+    }
     printf("Buckets   %d, of whole groups up to %s bytes\n", plan->buckets,
            format_count(plan->config.bucket_bytes).text);
-    printf("Step      every rank gathers %s twice, and sums %s of gradients\n\n",
+    printf("Step      every rank needs %s of sharded values twice, and sums %s of gradients\n\n",
            format_bytes(sharded_bytes).text, format_bytes(model_bytes).text);
     fflush(stdout);
 }
@@ -177,6 +183,8 @@ static void put_plan(json_object *object, const step_bench *bench)
     put_integer(object, "persistent_tensors", plan->persistent_parameters);
     put_integer(object, "persistent_elements", (int64_t)plan->persistent_elements);
     put_integer(object, "bucket_bytes", (int64_t)plan->config.bucket_bytes);
+    put_integer(object, "host_copy_bytes", (int64_t)plan->config.host_copy_bytes);
+    put_integer(object, "kept_bytes", (int64_t)plan->kept_bytes);
     put_integer(object, "buckets", plan->buckets);
     json_object *groups = put_array(object, "groups");
     for (int i = 0; i < plan->list->group_count; i++) {

@@ -114,7 +114,8 @@ static void measure_kernel(const kernel_bench *b, shc_dtype dtype, int input_cou
         inputs[i] = (shc_kernel_input){b->inputs[i], dtype};
     }
     shc_reduction reduction = {b->output,   dtype, SHC_SUM, inputs,
-                               input_count, 1,     1,       most_bytes / shc_dtype_bytes(dtype)};
+                               input_count, 1,     1,       most_bytes / shc_dtype_bytes(dtype),
+                               false};
     double copies[MOST_SAMPLES];
     double reductions[MOST_SAMPLES];
     time_both(b, &reduction, copies, reductions); /* to warm up */
