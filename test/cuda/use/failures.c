@@ -213,6 +213,7 @@ static void a_context_that_breaks_under_a_pending_call_fails_every_rank(const te
     }
     shc_request *request;
     expect_ok(call_make(&s.call, comm, &request));
+    rank_meet(self);
     break_context(&s);
     expect_broken(&s, shc_wait(&request));
     expect_broken(&s, shc_comm_destroy(comm));
