@@ -105,6 +105,13 @@ static inline char *shc_lane_scratch_of(const shc_comm *comm, const shc_lane *la
     return comm->shm.mates[lane->is_traded ? 1 - mate : mate].scratch;
 }
 
+/* Whether a result of that size, on each of the host's ranks, would leave the cache before it is
+ * used. */
+static inline bool shc_comm_outgrows_cache(const shc_comm *comm, size_t bytes)
+{
+    return bytes >= (size_t)(comm->placement->locations[comm->rank].cache_bytes / comm->shm.size);
+}
+
 static inline const char *shc_comm_host_name(const shc_comm *comm, int rank)
 {
     return comm->placement->locations[rank].host_name;

@@ -106,7 +106,7 @@ shc_status shc_request_plan(shc_request *request)
     }
     request->host_scale = find_host_scale(request, comm->ranks);
     request->outgrows_cache =
-        request->plan.waves > 1 && shc_outgrows_cache(whole_bytes(request), comm->shm.size);
+        request->plan.waves > 1 && shc_comm_outgrows_cache(comm, whole_bytes(request));
     return SHC_OK;
 }
 

@@ -89,7 +89,7 @@ static void land(shc_window *window, shc_read *read, const shc_chunk *chunk, siz
                  const char *data)
 {
     const shc_comm *comm = window->comm;
-    bool is_large = shc_outgrows_cache(shc_read_bytes(read) * (size_t)comm->ranks, comm->shm.size);
+    bool is_large = shc_comm_outgrows_cache(comm, shc_read_bytes(read) * (size_t)comm->ranks);
     window->copied_bytes += shc_read_land(read, &window->device, is_large, chunk, data);
     if (shc_read_count_landed(read, parts)) {
         shc_shm_ring_all(&comm->shm);

@@ -28,7 +28,7 @@ typedef struct shc_device_ops {
     shc_status (*allocate)(const shc_device *device, size_t bytes, char **memory);
     void (*free)(const shc_device *device, void *memory, size_t bytes);
     void (*zero)(const shc_device *device, void *to, size_t bytes);
-    /* `is_far` says that it is part of more than the cache can hold: see shc_outgrows_cache(). */
+    /* `is_far` says that it is part of more than the cache can hold. */
     void (*copy)(const shc_device *device, void *to, const void *from, size_t bytes, bool is_far);
     void (*copy_rows)(const shc_device *device, const shc_rows *rows, bool is_far);
     /* A copy for a host-mate to read. Unless `also` is NULL, it gets the same bytes. With no
@@ -87,12 +87,5 @@ void shc_device_convert(const shc_device *device, void *to, shc_dtype to_dtype,
 /* to += from, or to = from if `is_first`. */
 void shc_device_add(const shc_device *device, void *to, shc_dtype to_dtype, shc_kernel_input from,
                     size_t elements, bool is_first);
-
-/* Whether a result of that size, on each of a host's ranks, would leave the cache before it is
- * used. The limit is the last-level cache of a typical server. */
-static inline bool shc_outgrows_cache(size_t bytes, int local_ranks)
-{
-    return bytes >= ((size_t)32 << 20) / (size_t)local_ranks;
-}
 
 #endif

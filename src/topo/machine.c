@@ -25,6 +25,7 @@ struct shc_machine {
     shc_node_speeds *nodes; /* by logical index */
     site *sites;
     size_t site_count;
+    int cache_bytes;
     uint8_t ties[SHC_TIED_GPUS][SHC_TIED_GPUS];
 };
 
@@ -135,8 +136,19 @@ static shc_status lay_out_sites(shc_machine *machine)
     return count > 0 ? SHC_OK : shc_fail(SHC_ERR_ARGUMENT, "the topology allows the job no CPU");
 }
 
+static int count_cache_bytes(hwloc_topology_t topology)
+{
+    uint64_t bytes = 0;
+    hwloc_obj_t cache = hwloc_get_obj_by_type(topology, HWLOC_OBJ_L3CACHE, 0);
+    for (; cache != NULL; cache = cache->next_cousin) {
+        bytes += shc_min(cache->attr->cache.size, SHC_MOST_CACHE_BYTES);
+    }
+    return bytes > 0 && bytes < SHC_MOST_CACHE_BYTES ? (int)bytes : SHC_MOST_CACHE_BYTES;
+}
+
 static shc_status survey(shc_machine *machine)
 {
+    machine->cache_bytes = count_cache_bytes(machine->topology);
     SHC_TRY(shc_find_gpus(machine->topology, &machine->gpus));
     SHC_TRY(shc_find_nics(machine->topology, &machine->nics));
     SHC_TRY(shc_find_node_speeds(machine->topology, &machine->nodes));
@@ -245,6 +257,7 @@ static void describe_site(const shc_machine *machine, site place, hwloc_const_cp
     location->memory_node = is_bound ? (int)place.numa->os_index : -1;
     location->gpu = place.gpu;
     location->nic = place.nic;
+    location->cache_bytes = machine->cache_bytes;
     location->uses_gpu = false;
     memset(location->ties, 0, sizeof location->ties);
     location->nic_bytes_per_s = nic->bytes_per_s;

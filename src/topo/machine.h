@@ -6,6 +6,10 @@
 
 #define SHC_DEVICE_NAME_BYTES 24
 
+/* The most cache that is counted on. A core of a larger CPU reaches only its own part quickly, and
+ * a virtual machine is shown the caches that it shares with others. */
+#define SHC_MOST_CACHE_BYTES (32 << 20)
+
 /* Ties are known among a machine's first GPUs. */
 #define SHC_TIED_GPUS 16
 
@@ -32,6 +36,7 @@ typedef struct shc_location {
     int memory_node; /* that node's number in the kernel; -1 unless the caller is bound to it */
     int gpu;         /* among the machine's GPUs, in PCI order; -1 if there is none */
     int nic; /* among the machine's fastest kind of NIC, in PCI order; -1 if there is none */
+    int cache_bytes; /* of all its level-3 caches, or the most if that is more or not known */
     double nic_bytes_per_s;    /* these three are 0 where they are not known */
     double memory_bytes_per_s; /* of its NUMA node, for all ranks there together */
     double numa_bytes_per_s;   /* from that node to the CPUs of the farthest other one */

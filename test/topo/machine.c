@@ -293,6 +293,29 @@ START_TEST(memory_speeds_come_from_bandwidths_or_else_distances)
 #endif
 }
 
+static int cache_bytes_of(const char *synthetic)
+{
+    hwloc_topology_t topology;
+    char *xml;
+    int length;
+    ck_assert(hwloc_topology_init(&topology) == 0 &&
+              hwloc_topology_set_synthetic(topology, synthetic) == 0 &&
+              hwloc_topology_load(topology) == 0 &&
+              hwloc_topology_export_xmlbuffer(topology, &xml, &length, 0) == 0);
+    int bytes = seat_on(xml, 2).first.cache_bytes;
+    hwloc_free_xmlbuffer(topology, xml);
+    hwloc_topology_destroy(topology);
+    return bytes;
+}
+
+START_TEST(the_level_3_caches_count_together_up_to_a_limit)
+{
+    ck_assert_int_eq(cache_bytes_of("l3:1(size=8388608) l2:2(size=524288) pu:1"), 8 << 20);
+    ck_assert_int_eq(cache_bytes_of("pack:2 l3:1(size=6291456) pu:2"), 12 << 20);
+    ck_assert_int_eq(cache_bytes_of("l3:8(size=33554432) pu:2"), 32 << 20);
+    ck_assert_int_eq(cache_bytes_of("l2:2(size=524288) pu:1"), 32 << 20);
+}
+
 /* The made-up machine has CPUs 0 to 7, of which the odd ones are on node 1. */
 START_TEST(only_a_rank_that_is_bound_to_a_real_node_has_its_memory_there)
 {
@@ -349,6 +372,7 @@ void unit_add_tests(TCase *tests)
     tcase_add_test(tests, a_name_from_a_file_cannot_drive_a_terminal);
     tcase_add_test(tests, a_bound_rank_stays_in_its_numa_node);
     tcase_add_test(tests, memory_speeds_come_from_bandwidths_or_else_distances);
+    tcase_add_test(tests, the_level_3_caches_count_together_up_to_a_limit);
     tcase_add_test(tests, only_a_rank_that_is_bound_to_a_real_node_has_its_memory_there);
     tcase_add_test(tests, threads_share_this_machine);
     tcase_add_test(tests, a_bad_file_is_named_with_the_reason);

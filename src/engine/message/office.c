@@ -120,7 +120,7 @@ shc_status shc_message_prepare(shc_request *request, const shc_call *call)
     request->is_express = false;
     request->plan = shc_plan_message(&comm->settings, is_remote, call->dtype, call->buffer.count);
     request->outgrows_cache =
-        shc_outgrows_cache(call->buffer.count * shc_dtype_size(call->dtype), comm->shm.size);
+        shc_comm_outgrows_cache(comm, call->buffer.count * shc_dtype_size(call->dtype));
     return find_program(request, call->kind == SHC_CALL_SEND);
 }
 
