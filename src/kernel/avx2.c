@@ -88,10 +88,11 @@ VECTOR_INLINE pair interleave(vector even, vector odd)
                   (vector)_mm256_permute2x128_si256(low, high, 0x31)};
 }
 
+/* Shifts by bytes run on the shuffle units, and so beside those by bits that widen the inputs. */
 VECTOR_INLINE vector interleave_to_bf16(vector even, vector odd)
 {
-    __m256i kept = _mm256_blend_epi16(_mm256_srli_epi32((__m256i)even, 16), (__m256i)odd, 0xaa);
-    __m256i dropped = _mm256_blend_epi16((__m256i)even, _mm256_slli_epi32((__m256i)odd, 16), 0xaa);
+    __m256i kept = _mm256_blend_epi16(_mm256_bsrli_epi128((__m256i)even, 2), (__m256i)odd, 0xaa);
+    __m256i dropped = _mm256_blend_epi16((__m256i)even, _mm256_bslli_epi128((__m256i)odd, 2), 0xaa);
     __m256i is_even = _mm256_andnot_si256(kept, _mm256_set1_epi16(1));
     __m256i carry = _mm256_srli_epi16(_mm256_subs_epu16(dropped, is_even), 15);
     return (vector)_mm256_add_epi16(kept, carry);

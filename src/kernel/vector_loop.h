@@ -292,14 +292,25 @@ VECTOR_INLINE job general_job(const shc_reduction *reduction, shc_dtype lanes)
     return work;
 }
 
-VECTOR_FUNCTION void sum_two_f32(const shc_reduction *reduction)
+VECTOR_INLINE void sum_two_of(const shc_reduction *reduction, shc_dtype dtype)
 {
     shc_kernel_input inputs[] = {reduction->inputs[0], reduction->inputs[1]};
-    job work = plain_job(reduction, SHC_F32);
+    job work = plain_job(reduction, dtype);
+    work.lanes = SHC_F32;
+    work.even_odd = dtype == SHC_BF16;
     work.reduction.op = SHC_SUM;
     work.reduction.inputs = inputs;
     work.reduction.input_count = 2;
     run_near_or_far(&work);
+}
+
+VECTOR_FUNCTION void sum_two(const shc_reduction *reduction)
+{
+    if (reduction->output_dtype == SHC_BF16) {
+        sum_two_of(reduction, SHC_BF16);
+    } else {
+        sum_two_of(reduction, SHC_F32);
+    }
 }
 
 VECTOR_INLINE void sum_in_f32(const shc_reduction *reduction, shc_dtype input_dtype)
@@ -384,8 +395,9 @@ static inline void dispatch(const shc_reduction *reduction)
     shc_dtype output_dtype = reduction->output_dtype;
     bool plain = input_dtype == output_dtype && reduction->divisor == 1 && reduction->scale == 1;
     bool sums = reduction->op == SHC_SUM || reduction->op == SHC_AVG;
-    if (plain && sums && output_dtype == SHC_F32 && reduction->input_count == 2) {
-        sum_two_f32(reduction);
+    if (plain && sums && reduction->input_count == 2 &&
+        (output_dtype == SHC_F32 || output_dtype == SHC_BF16)) {
+        sum_two(reduction);
     } else if (sums && shc_dtype_uses_f32(output_dtype)) {
         sum_floats(reduction, input_dtype);
     } else if (shc_dtype_uses_f32(output_dtype)) {
