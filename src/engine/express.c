@@ -74,9 +74,11 @@ static int next_rank(const shc_comm *comm, int rank)
     return rank + 1 < comm->ranks ? rank + 1 : 0;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `peer` is declared here */
 #define FOR_EACH_PEER(peer, comm)                                          \
     for (int peer = next_rank(comm, (comm)->rank); (peer) != (comm)->rank; \
          (peer) = next_rank(comm, peer))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Where in its scratch one rank stages its data for another. */
 static size_t cell_offset(const exchange *e, int from, int to)

@@ -225,9 +225,9 @@ shc_status shc_request_post(shc_comm *comm, const shc_call *call, shc_request **
 
 shc_status shc_request_run(shc_comm *comm, const shc_call *call)
 {
-    shc_request *request;
-    SHC_TRY(post(comm, call, true, &request));
-    return shc_request_wait(&request);
+    shc_request *request = NULL;
+    shc_status status = post(comm, call, true, &request);
+    return request != NULL ? shc_request_wait(&request) : status;
 }
 
 shc_status shc_request_finish(shc_request **handle)
