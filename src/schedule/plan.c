@@ -27,9 +27,9 @@ enum {
     MOST_LANE_BYTES = 8 << 20,
     /* A slice stays in cache between its writer and its reader. */
     LOCAL_SLICE_BYTES = 128 * 1024,
-    /* A large all-gather only copies, and is up to 1.5 times as fast in slices of this size, as
-     * long as each lane still gets two waves. */
-    MOST_LOCAL_GATHER_SLICE_BYTES = 512 * 1024,
+    /* A large all-gather only copies, and is up to 1.5 times as fast in longer slices, as long as
+     * each lane still gets two waves, and this many slices fit in the host's cache. */
+    GATHER_SLICES_IN_CACHE = 64,
     /* With its header, a slice fits Open MPI's eager limit over TCP, and so needs no handshake. */
     NETWORK_SLICE_BYTES = 63 * 1024,
     /* The wire idles while hosts work on the first wave or the last. So a call gets this many
@@ -143,8 +143,8 @@ static size_t wanted_slice_bytes(const shc_placement *placement, const shc_setti
 {
     bool is_for_gpu = settings->slices == SHC_SLICES_GPU;
     if (placement->host_count == 1 && !is_for_gpu && collective == SHC_ALL_GATHER) {
-        return shc_min(shc_max(block_bytes / SHC_LANES / 2, LOCAL_SLICE_BYTES),
-                       MOST_LOCAL_GATHER_SLICE_BYTES);
+        size_t most = (size_t)placement->locations[0].cache_bytes / GATHER_SLICES_IN_CACHE;
+        return shc_max(shc_min(block_bytes / SHC_LANES / 2, most), LOCAL_SLICE_BYTES);
     }
     if (placement->host_count == 1) {
         return is_for_gpu ? GPU_LOCAL_SLICE_BYTES : LOCAL_SLICE_BYTES;

@@ -55,6 +55,18 @@ START_TEST(an_all_reduce_takes_one_hop_if_it_is_short_or_between_two)
     shc_placement_free(placement);
 }
 
+START_TEST(a_small_cache_shortens_the_slices_of_a_gather)
+{
+    static const size_t cache_kib[] = {32768, 16384, 1024};
+    static const size_t slice_kib[] = {512, 256, 128};
+    shc_placement *placement = place_on(made_up_xml(), "2", SHC_MAP_BY_SLOT);
+    placement->locations[0].cache_bytes = (int)(cache_kib[_i] * KIB);
+    shc_task task = task_of(placement, SHC_ALL_GATHER, GIB);
+    ck_assert_uint_eq(2 * shc_plan_choose(placement, &defaults, &task).slice_elements,
+                      slice_kib[_i] * KIB);
+    shc_placement_free(placement);
+}
+
 /* Both send the least bytes there, and log has fewer messages, but it copies more. */
 START_TEST(two_hosts_get_hier_and_not_log_for_long_messages)
 {
@@ -241,6 +253,7 @@ void unit_add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_choice_follows_the_hosts_and_the_size);
     tcase_add_loop_test(tests, an_all_reduce_takes_one_hop_if_it_is_short_or_between_two, 0, 5);
+    tcase_add_loop_test(tests, a_small_cache_shortens_the_slices_of_a_gather, 0, 3);
     tcase_add_loop_test(tests, two_hosts_get_hier_and_not_log_for_long_messages, SHC_REDUCE_SCATTER,
                         SHC_ALL_GATHER + 1);
     tcase_add_test(tests, the_same_hosts_get_hier_with_four_nics_and_ring_with_one);
