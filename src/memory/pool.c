@@ -5,18 +5,20 @@
 
 #include "base/error.h"
 
-static size_t *class_of(shc_pool *pool, size_t bytes)
+static shc_size_class *class_of(shc_pool *pool, size_t bytes)
 {
-    return &pool->class_bytes[__builtin_clzll(bytes | 1)];
+    return &pool->classes[__builtin_clzll(bytes | 1)];
 }
 
 void shc_pool_expect(shc_pool *pool, size_t bytes)
 {
-    *class_of(pool, bytes) = shc_max(*class_of(pool, bytes), bytes);
+    shc_size_class *size_class = class_of(pool, bytes);
+    size_class->bytes = shc_max(size_class->bytes, bytes);
 }
 
-static shc_status grow(shc_pool *pool, size_t bytes, shc_block **result)
+static shc_status grow(shc_pool *pool, shc_size_class *size_class, shc_block **result)
 {
+    size_t bytes = size_class->bytes;
     shc_block *block = malloc(sizeof *block);
     if (block == NULL) {
         return shc_fail(SHC_ERR_MEMORY, "out of memory for a buffer of %zu bytes", bytes);
@@ -27,7 +29,8 @@ static shc_status grow(shc_pool *pool, size_t bytes, shc_block **result)
         free(block);
         return status;
     }
-    *block = (shc_block){.memory = memory, .bytes = bytes, .next = pool->blocks};
+    *block = (shc_block){
+        .memory = memory, .bytes = bytes, .size_class = size_class, .next = pool->blocks};
     pool->blocks = block;
     pool->bytes += bytes;
     *result = block;
@@ -36,23 +39,20 @@ static shc_status grow(shc_pool *pool, size_t bytes, shc_block **result)
 
 shc_status shc_pool_take(shc_pool *pool, size_t bytes, shc_block **result)
 {
-    size_t class_bytes = *class_of(pool, bytes);
-    shc_block *block = pool->blocks;
-    while (block != NULL && (block->taken || block->bytes != class_bytes)) {
-        block = block->next;
+    shc_size_class *size_class = class_of(pool, bytes);
+    if (size_class->spares == NULL) {
+        return grow(pool, size_class, result);
     }
-    if (block == NULL) {
-        SHC_TRY(grow(pool, class_bytes, &block));
-    }
-    block->taken = true;
-    *result = block;
+    *result = size_class->spares;
+    size_class->spares = (*result)->next_spare;
     return SHC_OK;
 }
 
 void shc_pool_give(shc_block **block)
 {
     if (*block != NULL) {
-        (*block)->taken = false;
+        (*block)->next_spare = (*block)->size_class->spares;
+        (*block)->size_class->spares = *block;
         *block = NULL;
     }
 }
@@ -62,6 +62,7 @@ void shc_pool_clear(shc_pool *pool)
     while (pool->blocks != NULL) {
         shc_block *block = pool->blocks;
         pool->blocks = block->next;
+        block->size_class->spares = NULL;
         shc_device_free(pool->device, block->memory, block->bytes);
         free(block);
     }

@@ -9,16 +9,22 @@
 typedef struct shc_block {
     char *memory;
     size_t bytes;
-    bool taken;
-    struct shc_block *next;
+    struct shc_size_class *size_class;
+    struct shc_block *next; /* in the pool */
+    struct shc_block *next_spare;
 } shc_block;
 
-/* Starts as a device and zeros. */
+typedef struct shc_size_class {
+    size_t bytes;
+    shc_block *spares; /* the last that was given back is first, and may still be in the cache */
+} shc_size_class;
+
+/* Starts as a device and zeros, and must not move once it has a block. */
 typedef struct shc_pool {
     const shc_device *device;
     shc_block *blocks;
     size_t bytes; /* of all blocks, taken or not */
-    size_t class_bytes[64];
+    shc_size_class classes[64];
 } shc_pool;
 
 /* Announces a size, before any block is taken. */

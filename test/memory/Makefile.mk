@@ -4,3 +4,6 @@ test_memory_stager_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/memory/segment
 TESTS += test/memory/segment
 test_memory_segment_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += test/memory/pool
+TESTS += test/memory/pool
+test_memory_pool_LDADD = $(UNIT_LIBS)
