@@ -1,6 +1,7 @@
 /* The copies, at every alignment and every length around a few lines. */
 #include "kernel/copy.h"
 
+#include "base/util.h"
 #include "support/unit.h"
 
 enum {
@@ -16,7 +17,7 @@ static _Alignas(PAGE) unsigned char targets[2][PAGE];
 static bool holds_only(const unsigned char *target, size_t start, const unsigned char *from,
                        size_t bytes)
 {
-    for (size_t at = 0; at < 2 * MOST_SHIFT + MOST_BYTES; at++) {
+    for (size_t at = 0; at < 2 * (size_t)MOST_SHIFT + shc_max(bytes, MOST_BYTES); at++) {
         if (target[at] != (at >= start && at < start + bytes ? from[at - start] : UNTOUCHED)) {
             return false;
         }
@@ -39,12 +40,14 @@ static bool all_are_exact(size_t to, const unsigned char *from, size_t bytes)
 
 START_TEST(a_copy_writes_its_bytes_and_no_others)
 {
+    /* From 2 KiB on, shc_copy() has a loop of its own for some alignments. */
+    static const size_t lengths[][2] = {{0, MOST_BYTES}, {2047, 2047 + MOST_SHIFT}};
     for (size_t at = 0; at < PAGE; at++) {
         source[at] = (unsigned char)(at % 233);
     }
     for (size_t to = 0; to < MOST_SHIFT; to++) {
         for (size_t from = 0; from < MOST_SHIFT; from += 23) {
-            for (size_t bytes = 0; bytes < MOST_BYTES; bytes++) {
+            for (size_t bytes = lengths[_i][0]; bytes < lengths[_i][1]; bytes++) {
                 if (!all_are_exact(to, source + from, bytes)) {
                     ck_abort_msg("%zu bytes from offset %zu to offset %zu", bytes, from, to);
                 }
@@ -55,5 +58,5 @@ START_TEST(a_copy_writes_its_bytes_and_no_others)
 
 void unit_add_tests(TCase *tests)
 {
-    tcase_add_test(tests, a_copy_writes_its_bytes_and_no_others);
+    tcase_add_loop_test(tests, a_copy_writes_its_bytes_and_no_others, 0, 2);
 }
