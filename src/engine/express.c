@@ -85,7 +85,7 @@ static size_t cell_offset(const exchange *e, int from, int to)
 {
     int distance = to > from ? to - from : to - from + e->comm->ranks;
     size_t cell = e->collective == SHC_REDUCE_SCATTER ? (size_t)distance - 1 : 0;
-    return e->lane->scratch_offset + cell * e->request->plan.cell_bytes + SHC_CELL_HEADER_BYTES;
+    return shc_lane_cell_offset(e->lane, &e->request->plan, cell);
 }
 
 static void post_letters(const exchange *e)

@@ -35,8 +35,7 @@ static const shc_value *value_of(const shc_lane *lane)
 
 static size_t twin_offset(const shc_lane *lane)
 {
-    return lane->scratch_offset + (size_t)value_of(lane)->cell * lane->request->plan.cell_bytes +
-           SHC_CELL_HEADER_BYTES;
+    return shc_lane_cell_offset(lane, &lane->request->plan, (size_t)value_of(lane)->cell);
 }
 
 char *shc_lane_twin(const shc_lane *lane)

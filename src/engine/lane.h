@@ -20,6 +20,12 @@ typedef struct shc_lane {
     shc_slice slice;
 } shc_lane;
 
+/* Where the data of that cell starts, in a rank's scratch. */
+static inline size_t shc_lane_cell_offset(const shc_lane *lane, const shc_plan *plan, size_t cell)
+{
+    return lane->scratch_offset + cell * plan->cell_bytes + SHC_CELL_HEADER_BYTES;
+}
+
 /* Gives a free lane the request's next wave. */
 void shc_lane_start(shc_comm *comm, shc_lane *lane, shc_request *request);
 

@@ -3,14 +3,15 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "engine/comm.h"
 #include "engine/express.h"
 
 static const shc_recipe *find_recipe(shc_comm *comm, const shc_task *task)
 {
     uint64_t kind = task->collective | task->dtype << 8 | task->output_dtype << 16 | task->op << 24;
-    uint64_t mixed = (kind << 32 ^ task->block_elements) * UINT64_C(0x9e3779b97f4a7c15);
-    shc_recipe *kept = &comm->programs.recipes[mixed / (UINT64_MAX / SHC_KEPT_PLANS + 1)];
+    size_t slot = shc_hash_word(kind << 32, task->block_elements) % SHC_KEPT_PLANS;
+    shc_recipe *kept = &comm->programs.recipes[slot];
     if (!shc_task_equals(&kept->task, task)) {
         kept->task = *task;
         kept->plan = shc_plan_choose(comm->placement, &comm->settings, task);
